@@ -1,0 +1,152 @@
+package noren
+
+import "time"
+
+// A shape is the form of a counter's state. The two buckets share one.
+type shape uint8
+
+const (
+	sliding shape = iota
+	fixed
+	bucket
+)
+
+// A tally is the part of a counter's state that has a fixed size. Its times,
+// like all times below the exported API, are Unix microseconds.
+type tally struct {
+	at   int64 // sliding: time of the newest charge; otherwise, time last brought up to date
+	used int64 // units that count at that time
+	part int64 // sliding: units of the newest charge; bucket: refill of the next unit, in 1/window
+}
+
+// A counter is one key's state together with the numbers it is judged by. Its
+// methods are the algorithms: functions of state, time and cost, and nothing
+// else.
+type counter struct {
+	tally
+	older *markLog // sliding: the charges before the newest; may be nil
+
+	shape    shape
+	rate     int64
+	window   int64
+	burst    int64 // units that pass at once
+	capacity int64 // units that pass or queue
+}
+
+func (c *counter) judgeBy(l *Limit) {
+	switch l.algorithm() {
+	case SlidingWindow:
+		c.shape = sliding
+	case FixedWindow:
+		c.shape = fixed
+	default:
+		c.shape = bucket
+	}
+	c.rate, c.window = l.Rate, l.Per.Microseconds()
+	c.burst = l.burst()
+	c.capacity = c.burst + l.Queue
+}
+
+// restart drops all history but that used units count as of at.
+func (c *counter) restart(at, used int64) {
+	c.tally = tally{at: at, used: used}
+	if c.shape == sliding {
+		c.part = used
+	}
+	c.older.clear()
+}
+
+// advance frees the units that time has freed. Time that runs backwards frees
+// nothing.
+func (c *counter) advance(now int64) {
+	switch c.shape {
+	case sliding:
+		c.slide(now)
+	case fixed:
+		c.rollOver(now)
+	case bucket:
+		c.refill(now)
+	}
+}
+
+// freeAt returns when the given number of used units will have become free.
+func (c *counter) freeAt(units int64) int64 {
+	switch c.shape {
+	case sliding:
+		return c.slidOutAt(units)
+	case fixed:
+		return c.windowEnd()
+	default:
+		return c.refilledAt(units)
+	}
+}
+
+func (c *counter) fits(cost int64) bool {
+	return c.used+cost <= c.capacity
+}
+
+// maxUsed keeps the deepest debt, plus one more cost, below 2^53.
+const maxUsed = 4 * MaxAmount
+
+// charge spends cost, room or no room.
+func (c *counter) charge(now, cost int64) {
+	cost = min(cost, maxUsed-c.used)
+	if c.shape == sliding {
+		c.mark(now, cost)
+	}
+	c.used += cost
+}
+
+// chargeRefused spends cost for a refused request. At a full allowance the new
+// charge takes the place of the oldest, so the wait starts again but never
+// grows beyond that of one allowance.
+func (c *counter) chargeRefused(now, cost int64) {
+	ceiling := max(c.capacity, c.used)
+	c.charge(now, min(cost, c.capacity))
+	excess := c.used - ceiling
+	if excess <= 0 {
+		return
+	}
+	switch c.shape {
+	case sliding:
+		c.dropOldest(excess)
+	case fixed:
+		c.used = ceiling
+	case bucket:
+		c.used, c.part = ceiling, 0
+	}
+}
+
+// settle corrects the charge behind ticket to cost.
+func (c *counter) settle(now int64, ticket Ticket, cost int64) {
+	refund := ticket.Cost - cost
+	if refund <= 0 {
+		c.charge(now, -refund)
+		return
+	}
+	if c.used == 0 || ticket.Until <= now {
+		return
+	}
+	switch c.shape {
+	case sliding:
+		c.unmark(ticket.Until-c.window, refund)
+	case fixed:
+		if ticket.Until > c.at {
+			c.used -= min(refund, c.used)
+		}
+	case bucket:
+		c.pourBack(ticket.Until, refund)
+	}
+}
+
+// waitFor returns how long until no more than level units are used.
+func (c *counter) waitFor(now, level int64) time.Duration {
+	switch {
+	case c.used <= level:
+		return 0
+	case level < 0:
+		return Never
+	default:
+		return time.Duration(c.freeAt(c.used-level)-now) * time.Microsecond
+	}
+}

@@ -1,0 +1,50 @@
+package noren
+
+import (
+	"math"
+	"time"
+)
+
+// Never is the wait of a request that no waiting can help, because it costs
+// more than the limit holds.
+const Never time.Duration = math.MaxInt64
+
+// A Decision is one limit's answer for one key. Its durations count from the
+// moment of the decision, and assume that nobody else spends from that key.
+type Decision struct {
+	// Allowed reports whether the limit had room for the cost.
+	Allowed bool
+
+	// Limit is the allowance to show to callers: Rate, or Burst if larger.
+	Limit int64
+
+	// Remaining is how many more units would pass right now, without waiting.
+	Remaining int64
+
+	// Delay is how long an allowed request must wait for its turn. Only a
+	// leaky bucket's queue causes one.
+	Delay time.Duration
+
+	// RetryAfter is how long a refused request must wait until there is room
+	// for it, or [Never].
+	RetryAfter time.Duration
+
+	// RefillAfter is how long Remaining stays zero.
+	RefillAfter time.Duration
+
+	// ResetAfter is how long until the allowance is whole again.
+	ResetAfter time.Duration
+
+	// Ticket identifies the charge, if one was made, for [Limiter.Settle].
+	Ticket Ticket
+}
+
+// A Ticket is the receipt for a charge. Only stores need to look inside.
+type Ticket struct {
+	// Cost is the number of units charged.
+	Cost int64
+
+	// Until is when the charge stops counting, in Unix microseconds. A refund
+	// finds the charge by it, and after it there is nothing to refund.
+	Until int64
+}

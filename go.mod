@@ -1,0 +1,3 @@
+module github.com/noren/noren
+
+go 1.26

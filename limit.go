@@ -1,0 +1,133 @@
+package noren
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// The bounds of a [Limit]. Within them every store counts exactly.
+const (
+	MaxAmount = 1_000_000_000_000_000
+	MinWindow = time.Millisecond
+	MaxWindow = 366 * 24 * time.Hour
+)
+
+// An Algorithm is a way of counting Rate units per window.
+type Algorithm uint8
+
+const (
+	// Auto lets the fields choose: LeakyBucket if Queue is set, else
+	// TokenBucket if Burst is set, else SlidingWindow.
+	Auto Algorithm = iota
+
+	// SlidingWindow admits at most Rate units in any span of length Per. It is
+	// exact up to 1,024 admissions a window. Beyond that a unit may become free
+	// up to Per/1000 late, never early, which keeps the state bounded.
+	SlidingWindow
+
+	// FixedWindow admits at most Rate units in each window, counted from the
+	// Unix epoch.
+	FixedWindow
+
+	// TokenBucket holds Burst units (by default Rate), starts full and refills
+	// evenly.
+	TokenBucket
+
+	// LeakyBucket lets Burst units (by default 1) pass at once. Queue more are
+	// admitted with a [Decision.Delay] that spaces them at the rate.
+	LeakyBucket
+)
+
+// String returns the algorithm's name in snake case, such as "token_bucket".
+func (a Algorithm) String() string {
+	names := [...]string{"auto", "sliding_window", "fixed_window", "token_bucket", "leaky_bucket"}
+	if int(a) >= len(names) {
+		return fmt.Sprintf("Algorithm(%d)", a)
+	}
+	return names[a]
+}
+
+// A Limit says how much one key may spend. Changing any field but Name keeps
+// what each key has used.
+type Limit struct {
+	// Name is required. Limits with the same name share their counters.
+	Name string
+
+	// Rate units are allowed per window of length Per. A Rate of zero refuses
+	// everything.
+	Rate int64
+	Per  time.Duration
+
+	// Burst is how many units pass at once in a bucket.
+	Burst int64
+
+	// Queue is how many more units may wait their turn in a leaky bucket.
+	Queue int64
+
+	Algorithm Algorithm
+
+	// CountRefused charges this limit even for a request that it, or another
+	// limit of the same batch, refuses. Such charges fill the allowance but
+	// never exceed it, so a caller that backs off as told gets in again.
+	CountRefused bool
+}
+
+// Resolved returns the limit with its defaults filled in: Algorithm is not
+// [Auto], and Burst is the number of units that pass at once.
+func (l Limit) Resolved() Limit {
+	l.Algorithm, l.Burst = l.algorithm(), l.burst()
+	return l
+}
+
+func (l *Limit) algorithm() Algorithm {
+	switch {
+	case l.Algorithm != Auto:
+		return l.Algorithm
+	case l.Queue != 0:
+		return LeakyBucket
+	case l.Burst != 0:
+		return TokenBucket
+	default:
+		return SlidingWindow
+	}
+}
+
+func (l *Limit) burst() int64 {
+	switch {
+	case l.Burst != 0:
+		return l.Burst
+	case l.algorithm() == LeakyBucket:
+		return min(1, l.Rate)
+	default:
+		return l.Rate
+	}
+}
+
+// Validate reports the first thing that is wrong with the limit.
+func (l Limit) Validate() error { return l.validate(0) }
+
+func (l *Limit) validate(cost int64) error {
+	var fault string
+	switch algorithm := l.algorithm(); {
+	case l.Name == "":
+		return errors.New("noren: a Limit needs a Name, which keeps its counters apart from other limits'")
+	case algorithm > LeakyBucket:
+		fault = "unknown Algorithm"
+	case uint64(l.Rate) > MaxAmount || uint64(l.Burst) > MaxAmount || uint64(l.Queue) > MaxAmount:
+		fault = "Rate, Burst and Queue must be between 0 and 10^15"
+	case l.Per < MinWindow || l.Per > MaxWindow || l.Per%time.Microsecond != 0:
+		fault = fmt.Sprintf("Per is %v, but must be whole microseconds between 1ms and 366 days", l.Per)
+	case l.Queue != 0 && algorithm != LeakyBucket:
+		fault = "only LeakyBucket has a Queue"
+	case l.Burst != 0 && l.Burst != l.Rate && algorithm < TokenBucket:
+		fault = "only TokenBucket and LeakyBucket have a Burst"
+	case l.Rate == 0 && l.Burst+l.Queue != 0:
+		fault = "a Burst or Queue needs a Rate above 0 to refill it"
+	case uint64(cost) > MaxAmount:
+		fault = fmt.Sprintf("the cost is %d, but must be between 0 and 10^15", cost)
+	default:
+		return nil
+	}
+	return fmt.Errorf("noren: limit %q: %s", l.Name, fault)
+}

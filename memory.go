@@ -1,0 +1,162 @@
+package noren
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"math/bits"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The default and the least [MemoryOptions.MaxBytes].
+const (
+	DefaultMaxBytes = 256_000_000
+	MinMaxBytes     = 256_000
+)
+
+// ErrFull means that a [MemoryStore] has no room for a new key, because all of
+// its memory is held by keys that it must not forget.
+var ErrFull = errors.New("noren: the memory store is full of keys that are being refused")
+
+// MemoryOptions configure a [MemoryStore]. The zero value is ready to use.
+type MemoryOptions struct {
+	// MaxBytes bounds the store's memory. Zero means [DefaultMaxBytes]; a value
+	// below [MinMaxBytes] is raised to it.
+	MaxBytes int64
+}
+
+// A MemoryStore keeps counters in this process. It stores a 128-bit hash of
+// each key, never the key, and allocates only in order to grow.
+//
+// When it is full it forgets the keys whose allowance is whole again, which
+// loses nothing. If that is not enough it evicts the least spent keys, which
+// gives them a fresh allowance. It never evicts a key that it has refused since
+// that key's allowance was last whole: if only such keys are left, a new key
+// gets [ErrFull].
+type MemoryStore struct {
+	shards []shard
+	seeds  [3]maphash.Seed
+	clock  clock
+}
+
+const (
+	maxShards     = 64 // a batch's shards fit one uint64
+	minShardBytes = 1 << 20
+)
+
+// NewMemoryStore returns an empty store. It needs no closing.
+func NewMemoryStore(options MemoryOptions) *MemoryStore {
+	maxBytes := max(options.MaxBytes, MinMaxBytes)
+	if options.MaxBytes == 0 {
+		maxBytes = DefaultMaxBytes
+	}
+	count := int64(maxShards)
+	for count > 1 && maxBytes/count < minShardBytes {
+		count /= 2
+	}
+	s := &MemoryStore{shards: make([]shard, count)}
+	s.clock.start = time.Now()
+	for i := range s.seeds {
+		s.seeds[i] = maphash.MakeSeed()
+	}
+	for i := range s.shards {
+		s.shards[i].budget = maxBytes / count
+	}
+	return s
+}
+
+// MemoryStats describe a [MemoryStore] at one moment.
+type MemoryStats struct {
+	Keys      int64 // counters held, including expired ones not yet swept
+	Bytes     int64 // memory counted against MaxBytes
+	Evictions int64 // counters forgotten while they still counted
+}
+
+// Stats returns the store's current figures.
+func (s *MemoryStore) Stats() MemoryStats {
+	var stats MemoryStats
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.mu.Lock()
+		stats.Keys += int64(sh.count)
+		stats.Bytes += sh.bytes
+		stats.Evictions += sh.evictions
+		sh.mu.Unlock()
+	}
+	return stats
+}
+
+var draftPool = sync.Pool{New: func() any { return new([]draft) }}
+
+// Apply implements [Store].
+func (s *MemoryStore) Apply(_ context.Context, at time.Time, ops []Op, out []Decision) error {
+	if err := CheckBatch(at, ops, out); err != nil {
+		return err
+	}
+	now := at.UnixMicro()
+	if at.IsZero() {
+		now = s.clock.now()
+	}
+	pooled, _ := draftPool.Get().(*[]draft)
+	defer draftPool.Put(pooled)
+	*pooled = slices.Grow((*pooled)[:0], len(ops))
+	drafts := (*pooled)[:len(ops)]
+
+	var involved uint64
+	for i := range ops {
+		id := s.identify(ops[i].Limit.Name, ops[i].Key)
+		drafts[i] = draft{id: id, shard: &s.shards[s.shardOf(id)]}
+		involved |= 1 << s.shardOf(id)
+	}
+	// Locking in ascending order rules out deadlock.
+	for rest := involved; rest != 0; rest &= rest - 1 {
+		s.shards[bits.TrailingZeros64(rest)].lock(now, len(ops))
+	}
+	err := decide(now, ops, drafts, out)
+	for rest := involved; rest != 0; rest &= rest - 1 {
+		s.shards[bits.TrailingZeros64(rest)].mu.Unlock()
+	}
+	return err
+}
+
+// take is Apply for a single take on the store's clock. It runs the same steps
+// without the batch around them, which halves the cost.
+func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) error {
+	now := s.clock.now()
+	if err := limit.validate(cost); err != nil {
+		return err
+	}
+	var d draft
+	d.id = s.identify(limit.Name, key)
+	d.judgeBy(limit)
+	d.shard = &s.shards[s.shardOf(d.id)]
+	d.shard.lock(now, 1)
+	d.open(now)
+	switch {
+	case !d.fits(cost):
+		d.refuse(now, cost, limit.CountRefused, out)
+	case d.homeless():
+		d.shard.mu.Unlock()
+		return ErrFull
+	default:
+		d.admit(now, cost, out)
+	}
+	d.shard.mu.Unlock()
+	return nil
+}
+
+func (s *MemoryStore) shardOf(id counterID) uint64 {
+	return id.hi & uint64(len(s.shards)-1)
+}
+
+// identify hashes name and key apart, so that no key can spell part of a name.
+// The seeds are random, so callers cannot aim for a collision.
+func (s *MemoryStore) identify(name, key string) counterID {
+	salt := maphash.String(s.seeds[0], name)
+	return counterID{
+		lo: maphash.String(s.seeds[1], key) ^ salt,
+		hi: maphash.String(s.seeds[2], key) + salt,
+	}
+}

@@ -1,0 +1,157 @@
+package noren
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+)
+
+const (
+	second    = 1_000_000
+	endOfTime = math.MaxUint32 // the last second that an entry can name
+)
+
+type counterID struct{ lo, hi uint64 }
+
+// An entry is a stored counter: 48 bytes that the garbage collector need not
+// scan.
+type entry struct {
+	id counterID
+	tally
+	expires uint32 // Unix second by which the allowance is whole
+	shape   shape
+	spent   uint8 // see spentRank
+	refused bool  // since the allowance was last whole
+}
+
+func (e *entry) expired(now int64) bool { return int64(e.expires)*second <= now }
+
+const (
+	pageSize = 128
+
+	// keyBytes is what one key can cost: its entry, up to three places in the
+	// index, and a pointer to a log.
+	keyBytes       = 48 + 3*4 + 8
+	markBytes      = 16
+	logHeaderBytes = 32
+)
+
+// A page holds entries in a fixed block, so that a shard grows without copying.
+type page struct {
+	entries *[pageSize]entry
+	logs    *[pageSize]*markLog // nil until one of the entries needs a log
+}
+
+// A shard is a hash table behind one lock. Entries lie in pages in order of
+// arrival and are found through an open-addressed index. Only a sweep removes
+// them, and it rebuilds the index, so the index knows no deletion.
+type shard struct {
+	mu    sync.Mutex
+	index []uint32 // position + 1, or 0 for a free place
+	pages []page
+	count int
+
+	bytes, budget int64
+	sweptAt       int64
+	stuck         bool // the last sweep could not make room
+	evictions     int64
+
+	_ [24]byte // keeps neighbouring locks off one cache line
+}
+
+func (s *shard) entry(position int) *entry {
+	return &s.pages[uint(position)/pageSize].entries[uint(position)%pageSize]
+}
+
+func (s *shard) log(position int) *markLog {
+	if logs := s.pages[uint(position)/pageSize].logs; logs != nil {
+		return logs[uint(position)%pageSize]
+	}
+	return nil
+}
+
+func (s *shard) setLog(position int, log *markLog) {
+	p := &s.pages[position/pageSize]
+	if p.logs == nil {
+		if log == nil {
+			return
+		}
+		p.logs = new([pageSize]*markLog)
+	}
+	p.logs[position%pageSize] = log
+}
+
+func (s *shard) find(id counterID) (e *entry, position int) {
+	mask := uint64(len(s.index) - 1)
+	for i := id.lo & mask; s.index[i] != 0; i = (i + 1) & mask {
+		position = int(s.index[i] - 1)
+		if e = s.entry(position); e.id == id {
+			return e, position
+		}
+	}
+	return nil, 0
+}
+
+func (s *shard) insert(id counterID) *entry {
+	position := s.count
+	if position == len(s.pages)*pageSize {
+		s.pages = append(s.pages, page{entries: new([pageSize]entry)})
+	}
+	s.count++
+	s.bytes += keyBytes
+	s.entry(position).id = id
+	s.link(position)
+	return s.entry(position)
+}
+
+func (s *shard) link(position int) {
+	mask := uint64(len(s.index) - 1)
+	i := s.entry(position).id.lo & mask
+	for s.index[i] != 0 {
+		i = (i + 1) & mask
+	}
+	s.index[i] = uint32(position + 1)
+}
+
+// reindex builds an index that stays at most two thirds full with incoming
+// more entries.
+func (s *shard) reindex(incoming int) {
+	size := 1 << bits.Len(uint(max(s.count+incoming, 8)*3/2))
+	if size == len(s.index) {
+		clear(s.index)
+	} else {
+		s.index = make([]uint32, size)
+	}
+	for position := range s.count {
+		s.link(position)
+	}
+}
+
+// growLog returns the entry's log with room for one more mark, if the budget
+// allows it.
+func (s *shard) growLog(position int) *markLog {
+	log := s.log(position)
+	if log != nil && log.head > cap(log.marks)/4 {
+		log.moveTo(log.marks)
+		return log
+	}
+	if s.full() {
+		return log
+	}
+	s.bytes -= logBytes(log)
+	if log == nil {
+		log = new(markLog)
+		s.setLog(position, log)
+	}
+	log.moveTo(slices.Grow([]mark(nil), len(log.live())*3/2+2))
+	s.bytes += logBytes(log)
+	return log
+}
+
+func logBytes(log *markLog) int64 {
+	if log == nil {
+		return 0
+	}
+	return logHeaderBytes + int64(cap(log.marks))*markBytes
+}

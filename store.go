@@ -1,0 +1,101 @@
+package noren
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// A Store holds counters and decides on them. A counter belongs to a limit's
+// name and a key. Package storetest checks an implementation.
+type Store interface {
+	// Apply runs ops as one atomic batch and writes the result of ops[i] to
+	// out[i]. If any take finds no room, the other takes are not charged.
+	//
+	// A zero now means the store's own clock. The strings in ops are the
+	// caller's to reuse once Apply returns. A batch that fails [CheckBatch]
+	// returns that error and changes nothing.
+	Apply(ctx context.Context, now time.Time, ops []Op, out []Decision) error
+}
+
+// An Action is what an [Op] does to its counter.
+type Action uint8
+
+const (
+	// Take charges Cost if the whole batch has room.
+	Take Action = iota
+
+	// Peek reports whether there is room for Cost, and charges nothing.
+	Peek
+
+	// Settle corrects the charge behind Ticket to Cost. A refund goes back to
+	// that charge, as far as it still counts. An extra cost is charged now,
+	// room or no room.
+	Settle
+
+	// Reset forgets the counter.
+	Reset
+)
+
+// An Op is one action on one counter.
+type Op struct {
+	Limit  Limit
+	Key    string
+	Cost   int64
+	Ticket Ticket
+	Action Action
+
+	// DryRun marks a take whose lack of room holds back only the batch's other
+	// dry runs. Its counter moves as it would if every take were enforced.
+	DryRun bool
+}
+
+// CheckBatch reports why a [Store] must refuse these arguments, if it must.
+func CheckBatch(now time.Time, ops []Op, out []Decision) error {
+	if len(out) < len(ops) {
+		return fmt.Errorf("noren: %d ops, but room for only %d decisions", len(ops), len(out))
+	}
+	if !now.IsZero() && (now.Unix() < 0 || now.Unix() >= endOfTime) {
+		return fmt.Errorf("noren: the time %s is outside the years 1970 to 2105", now.Format(time.RFC3339))
+	}
+	for i := range ops {
+		op := &ops[i]
+		if err := op.Limit.validate(op.Cost); err != nil {
+			return err
+		}
+		if op.Action > Reset || uint64(op.Ticket.Cost) > MaxAmount {
+			return fmt.Errorf("noren: limit %q: unknown Action, or a Ticket that no store issued", op.Limit.Name)
+		}
+	}
+	if len(ops) > 1 {
+		if i := repeatedCounter(ops); i >= 0 {
+			return fmt.Errorf("noren: limit %q appears twice with one key; give each limit its own Name", ops[i].Limit.Name)
+		}
+	}
+	return nil
+}
+
+// repeatedCounter returns the index of an op that names the counter of an
+// earlier one, or -1.
+func repeatedCounter(ops []Op) int {
+	const pairwiseUpTo = 32 // cheaper than a map, and allocates nothing
+	if len(ops) <= pairwiseUpTo {
+		for i := range ops {
+			for j := range i {
+				if ops[i].Limit.Name == ops[j].Limit.Name && ops[i].Key == ops[j].Key {
+					return i
+				}
+			}
+		}
+		return -1
+	}
+	seen := make(map[[2]string]bool, len(ops))
+	for i := range ops {
+		counter := [2]string{ops[i].Limit.Name, ops[i].Key}
+		if seen[counter] {
+			return i
+		}
+		seen[counter] = true
+	}
+	return -1
+}

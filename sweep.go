@@ -1,0 +1,106 @@
+package noren
+
+import "math"
+
+const (
+	// headroom covers what may come on top of a shard that is not yet full:
+	// the growth of one log, and the unused end of a page.
+	headroom = 48 << 10
+
+	sweepEvery = 60 * second
+	fullySpent = 255
+)
+
+// spentRank orders keys for eviction: fullySpent for a key with no room, and
+// eight ranks fewer for each halving of the share that is used.
+func spentRank(used, capacity int64) uint8 {
+	if used >= capacity {
+		return fullySpent
+	}
+	return uint8(max(0, fullySpent-1-(eighthsOfLog2(capacity)-eighthsOfLog2(used))))
+}
+
+// eighthsOfLog2 reads a logarithm off a float's exponent and first three bits,
+// which spares each decision a division.
+func eighthsOfLog2(n int64) int {
+	return int(math.Float32bits(float32(n)) >> 20)
+}
+
+func (s *shard) full() bool { return s.bytes >= s.budget-headroom }
+
+// evictAt is the size at which a shard starts to evict. It lies short of full,
+// so that a batch finds room for all its keys.
+func (s *shard) evictAt() int64 { return (s.budget - headroom) / 16 * 15 }
+
+// lock locks the shard and readies it for a batch that may add incoming entries.
+// Entries move only here, so positions hold for the length of a batch.
+func (s *shard) lock(now int64, incoming int) {
+	s.mu.Lock()
+	idle := now - s.sweptAt
+	crowded := s.bytes >= s.evictAt() && (!s.stuck || idle >= second)
+	if crowded || idle >= sweepEvery || (s.count+incoming)*4 > len(s.index)*3 {
+		s.sweep(now, incoming)
+	}
+}
+
+// sweep removes the expired entries and, if the shard would still be crowded,
+// evicts a sixteenth of it. Freeing that much at once keeps the cost per new
+// key constant.
+func (s *shard) sweep(now int64, incoming int) {
+	var liveBytes int64
+	var evictable [fullySpent + 1]int64 // bytes, by rank
+	for position := range s.count {
+		if e := s.entry(position); !e.expired(now) {
+			size := keyBytes + logBytes(s.log(position))
+			liveBytes += size
+			if !e.refused {
+				evictable[e.spent] += size
+			}
+		}
+	}
+
+	// From here on, evictable holds the bytes of each rank that may stay.
+	target := s.evictAt() / 16 * 15
+	excess := liveBytes - target
+	if s.bytes < s.evictAt() {
+		excess = 0
+	}
+	for rank := 0; rank < len(evictable) && excess > 0; rank++ {
+		evicted := min(excess, evictable[rank])
+		evictable[rank] -= evicted
+		excess -= evicted
+	}
+	s.stuck, s.sweptAt = excess > 0, now
+
+	s.compact(now, &evictable)
+	s.reindex(incoming)
+}
+
+// compact keeps the live entries that fit their rank's allotment of bytes.
+// Within a rank the oldest stay, so a flood displaces itself first.
+func (s *shard) compact(now int64, allotment *[fullySpent + 1]int64) {
+	kept := 0
+	for position := range s.count {
+		e, log := s.entry(position), s.log(position)
+		size := keyBytes + logBytes(log)
+		s.setLog(position, nil)
+		if e.expired(now) {
+			s.bytes -= size
+			continue
+		}
+		if !e.refused {
+			if allotment[e.spent] -= size; allotment[e.spent] < 0 {
+				s.bytes -= size
+				s.evictions++
+				continue
+			}
+		}
+		*s.entry(kept) = *e
+		s.setLog(kept, log)
+		kept++
+	}
+	s.count = kept
+	pages := (kept + pageSize - 1) / pageSize
+	clear(s.pages[pages:])
+	s.pages = s.pages[:pages]
+}
