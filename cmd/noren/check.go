@@ -1,0 +1,28 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate a config and say it back in plain words",
+		Long:  "Validate a config and say each limit back in plain words.\nIf it is invalid, list every problem with its line and exit with status 1.",
+		Example: `  noren check
+  noren check -c examples/three-layers.yaml`,
+	}
+	file := addConfigFlag(cmd)
+	cmd.Args = file.validArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := file.load()
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The config is valid.\n%s", c.Describe())
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/server"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway",
+		Long: `Run the gateway, from a config file or with one limit for each address.
+
+It reloads on SIGHUP and whenever the config changes, keeping every counter and
+connection. On SIGTERM it lets the requests in progress finish.`,
+		Example: `  noren serve --upstream http://127.0.0.1:9001 --rate 100/1m
+  noren serve -c noren.yaml
+  noren serve -c noren.yaml --dry-run`,
+	}
+	file := addConfigFlag(cmd)
+	upstream := cmd.Flags().String("upstream", "", "without a config: the `URL` of the API to protect")
+	rate := cmd.Flags().String("rate", "", "without a config: the `rate` of each address, such as 100/1m")
+	listen := cmd.Flags().String("listen", "", "the `address` to listen on (default: the config's, else "+config.DefaultListen+")")
+	dryRun := cmd.Flags().Bool("dry-run", false, "count and log, but never delay or refuse")
+	cmd.Args = file.validArgs
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		load := file.load
+		if given := cmd.Flags().Changed; given("upstream") || given("rate") {
+			if !given("upstream") || !given("rate") || given("config") {
+				return errors.New("give either -c FILE, or both --upstream URL and --rate 100/1m")
+			}
+			load = func() (*config.Config, error) { return config.PerAddress(*upstream, *rate) }
+		}
+		if *listen != "" {
+			if *listen, err = config.ParseListen(*listen); err != nil {
+				return fmt.Errorf("--listen: %w", err)
+			}
+		}
+		return serve(cmd, func() (*config.Config, error) {
+			c, err := load()
+			if err == nil {
+				c.Listen, c.DryRun = cmp.Or(*listen, c.Listen), c.DryRun || *dryRun
+			}
+			return c, err
+		}, func(context.Context, string) {})
+	}
+	return cmd
+}
+
+// serve runs a server until a signal stops it. It starts ready with its URL.
+func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(ctx context.Context, url string)) error {
+	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not take the gateway with it
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
+	s, err := server.New(server.Options{Load: load, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})
+	if err != nil {
+		return err
+	}
+	go ready(ctx, s.URL())
+	go func() {
+		for range hangUps {
+			s.Reload()
+		}
+	}()
+	return s.Run(ctx)
+}

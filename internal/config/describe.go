@@ -1,0 +1,168 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/match"
+)
+
+var english = message.NewPrinter(language.English)
+
+// Describe says the configuration back in plain words. It shows no secret.
+func (c *Config) Describe() string {
+	var text strings.Builder
+	for _, route := range c.Routes {
+		fmt.Fprintf(&text, "%s to %s: %s\n", strings.TrimSpace("Route "+route.Name), Origin(route.Upstream), describeConditions(route.Match))
+	}
+	switch {
+	case len(c.Routes) == 0:
+		fmt.Fprintf(&text, "Requests go to %s.\n", Origin(c.Upstream))
+	case len(c.Routes[len(c.Routes)-1].Match) == 0:
+	case c.Upstream != nil:
+		fmt.Fprintf(&text, "Other requests go to %s.\n", Origin(c.Upstream))
+	default:
+		text.WriteString("Other requests get 404.\n")
+	}
+	if len(c.Clients) > 0 {
+		fmt.Fprintf(&text, "%s, known by %s.\n", Plural(int64(len(c.Clients)), "client"), c.APIKey)
+	}
+	for _, limit := range c.Limits {
+		fmt.Fprintf(&text, "\n%s\n", limit.Name)
+		for _, line := range limit.describe(c.DryRun) {
+			fmt.Fprintf(&text, "  %s.\n", line)
+		}
+	}
+	return text.String()
+}
+
+// Origin returns an upstream without its path, which may hold a token.
+func Origin(upstream *url.URL) string { return upstream.Scheme + "://" + upstream.Host }
+
+func (l *Limit) describe(allDry bool) []string {
+	lines := []string{describeKey(l.Key) + ": " + DescribeNumbers(l.Numbers)}
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			lines = append(lines, english.Sprintf(format, args...))
+		}
+	}
+	for _, plan := range slices.Sorted(maps.Keys(l.ByPlan)) {
+		add(true, "Plan %s: %s", plan, DescribeNumbers(l.ByPlan[plan]))
+	}
+	const clientsShown = 10
+	for _, client := range slices.Sorted(maps.Keys(l.ByClient))[:min(len(l.ByClient), clientsShown)] {
+		add(true, "Client %s: %s", client, DescribeNumbers(l.ByClient[client]))
+	}
+	add(len(l.ByClient) > clientsShown, "%d more clients have numbers of their own", len(l.ByClient)-clientsShown)
+	add(len(l.Match) > 0, "Applies to %s", describeConditions(l.Match))
+	add(len(l.Except) > 0, "Except %s", describeConditions(l.Except))
+	add(l.Cost != 1, "A request counts as %d", l.Cost)
+	add(slices.ContainsFunc(l.Key, key.Part.Optional), "A request without this key %s", map[string]string{
+		MissingByAddress: "is counted by its address", MissingReject: "gets 401", MissingSkip: "is not limited",
+	}[l.OnMissingKey])
+	add(l.Numbers.CountRefused, "Refused requests count too")
+	add(l.Counter != l.Name, "Counts in the counter %s", l.Counter)
+	add(l.Status != defaultLimit().Status, "Refuses with status %d", l.Status)
+	add(l.DryRun || allDry, "Dry run: counts and logs, but never delays or refuses")
+	return lines
+}
+
+func describeKey(k key.Key) string {
+	if k.Has(key.Global) {
+		return "All callers together"
+	}
+	words := make([]string, len(k))
+	for i, part := range k {
+		switch {
+		case part.Kind == key.IP:
+			words[i] = "address"
+		case part.Kind == key.Param:
+			words[i] = "{" + part.Name + "}"
+		case part.Name != "":
+			words[i] = part.Name + " " + string(part.Kind) + " value"
+		default:
+			words[i] = string(part.Kind)
+		}
+	}
+	return "Each " + strings.Join(words, ", on each ")
+}
+
+// DescribeNumbers says what numbers allow. Nil is unlimited.
+func DescribeNumbers(numbers *noren.Limit) string {
+	if numbers == nil {
+		return "unlimited"
+	}
+	n := numbers.Resolved()
+	amount, window := Plural(n.Rate, "request"), strings.TrimPrefix(describeDuration(n.Per), "1 ")
+	switch {
+	case n.Rate == 0:
+		return "no requests at all"
+	case n.Algorithm == noren.SlidingWindow:
+		return fmt.Sprintf("%s in any %s (sliding window)", amount, window)
+	case n.Algorithm == noren.FixedWindow:
+		return fmt.Sprintf("%s every %s by the clock (fixed window)", amount, window)
+	case n.Algorithm == noren.TokenBucket:
+		return english.Sprintf("%s every %s, up to %d at once (token bucket)", amount, window, n.Burst)
+	default:
+		return english.Sprintf("%s every %s; %d at once, and %d more may wait (leaky bucket)", amount, window, n.Burst, n.Queue)
+	}
+}
+
+func describeDuration(d time.Duration) string {
+	for _, unit := range []struct {
+		length time.Duration
+		name   string
+	}{{day, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
+		if d%unit.length == 0 {
+			return Plural(int64(d/unit.length), unit.name)
+		}
+	}
+	return d.String()
+}
+
+// Plural returns n and a noun that agrees with it.
+func Plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return english.Sprintf("%d %s", n, noun)
+}
+
+func describeConditions(conditions match.Conditions) string {
+	if len(conditions) == 0 {
+		return "every other request"
+	}
+	alternatives := make([]string, len(conditions))
+	for i, c := range conditions {
+		fields := []string{
+			either("method", c.Methods), either("path", c.Paths), either("a path like", c.PathRegexes),
+			either("host", c.Hosts), either("an address in", c.Networks), either("route", c.Routes),
+			either("client", c.Clients), either("plan", c.Plans),
+		}
+		for _, h := range c.Headers {
+			fields = append(fields, "a matching "+h.Name+" header")
+		}
+		alternatives[i] = strings.Join(slices.DeleteFunc(fields, func(f string) bool { return f == "" }), " with ")
+	}
+	return strings.Join(alternatives, "; or ")
+}
+
+func either[T any](field string, values []T) string {
+	if len(values) == 0 {
+		return ""
+	}
+	words := make([]string, len(values))
+	for i, v := range values {
+		words[i] = fmt.Sprint(v)
+	}
+	return field + " " + strings.Join(words, " or ")
+}

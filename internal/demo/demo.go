@@ -1,0 +1,72 @@
+// Package demo is a sample API, a configuration for it, and a short tour.
+package demo
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/noren/noren/internal/config"
+)
+
+//go:embed noren.yaml
+var configText string
+
+// Config returns the demo's configuration for an API at upstream.
+func Config(upstream string) (*config.Config, error) {
+	return config.Parse("demo", []byte("upstream: "+upstream+"\n"+configText))
+}
+
+// API greets the client that the gateway names.
+func API(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(map[string]string{
+		"hello": cmp.Or(r.Header.Get("X-Noren-Client"), "stranger"),
+		"path":  r.URL.Path,
+	})
+}
+
+// Tour sends some requests to the gateway at url, and tells what happened and
+// what to try.
+func Tour(ctx context.Context, out io.Writer, url string) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "A sample API is running behind noren, with this config:\n\n    %s\n\n",
+		strings.ReplaceAll(strings.TrimSpace(configText), "\n", "\n    "))
+	text.WriteString("The client bob sends seven requests:\n\n")
+	for range 7 {
+		r, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/hello", nil)
+		if err != nil {
+			return err
+		}
+		r.Header.Set("X-API-Key", "bob-key")
+		response, err := new(http.Transport{DisableKeepAlives: true}).RoundTrip(r)
+		if err != nil {
+			return err
+		}
+		_ = response.Body.Close()
+		fmt.Fprintf(&text, "    %-22s X-RateLimit-Remaining: %s", response.Status, response.Header.Get("X-RateLimit-Remaining"))
+		if wait := response.Header.Get("Retry-After"); wait != "" {
+			text.WriteString("  Retry-After: " + wait)
+		}
+		text.WriteString("\n")
+	}
+	fmt.Fprintf(&text, `
+Your turn, in another terminal:
+
+    curl -i %[1]s/hello
+        Run it six times: the sixth is a 429 that says when to return.
+    curl -i -H 'X-API-Key: alice-key' %[1]s/hello
+        Her plan has a larger allowance, which nobody else's requests touch.
+    curl -w '%%{time_total}s\n' -H 'X-API-Key: alice-key' '%[1]s/report?n=[1-4]'
+        A queue spaces these a second apart instead of refusing them.
+
+Ctrl-C stops the demo.
+`, url)
+	_, err := io.WriteString(out, text.String())
+	return err
+}

@@ -1,0 +1,8 @@
+clients:
+  alice: {keys: [alice-key], plan: pro}
+  bob: {keys: [bob-key]}
+limits:
+  - {name: address, key: ip, rate: 2000/5m}
+  - {name: caller, key: client, rate: 5/30s, plans: {pro: 100/30s}}
+  - {name: reports, key: client, rate: 1/s, queue: 5, match: {path: /report}}
+access_log: off

@@ -1,0 +1,166 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// lingerTimeout is how long the rest of an unwanted body may take to arrive.
+// Closing at once could reset the connection before the caller reads its answer.
+const lingerTimeout = 2 * time.Second
+
+// A requestBody reads a caller's body, gives up on a caller that stalls, and
+// keeps other goroutines off the connection once the exchange is over.
+type requestBody struct {
+	source  io.Reader
+	control *http.ResponseController
+	ahead   *readAhead
+
+	reading sync.Mutex // held for the length of a read
+
+	mu       sync.Mutex
+	err      error // that ended the body
+	finished bool
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	if err := b.update(time.Now().Add(stallTimeout), nil); err != nil {
+		return 0, err
+	}
+	n, err := b.source.Read(p)
+	return n, b.update(time.Time{}, err)
+}
+
+// update sets the deadline and notes err. It returns what has ended the body.
+func (b *requestBody) update(deadline time.Time, err error) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.finished {
+		return http.ErrBodyReadAfterClose
+	}
+	if b.err == nil {
+		b.err = err
+		_ = b.control.SetReadDeadline(deadline)
+	}
+	return b.err
+}
+
+// complete reports whether nothing of the body is left to read.
+func (b *requestBody) complete() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return errors.Is(b.err, io.EOF)
+}
+
+// failure returns the error that cut the body short, if there is a body and one did.
+func (b *requestBody) failure() error {
+	if b == nil || b.complete() {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err
+}
+
+func (b *requestBody) finish() {
+	complete := b.complete()
+	b.mu.Lock()
+	b.finished = true
+	b.mu.Unlock()
+	if b.ahead != nil {
+		b.ahead.end(http.ErrBodyReadAfterClose)
+	}
+	if complete {
+		return
+	}
+	if !b.reading.TryLock() {
+		_ = b.control.SetReadDeadline(time.Now())
+		b.reading.Lock()
+	}
+	defer b.reading.Unlock()
+	_ = b.control.SetReadDeadline(time.Now().Add(lingerTimeout))
+}
+
+const readAheadBytes = 1 << 20
+
+// A readAhead is a pipe with a bounded buffer.
+type readAhead struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	buffer  bytes.Buffer
+	err     error
+}
+
+// readAhead starts to read the body before anyone asks for it.
+func (b *requestBody) readAhead() {
+	b.ahead = &readAhead{}
+	b.ahead.changed.L = &b.ahead.mu
+	go func() {
+		_, err := io.CopyBuffer(b.ahead, b, make([]byte, 4096))
+		b.ahead.end(cmp.Or(err, io.EOF))
+	}()
+}
+
+func (a *readAhead) Write(p []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.buffer.Len() > readAheadBytes && a.err == nil {
+		a.changed.Wait()
+	}
+	a.buffer.Write(p)
+	a.changed.Broadcast()
+	return len(p), a.err
+}
+
+func (a *readAhead) Read(p []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.buffer.Len() == 0 {
+		if a.err != nil {
+			return 0, a.err
+		}
+		a.changed.Wait()
+	}
+	a.changed.Broadcast()
+	return a.buffer.Read(p)
+}
+
+func (a *readAhead) end(err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.err = cmp.Or(a.err, err)
+	a.changed.Broadcast()
+}
+
+// A forwardedBody is a requestBody as the upstream's transport reads it.
+type forwardedBody struct {
+	body     *requestBody
+	watchdog *watchdog
+	from     *http.Request
+	trailer  http.Header // the announced trailers, filled in at the body's end
+}
+
+func (f *forwardedBody) Read(p []byte) (n int, err error) {
+	f.watchdog.rest()
+	defer f.watchdog.resume()
+	if f.body.ahead != nil {
+		n, err = f.body.ahead.Read(p)
+	} else {
+		n, err = f.body.Read(p)
+	}
+	if errors.Is(err, io.EOF) {
+		for name := range f.trailer {
+			f.trailer[name] = f.from.Trailer[name]
+		}
+	}
+	return n, err
+}
+
+func (f *forwardedBody) Close() error { return nil }

@@ -1,0 +1,154 @@
+// Package gateway is the reverse proxy: it asks the engine about each request,
+// and then forwards or answers it.
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/match"
+)
+
+// The bounds that protect the gateway from its callers.
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+	stallTimeout   = time.Minute // for a caller that stops sending or reading a body
+	idleTimeout    = 15 * time.Minute
+)
+
+// Settings are the part of a gateway that a reload replaces.
+type Settings struct {
+	Engine *engine.Engine
+
+	// Upstreams are by route; the nil route's takes what no other does.
+	Upstreams       map[*match.Route]*Upstream
+	UpstreamCAs     *x509.CertPool
+	UpstreamTimeout time.Duration
+
+	AccessLog io.Writer // must not block; nil for none
+}
+
+// An Upstream is where, and how, a route's requests are sent.
+type Upstream struct {
+	URL         *url.URL
+	StripPrefix string
+	SetHeaders  map[string]string
+}
+
+type generation struct {
+	Settings
+	transport *http.Transport
+	proxy     httputil.ReverseProxy
+}
+
+// A Gateway is an [http.Handler]. It must be configured before it serves.
+type Gateway struct {
+	log     *slog.Logger
+	now     func() time.Time
+	current atomic.Pointer[generation]
+	active  sync.WaitGroup
+
+	hintedProxies atomic.Bool
+	warned        sync.Map // by message, the time.Time of the last warning
+}
+
+// New returns a gateway that reports trouble to log, which must not block.
+// If now is not nil, limits are decided on its clock.
+func New(log *slog.Logger, now func() time.Time) *Gateway {
+	return &Gateway{log: log, now: now}
+}
+
+// Configure applies settings to the requests that arrive from now on.
+func (g *Gateway) Configure(settings Settings) {
+	next, previous := &generation{Settings: settings}, g.current.Load()
+	if previous != nil && previous.UpstreamCAs.Equal(settings.UpstreamCAs) {
+		next.transport = previous.transport
+	} else {
+		next.transport = newTransport(settings.UpstreamCAs)
+	}
+	next.proxy = httputil.ReverseProxy{
+		Transport:      next.transport,
+		Rewrite:        func(r *httputil.ProxyRequest) { exchangeOf(r.In).rewrite(r) },
+		ModifyResponse: func(r *http.Response) error { return exchangeOf(r.Request).responded(r) },
+		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { exchangeOf(r).failed(r, err) },
+		ErrorLog:       slog.NewLogLogger(g.log.Handler(), slog.LevelDebug),
+		BufferPool:     &copyBuffers,
+		// Streams are flushed at once. This holds back a body of known length
+		// just long enough for a small one to leave in a single packet.
+		FlushInterval: 5 * time.Millisecond,
+	}
+	g.current.Store(next)
+	if previous != nil && previous.transport != next.transport {
+		previous.transport.CloseIdleConnections()
+	}
+}
+
+func newTransport(roots *x509.CertPool) *http.Transport {
+	return &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout:   10 * time.Second,
+		ForceAttemptHTTP2:     true,
+		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost:   1024,
+		IdleConnTimeout:       time.Minute,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
+	}
+}
+
+// NewServer returns an HTTP server for the gateway, with its bounds set.
+func (g *Gateway) NewServer() *http.Server {
+	return &http.Server{
+		Handler:           g,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		// Longer than a load balancer's, so that it is the one to close.
+		IdleTimeout: idleTimeout,
+		ErrorLog:    slog.NewLogLogger(g.log.Handler(), slog.LevelDebug),
+	}
+}
+
+// Wait returns once no request is in progress, WebSockets included, which
+// [http.Server.Shutdown] does not wait for. Call it after that.
+func (g *Gateway) Wait() {
+	g.active.Wait()
+	g.current.Load().transport.CloseIdleConnections()
+}
+
+// warn logs a message at most once in ten seconds.
+func (g *Gateway) warn(message string, attrs ...slog.Attr) {
+	last, _ := g.warned.Load(message)
+	if at, ok := last.(time.Time); ok && time.Since(at) < 10*time.Second {
+		return
+	}
+	g.warned.Store(message, time.Now())
+	g.log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
+}
+
+const copyBufferBytes = 32 << 10
+
+type bufferPool struct{ pool sync.Pool }
+
+var copyBuffers bufferPool
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*[copyBufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, copyBufferBytes)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[copyBufferBytes]byte)(buffer)) }

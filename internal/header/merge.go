@@ -1,0 +1,86 @@
+package header
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dunglas/httpsfv"
+)
+
+// MergeInto adds the fields to a response that may have the upstream's own.
+// Of two descriptions of a single limit, the stricter stays. Lists are joined.
+func (f *Fields) MergeInto(response http.Header) {
+	var upstreams []string // fields in which the upstream has the last word
+	for name, value := range f.All() {
+		switch {
+		case name == xTriple.remaining && isStricter(response.Get(name), value):
+			upstreams = append(upstreams, xTriple.limit, xTriple.remaining, xTriple.reset)
+		case name == draft6Triple.remaining && isStricter(response.Get(name), value):
+			upstreams = append(upstreams, draft6Triple.limit, draft6Triple.remaining, draft6Triple.reset, policyField)
+		}
+	}
+	for name, value := range f.All() {
+		if slices.Contains(upstreams, name) {
+			continue
+		}
+		if name == xTriple.reset {
+			response.Del("Date") // callers measure the reset against it, so it must be ours too
+		}
+		lines := []string{string(value)}
+		if theirs := response.Values(name); len(theirs) > 0 {
+			switch name {
+			case stateField, policyField:
+				lines[0] = joinPolicies(lines[0], theirs)
+			case "Vary", "Access-Control-Expose-Headers":
+				lines = append(theirs, lines[0])
+			}
+			response.Del(name)
+		}
+		response[name] = lines // not Set, which would respell RateLimit
+	}
+}
+
+func isStricter(theirs string, ours []byte) bool {
+	first, _, _ := strings.Cut(strings.ReplaceAll(theirs, ";", ","), ",")
+	their, err := strconv.ParseFloat(strings.TrimSpace(first), 64)
+	our, _ := strconv.ParseFloat(string(ours), 64)
+	return err == nil && their < our
+}
+
+// joinPolicies appends the upstream's named policies to ours. It leaves out what
+// would make callers discard the whole field: another syntax, or a name twice.
+func joinPolicies(ours string, theirs []string) string {
+	list, _ := httpsfv.UnmarshalList([]string{ours})
+	others, err := httpsfv.UnmarshalList(theirs)
+	if err != nil || policyName(list[0]) == "" {
+		return ours
+	}
+	taken := map[string]bool{"": true}
+	for _, member := range list {
+		taken[policyName(member)] = true
+	}
+	for _, member := range others {
+		if name := policyName(member); !taken[name] {
+			list, taken[name] = append(list, member), true
+		}
+	}
+	joined, err := httpsfv.Marshal(list)
+	if err != nil {
+		return ours
+	}
+	return joined
+}
+
+func policyName(member httpsfv.Member) string {
+	item, _ := member.(httpsfv.Item)
+	switch name := item.Value.(type) {
+	case string:
+		return strings.ToLower(name)
+	case httpsfv.Token:
+		return strings.ToLower(string(name))
+	default:
+		return ""
+	}
+}

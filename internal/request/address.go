@@ -1,0 +1,118 @@
+package request
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// The headers that hold a chain of addresses. Any other holds just one.
+const (
+	XForwardedFor = "X-Forwarded-For"
+	Forwarded     = "Forwarded"
+)
+
+// Proxies says who may name the caller's address, and where.
+type Proxies struct {
+	Trusted []netip.Prefix
+	Header  string // canonical
+}
+
+// Trusts reports whether peer is a trusted proxy.
+func (p *Proxies) Trusts(peer netip.Addr) bool {
+	for _, network := range p.Trusted {
+		if network.Contains(peer) {
+			return true
+		}
+	}
+	return false
+}
+
+// FromUntrustedProxy reports whether the peer looks like a proxy that the
+// operator has forgotten to trust.
+func (v *View) FromUntrustedProxy(p *Proxies) bool {
+	return (v.Peer.IsPrivate() || v.Peer.IsLoopback()) && !p.Trusts(v.Peer) &&
+		len(v.Header.Values(p.Header))+len(v.Header.Values(Forwarded))+len(v.Header.Values("X-Real-Ip")) > 0
+}
+
+// trustsHop is Trusts for an address within the header. A range of all
+// addresses does not count there, or the caller's own words would be believed.
+func (p *Proxies) trustsHop(hop netip.Addr) bool {
+	for _, network := range p.Trusted {
+		if network.Bits() > 0 && network.Contains(hop) {
+			return true
+		}
+	}
+	return false
+}
+
+// caller walks the header from the right, where trusted proxies wrote it. What
+// lies left of the first untrusted address is the caller's own claim. A hop
+// that is no address ends the walk at the proxy that wrote it.
+func (p *Proxies) caller(peer netip.Addr, header Header) netip.Addr {
+	if !p.Trusts(peer) {
+		return peer
+	}
+	addr := peer
+	lines := header.Values(p.Header)
+	for i := len(lines) - 1; i >= 0; i-- {
+		for rest := lines[i]; rest != ""; {
+			var hop string
+			rest, hop = cutLast(rest, ',')
+			if hop == "" {
+				continue
+			}
+			if p.Header == Forwarded {
+				hop = forParameter(hop)
+			}
+			next, ok := parseHop(hop)
+			if !ok {
+				return addr
+			}
+			addr = next
+			if !p.trustsHop(addr) || p.Header != XForwardedFor && p.Header != Forwarded {
+				return addr
+			}
+		}
+	}
+	return addr
+}
+
+// cutLast cuts at the last separator outside quotes. Reading from the right
+// means that a quote left open by the caller cannot swallow what a proxy added.
+func cutLast(list string, separator byte) (rest, last string) {
+	quoted := false
+	for i := len(list) - 1; i >= 0; i-- {
+		switch {
+		case list[i] == '"' && (!quoted || i == 0 || list[i-1] != '\\'):
+			quoted = !quoted
+		case list[i] == separator && !quoted:
+			return list[:i], strings.TrimSpace(list[i+1:])
+		}
+	}
+	return "", strings.TrimSpace(list)
+}
+
+func forParameter(element string) string {
+	for element != "" {
+		var pair string
+		element, pair = cutLast(element, ';')
+		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
+			return strings.Trim(value, `"`)
+		}
+	}
+	return ""
+}
+
+func parseHop(hop string) (netip.Addr, bool) {
+	if inside, bracketed := strings.CutPrefix(hop, "["); bracketed {
+		hop, _, _ = strings.Cut(inside, "]")
+	} else if strings.Count(hop, ":") == 1 {
+		hop, _, _ = strings.Cut(hop, ":")
+	}
+	addr, err := netip.ParseAddr(hop)
+	return plain(addr), err == nil
+}
+
+func plain(addr netip.Addr) netip.Addr {
+	return addr.Unmap().WithZone("")
+}

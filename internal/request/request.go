@@ -1,0 +1,168 @@
+// Package request is the read-only view of an HTTP request that limits are
+// decided on, whichever front door it came through.
+package request
+
+import (
+	"errors"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Header gives a request's header lines by canonical name.
+// [net/http.Header] is one.
+type Header interface {
+	Values(name string) []string
+}
+
+// A Request is what a front door knows of a request.
+type Request struct {
+	Method string
+	Host   string
+	Target string // path and query, as sent
+	Header Header
+	Peer   netip.Addr
+
+	// Time is set for a request from the past. Zero means now.
+	Time time.Time
+}
+
+// A View is a request with what follows from it. It can be reused.
+type View struct {
+	Request
+	Path     Path
+	Query    string
+	Hostname string     // Host without port or final dot
+	Addr     netip.Addr // the caller, as far as trusted proxies vouch for it
+}
+
+// ErrConflict means that a request gives one name two different values, so that
+// the upstream might act on the one that was not counted.
+var ErrConflict = errors.New("a key is given twice with different values")
+
+var errFragment = errors.New("the request target holds a '#'")
+
+// Read fills the view from r. An error says why r deserves a 400.
+func (v *View) Read(r *Request, proxies *Proxies) error {
+	v.Request = *r
+	v.Peer = plain(r.Peer)
+	v.Hostname = Hostname(r.Host)
+	v.Addr = proxies.caller(v.Peer, r.Header)
+	var path string
+	path, v.Query, _ = strings.Cut(r.Target, "?")
+	if err := v.Path.Read(path); err != nil {
+		return err
+	}
+	if strings.Contains(r.Target, "#") {
+		return errFragment // upstreams differ on whether it ends the target
+	}
+	return nil
+}
+
+// SplitURL returns the host, and the path and query as they are spelt. Anything
+// but an absolute URL is all target.
+func SplitURL(url string) (host, target string) {
+	_, rest, absolute := strings.Cut(url, "://")
+	if !absolute || strings.HasPrefix(url, "/") {
+		return "", url
+	}
+	host, target = rest, "/"
+	if i := strings.IndexAny(rest, "/?"); i >= 0 {
+		host, target = rest[:i], "/"+strings.TrimPrefix(rest[i:], "/")
+	}
+	return host[strings.LastIndexByte(host, '@')+1:], target
+}
+
+// Hostname returns host without its port and final dot.
+func Hostname(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		host = host[:i]
+	}
+	return strings.TrimRight(host, ".")
+}
+
+// IsPreflight reports whether a browser is asking leave for a CORS request.
+func (v *View) IsPreflight() bool {
+	return v.Method == "OPTIONS" && len(v.Header.Values("Origin")) > 0 &&
+		len(v.Header.Values("Access-Control-Request-Method")) > 0
+}
+
+// HeaderValue returns the one value of a header, or "".
+func (v *View) HeaderValue(name string) (string, error) {
+	lines := v.Header.Values(name)
+	if len(lines) == 0 {
+		return "", nil
+	}
+	for _, line := range lines[1:] {
+		if line != lines[0] {
+			return "", ErrConflict
+		}
+	}
+	return lines[0], nil
+}
+
+// Credentials returns the two parts of the Authorization header.
+func (v *View) Credentials() (scheme, credentials string, err error) {
+	line, err := v.HeaderValue("Authorization")
+	if i := strings.IndexAny(line, " \t"); i >= 0 {
+		return line[:i], strings.TrimSpace(line[i:]), err
+	}
+	return "", line, err
+}
+
+// Bearer returns the request's bearer token, or "".
+func (v *View) Bearer() (string, error) {
+	scheme, token, err := v.Credentials()
+	if !strings.EqualFold(scheme, "Bearer") {
+		return "", err
+	}
+	return token, err
+}
+
+// QueryValue returns the one decoded value of a query parameter, or "". Some
+// upstreams ignore the case of its name, so that is ignored here too.
+func (v *View) QueryValue(name string) (string, error) {
+	var value string
+	found := false
+	for pair := range strings.SplitSeq(v.Query, "&") {
+		n, text, _ := strings.Cut(pair, "=")
+		if !strings.EqualFold(unescapeQuery(n), name) {
+			continue
+		}
+		text = unescapeQuery(text)
+		if found && text != value {
+			return "", ErrConflict
+		}
+		value, found = text, true
+	}
+	return value, nil
+}
+
+func unescapeQuery(text string) string {
+	if decoded, err := url.QueryUnescape(text); err == nil {
+		return decoded
+	}
+	return text
+}
+
+// CookieValue returns the one value of a cookie, or "". It is unquoted and
+// decoded, as most frameworks would do.
+func (v *View) CookieValue(name string) (string, error) {
+	var value string
+	found := false
+	for _, line := range v.Header.Values("Cookie") {
+		for pair := range strings.SplitSeq(line, ";") {
+			n, text, _ := strings.Cut(pair, "=")
+			if strings.TrimSpace(n) != name {
+				continue
+			}
+			text = unescapeQuery(strings.Trim(text, " \t\""))
+			if found && text != value {
+				return "", ErrConflict
+			}
+			value, found = text, true
+		}
+	}
+	return value, nil
+}

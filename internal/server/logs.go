@@ -1,0 +1,55 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/config"
+)
+
+// leftOpen is a writer that is not ours to close.
+type leftOpen struct{ io.Writer }
+
+func (leftOpen) Close() error { return nil }
+
+// openLogs spools both logs, so that a reader that stalls never stalls traffic.
+func (s *Server) openLogs() {
+	s.stderr = accesslog.NewSpool(leftOpen{s.options.Stderr}, func(int, error) {})
+	s.log = slog.New(slog.NewTextHandler(s.stderr, nil))
+
+	var unreported int
+	var reportedAt time.Time
+	s.accessLog = accesslog.NewSpool(leftOpen{io.Discard}, func(lines int, cause error) {
+		if unreported += lines; time.Since(reportedAt) < 10*time.Second {
+			return
+		}
+		if cause == nil {
+			cause = errors.New("its reader is too slow")
+		}
+		s.log.Warn("The access log lost "+config.Plural(int64(unreported), "line")+".", "cause", cause)
+		unreported, reportedAt = 0, time.Now()
+	})
+}
+
+func (s *Server) openAccessLog(where string) error {
+	if where == config.LogToStdout || where == config.LogOff {
+		s.accessLog.Redirect(leftOpen{s.options.Stdout})
+		return nil
+	}
+	file, err := os.OpenFile(where, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
+	if err != nil {
+		return fmt.Errorf("cannot open the access log %s: %w", where, errors.Unwrap(err))
+	}
+	s.accessLog.Redirect(file)
+	return nil
+}
+
+func (s *Server) closeLogs() {
+	s.accessLog.Close()
+	s.stderr.Close()
+}

@@ -1,0 +1,111 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/gateway"
+	"github.com/noren/noren/internal/match"
+)
+
+// Reload loads the configuration again and reopens the access log. Counters and
+// connections stay. If anything is wrong, so does the running configuration.
+func (s *Server) Reload() {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	c, err := s.options.Load()
+	if invalid, ok := errors.AsType[*config.Invalid](err); ok {
+		s.watched.Store(&invalid.Files)
+		for _, problem := range invalid.Problems {
+			s.log.Error(problem.String())
+		}
+	} else if err == nil {
+		s.watched.Store(&c.Files)
+		s.keepRestartSettings(c)
+		if err = s.apply(c); err == nil {
+			s.log.Info("Reloaded the config: " + summary(c) + ".")
+			return
+		}
+		s.log.Error(err.Error())
+	}
+	s.log.Error("Not reloaded: the running config stays.")
+	_ = s.openAccessLog(s.config.Load().AccessLog) // a rotated log must not wait for the mend
+}
+
+func (s *Server) keepRestartSettings(c *config.Config) {
+	for setting, changed := range map[string]bool{
+		"listen": c.Listen != s.started.Listen,
+		"store":  c.Store != s.started.Store,
+		"tls":    (c.Certificate == nil) != (s.started.Certificate == nil),
+	} {
+		if changed {
+			s.log.Warn("The change to " + setting + " takes effect at the next restart.")
+		}
+	}
+	if c.Certificate == nil {
+		c.Certificate = s.config.Load().Certificate
+	}
+}
+
+func (s *Server) apply(c *config.Config) error {
+	rules, err := compile.Rules(c)
+	if err != nil {
+		return err
+	}
+	if err := s.openAccessLog(c.AccessLog); err != nil {
+		return err
+	}
+	settings := gateway.Settings{
+		Engine:          engine.New(rules, s.store),
+		Upstreams:       map[*match.Route]*gateway.Upstream{},
+		UpstreamCAs:     c.UpstreamCAs,
+		UpstreamTimeout: c.UpstreamTimeout,
+	}
+	if c.Upstream != nil {
+		settings.Upstreams[nil] = &gateway.Upstream{URL: c.Upstream}
+	}
+	for _, route := range c.Routes {
+		settings.Upstreams[&route.Route] = &gateway.Upstream{URL: route.Upstream, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders}
+	}
+	if c.AccessLog != config.LogOff {
+		settings.AccessLog = s.accessLog
+	}
+	s.config.Store(c)
+	s.gateway.Configure(settings)
+	return nil
+}
+
+const watchInterval = 200 * time.Millisecond
+
+// watch reloads once a file has changed and then held still, so that one being
+// written is not read halfway.
+//
+// It polls. That sees renames, swapped links, bind mounts and network drives
+// alike, whereas a watch on the folder would miss some of them and would wake
+// for every write to a log or state file beside the config.
+func (s *Server) watch(ctx context.Context) {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	var before []config.File
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		loaded := *s.watched.Load()
+		now := make([]config.File, len(loaded))
+		for i, file := range loaded {
+			now[i] = config.Stat(file.Path)
+		}
+		if !slices.EqualFunc(now, loaded, config.File.Same) && slices.EqualFunc(now, before, config.File.Same) {
+			s.Reload()
+		}
+		before = now
+	}
+}

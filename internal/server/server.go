@@ -1,0 +1,151 @@
+// Package server is one running instance: it opens the store, listens, reloads
+// and drains.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/gateway"
+)
+
+// Options say what to run.
+type Options struct {
+	// Load returns the configuration, at the start and on every reload.
+	Load func() (*config.Config, error)
+
+	Stdout, Stderr io.Writer
+
+	// Now, if set, is the clock that limits are decided on.
+	Now func() time.Time
+}
+
+// A Server is a gateway on a port.
+type Server struct {
+	options   Options
+	started   *config.Config // for the settings that only a restart changes
+	listener  net.Listener
+	store     noren.Store
+	gateway   *gateway.Gateway
+	accessLog *accesslog.Spool
+	stderr    *accesslog.Spool
+	log       *slog.Logger
+
+	reloading sync.Mutex
+	config    atomic.Pointer[config.Config]
+	watched   atomic.Pointer[[]config.File]
+}
+
+// New loads the configuration and starts to listen. The caller must call
+// [Server.Run], which releases all that New has opened.
+func New(options Options) (*Server, error) {
+	c, err := options.Load()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{options: options, started: c}
+	if s.listener, err = listen(c.Listen); err != nil {
+		return nil, err
+	}
+	s.store = noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory})
+	s.openLogs()
+	s.gateway = gateway.New(s.log, options.Now)
+	if err := s.apply(c); err != nil {
+		s.closeLogs()
+		return nil, errors.Join(err, s.listener.Close())
+	}
+	s.watched.Store(&c.Files)
+	return s, nil
+}
+
+func listen(address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	switch {
+	case err == nil:
+		return listener, nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what uses it, or choose another with --listen", address)
+	case errors.Is(err, os.ErrPermission):
+		return nil, fmt.Errorf("cannot listen on %s: permission denied; choose a port above 1023 with --listen", address)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("cannot listen on %s: this machine has no such address", address)
+	default:
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, errors.Unwrap(err))
+	}
+}
+
+// URL returns where the server listens.
+func (s *Server) URL() string {
+	if s.started.Certificate != nil {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+// Run serves until ctx ends, then lets the requests in progress finish.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.closeLogs()
+	requests, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	server := s.gateway.NewServer()
+	server.BaseContext = func(net.Listener) context.Context { return requests }
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var background sync.WaitGroup
+	var serveErr error
+	background.Go(func() { s.watch(ctx) })
+	background.Go(func() {
+		if err := s.serve(server); !errors.Is(err, http.ErrServerClosed) {
+			serveErr = err
+			stop(err)
+		}
+	})
+	s.log.Info("Listening on " + s.URL() + " with " + summary(s.started) + ".")
+
+	<-ctx.Done()
+	timeout := s.config.Load().ShutdownTimeout
+	s.log.Info("Stopping: requests in progress have " + timeout.String() + " to finish.")
+	deadline := time.AfterFunc(timeout, func() {
+		s.log.Warn("Cutting off the requests that are still in progress.")
+		cutOff()
+		_ = server.Close()
+	})
+	defer deadline.Stop()
+	_ = server.Shutdown(requests)
+	s.gateway.Wait()
+	background.Wait()
+	return serveErr
+}
+
+func (s *Server) serve(server *http.Server) error {
+	if s.started.Certificate == nil {
+		return server.Serve(s.listener)
+	}
+	server.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return s.config.Load().Certificate, nil
+	}}
+	return server.ServeTLS(s.listener, "", "")
+}
+
+func summary(c *config.Config) string {
+	text := config.Plural(int64(len(c.Limits)), "limit")
+	if c.DryRun {
+		text += ", as a dry run"
+	}
+	return text
+}
