@@ -137,5 +137,5 @@ func (l *markLog) remove(i int) {
 
 // moveTo puts the live marks at the start of buffer, which may be the log's own.
 func (l *markLog) moveTo(buffer []mark) {
-	l.marks, l.head = append(buffer[:0], l.live()...), 0
+	l.marks, l.head = buffer[:copy(buffer[:cap(buffer)], l.live())], 0
 }

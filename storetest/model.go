@@ -3,6 +3,7 @@ package storetest
 import (
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -48,9 +49,9 @@ func (m *model) used(now int64) int64 {
 		// A bucket's level is the most by which any recent span has spent
 		// more than it has refilled.
 		var spent, refilled big.Int
-		for i := len(m.admitted) - 1; i >= 0; i-- {
-			spent.Add(&spent, big.NewInt(m.admitted[i].cost))
-			refilled.Mul(big.NewInt(now-m.admitted[i].at), big.NewInt(m.limit.Rate))
+		for _, a := range slices.Backward(m.admitted) {
+			spent.Add(&spent, big.NewInt(a.cost))
+			refilled.Mul(big.NewInt(now-a.at), big.NewInt(m.limit.Rate))
 			refilled.Div(&refilled, big.NewInt(window))
 			if spent.Cmp(&refilled) > 0 {
 				used = max(used, refilled.Sub(&spent, &refilled).Int64())

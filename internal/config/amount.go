@@ -101,7 +101,7 @@ func parseSize(text string) (int64, error) {
 
 func unitOfTime(name string) (time.Duration, error) {
 	if name == "M" {
-		return 0, errors.New("M could be minutes or months; write min or month")
+		return 0, errors.New("a capital M could be minutes or months; write min or month")
 	}
 	switch strings.ToLower(name) {
 	case "ms", "msec", "millisecond", "milliseconds":

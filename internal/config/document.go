@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -19,7 +20,8 @@ const (
 	maxProblems  = 100
 
 	// maxValues stops aliases from multiplying a small file into a huge one.
-	maxValues = 10_000_000
+	// It leaves twenty for each client.
+	maxValues = 2_000_000
 )
 
 // A loader is the state of reading one configuration.
@@ -62,6 +64,8 @@ func (l *loader) parse(file string, content []byte, label string) (value, bool) 
 	}
 }
 
+var misplacedNoBreakSpace = regexp.MustCompile(`(?m)^[ -]*(\w+:)?\x{a0}`)
+
 // explainSyntax adds the likely fix to a parser's error. It looks at the line
 // but never quotes it, because it may hold a secret.
 func explainSyntax(err error, content []byte) (line int, message string) {
@@ -75,11 +79,14 @@ func explainSyntax(err error, content []byte) (line int, message string) {
 	if unfinished && fault.ContextMark.Line > 0 {
 		line = fault.ContextMark.Line
 	}
+	if at := misplacedNoBreakSpace.FindIndex(content); at != nil {
+		return 1 + bytes.Count(content[:at[0]], []byte("\n")), "not valid YAML: the line has a no-break space, as from a web page; type a plain space there"
+	}
 	var text string
 	if lines := bytes.SplitN(content, []byte("\n"), line+1); line > 0 && line <= len(lines) {
 		text = string(lines[line-1])
 	}
-	indent := text[:len(text)-len(strings.TrimLeft(text, " \t\u00a0"))]
+	indent := text[:len(text)-len(strings.TrimLeft(text, " \t"))]
 
 	var fix string
 	switch {
@@ -87,8 +94,10 @@ func explainSyntax(err error, content []byte) (line int, message string) {
 		fix = "save the file as UTF-8 text"
 	case strings.Contains(message, "anchor") || strings.Contains(message, "alias"):
 		message, fix = "a value starts with * or &", "quote it"
-	case strings.ContainsAny(indent, "\t\u00a0") || strings.Contains(message, "tab"):
-		fix = "indent with plain spaces, not tabs or no-break spaces"
+	case strings.Contains(indent, "\t") || strings.Contains(message, "tab"):
+		fix = "indent with spaces, not tabs"
+	case strings.HasPrefix(text, "```"):
+		fix = "remove the ``` lines of Markdown"
 	case strings.Contains(message, "expected ','") && (strings.Contains(text, "${") || strings.Contains(text, "/{")):
 		fix = `quote this value: inside [ ] and { }, write "${VAR}" and "/orders/{id}"`
 	case strings.Contains(message, "expected ','"):

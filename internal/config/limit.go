@@ -18,6 +18,7 @@ func (r *reader) readLimits(v value) {
 	}
 	if v.present() && isBlank(v.node) {
 		v.failf("limits is empty; add some, or write limits: [] to run without")
+		return
 	}
 	r.limitSettings = map[*Limit]settings{}
 	lines := map[string]int{}

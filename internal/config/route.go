@@ -19,8 +19,10 @@ func (r *reader) readRoutes(v value) {
 		item.label = "a route"
 		s := item.settings("name", "match", "upstream", "strip_prefix", "set_headers")
 		route := &Route{Upstream: r.Upstream}
-		if set(&route.Name, s["name"], parseName) {
-			if slices.Contains(r.routeNames, route.Name) {
+		if set(&route.Name, s["name"], parseText) { // a bad name is still one to refer to
+			if _, err := parseName(route.Name); err != nil {
+				s["name"].reject(err.Error())
+			} else if slices.Contains(r.routeNames, route.Name) {
 				s["name"].reject("another route has this name")
 			}
 			r.routeNames = append(r.routeNames, route.Name)

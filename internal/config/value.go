@@ -52,7 +52,7 @@ func (v value) hidden() value {
 
 func (v value) child(label string, node *yaml.Node, line int) value {
 	if v.values++; v.values == maxValues {
-		v.report(v.file, line, "aliases repeat too much of the file")
+		v.report(v.file, line, "there are more than 2,000,000 values, counting those that aliases repeat")
 	}
 	if node.Alias != nil {
 		node = node.Alias

@@ -41,7 +41,7 @@ func (v *Verdict) consider(limit *Limit) error {
 		return err
 	}
 	switch {
-	case err != nil:
+	case err != nil: // a dry run notes the refusal and lets the request be
 		v.dryLack = lack{limit: limit}
 		return nil
 	case missing != nil && limit.OnMissingKey == Skip:

@@ -34,7 +34,7 @@ func (f *Fields) MergeInto(response http.Header) {
 			case stateField, policyField:
 				lines[0] = joinPolicies(lines[0], theirs)
 			case "Vary", "Access-Control-Expose-Headers":
-				lines = append(theirs, lines[0])
+				lines = slices.Concat(theirs, lines)
 			}
 			response.Del(name)
 		}

@@ -2,6 +2,7 @@ package request
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -53,9 +54,8 @@ func (p *Proxies) caller(peer netip.Addr, header Header) netip.Addr {
 		return peer
 	}
 	addr := peer
-	lines := header.Values(p.Header)
-	for i := len(lines) - 1; i >= 0; i-- {
-		for rest := lines[i]; rest != ""; {
+	for _, rest := range slices.Backward(header.Values(p.Header)) {
+		for rest != "" {
 			var hop string
 			rest, hop = cutLast(rest, ',')
 			if hop == "" {

@@ -1,0 +1,98 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/request"
+)
+
+func layered(tb testing.TB, rate string, store noren.Store) *engine.Engine {
+	tb.Helper()
+	c, err := config.Parse("noren.yaml", []byte(`
+upstream: http://127.0.0.1:9001
+trusted_proxies: [10.0.0.0/8]
+clients: {a: {keys: [key-a]}}
+routes: [{name: orders, match: {path: "/orders/{id}"}}]
+limits:
+  - {name: address, rate: 1000M/s, except: {path: /healthz}}
+  - {name: key, key: client, rate: `+rate+`, algorithm: token_bucket}
+  - {name: order, key: ["header:X-API-Key", "param:id"], rate: 1000M/s, match: {route: orders}}`))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	rules, err := compile.Rules(c)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return engine.New(rules, store)
+}
+
+var order = request.Request{
+	Method: "GET", Host: "api.test", Target: "/Orders/42?full=1", Peer: netip.MustParseAddr("10.0.0.1"),
+	Header: http.Header{"X-Api-Key": {"key-a"}, "X-Forwarded-For": {"2001:db8::1"}},
+}
+
+func newStore() noren.Store { return noren.NewMemoryStore(noren.MemoryOptions{}) }
+
+func TestAResolvedCallerNeedsNoCredentials(t *testing.T) {
+	e, r := layered(t, "1/h", newStore()), order
+	var v engine.Verdict
+	e.Decide(t.Context(), &r, &v)
+	r.Header = http.Header{}
+	e.DecideFor(t.Context(), &r, &identity.Caller{Client: "a"}, &v)
+	if v.Result != engine.Rejected || v.Key() != "a" {
+		t.Errorf("got %s under the key %q", v.Result, v.Key())
+	}
+}
+
+type brokenStore struct{}
+
+func (brokenStore) Apply(context.Context, time.Time, []noren.Op, []noren.Decision) error {
+	return noren.ErrFull
+}
+
+func TestARequestThatCannotBeCountedGets503(t *testing.T) {
+	var v engine.Verdict
+	var fields header.Fields
+	layered(t, "1/h", brokenStore{}).Decide(t.Context(), &order, &v)
+	v.Headers(&fields)
+	got := http.Header{}
+	fields.MergeInto(got)
+	if v.Status != http.StatusServiceUnavailable || !errors.Is(v.Err, noren.ErrFull) || got.Get("Retry-After") != "1" {
+		t.Errorf("got %d, %v, %v", v.Status, v.Err, got)
+	}
+}
+
+// BenchmarkThreeLayers is a whole decision: identity, route, three limits,
+// headers and, for a refusal, the body.
+func BenchmarkThreeLayers(b *testing.B) {
+	for name, rate := range map[string]string{"pass": "1000M/s", "refuse": "1/h"} {
+		b.Run(name, func(b *testing.B) {
+			e, ctx := layered(b, rate, newStore()), b.Context()
+			var v engine.Verdict
+			var fields header.Fields
+			var body []byte
+			b.ReportAllocs()
+			for b.Loop() {
+				e.Decide(ctx, &order, &v)
+				if v.Headers(&fields); v.Status != 0 {
+					body = v.AppendBody(body[:0])
+				}
+				if err := v.Finish(ctx, engine.Outcome{}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

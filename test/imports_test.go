@@ -1,0 +1,60 @@
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/noren/noren"
+
+// mayImport lists, for each package, the packages of this module that it may
+// import. "." is the library.
+var mayImport = map[string]string{
+	".":         "",
+	"storetest": ".",
+	"request":   "",
+	"header":    ".",
+	"identity":  "request",
+	"match":     "request identity",
+	"key":       "request match",
+	"engine":    ". request header identity match key",
+	"config":    ". request header identity match key",
+	"compile":   ". header identity config engine",
+	"accesslog": "engine",
+	"gateway":   "request header match engine accesslog",
+	"explain":   ". request config compile engine",
+	"demo":      "config",
+	"server":    ". match config compile engine accesslog gateway",
+	"noren":     "request config explain demo server",
+	"test":      "",
+	"docs":      "",
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	short := func(importPath string) string {
+		if importPath == module {
+			return "."
+		}
+		return importPath[strings.LastIndexByte(importPath, '/')+1:]
+	}
+	for line := range strings.Lines(string(listing)) {
+		paths := strings.Fields(line)
+		name := short(paths[0])
+		allowed, listed := mayImport[name]
+		if !listed {
+			t.Errorf("%s has no place in the import order", paths[0])
+		}
+		for _, imported := range paths[1:] {
+			ours := strings.HasPrefix(imported, module)
+			if ours && !slices.Contains(strings.Fields(allowed), short(imported)) || name == "." && strings.Contains(imported, ".") {
+				t.Errorf("%s must not import %s", paths[0], imported)
+			}
+		}
+	}
+}
