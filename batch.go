@@ -1,145 +1,145 @@
 package noren
 
-import "time"
+import (
+	"math/bits"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A batch is the working state of one call of [MemoryStore.Apply].
+type batch struct {
+	ledger   Ledger
+	now      int64
+	accounts []account
+	records  []Record
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// run applies ops under their shards' locks. If the answer must not be given
+// before a commit, it returns the function that waits for it.
+func (s *MemoryStore) run(now int64, ops []Op, out []Decision) (committed func() error, err error) {
+	b, _ := batches.Get().(*batch)
+	defer batches.Put(b)
+	b.ledger, b.now, b.records = s.ledger, now, b.records[:0]
+	b.accounts = slices.Grow(b.accounts[:0], len(ops))[:len(ops)]
+
+	var involved uint64
+	for i := range ops {
+		var id counterID
+		if s.ledger == nil {
+			id = s.identify(ops[i].Limit.Name, ops[i].Key)
+		} else {
+			id = s.identifyForGood(ops[i].Limit.Name, ops[i].Key)
+		}
+		b.accounts[i].locate(id, &s.shards[s.shardOf(id)])
+		involved |= 1 << s.shardOf(id)
+	}
+	// Locking in ascending order rules out deadlock.
+	const entriesPerAccount = 3
+	for rest := involved; rest != 0; rest &= rest - 1 {
+		s.shards[bits.TrailingZeros64(rest)].lock(now, entriesPerAccount*len(ops))
+	}
+	defer func() {
+		for rest := involved; rest != 0; rest &= rest - 1 {
+			s.shards[bits.TrailingZeros64(rest)].mu.Unlock()
+		}
+	}()
+
+	if err := b.decide(ops, out); err != nil || len(b.records) == 0 {
+		return nil, err
+	}
+	// Appending under the locks keeps each counter's records in order.
+	return s.ledger.Append(time.UnixMicro(now), b.records), nil
+}
 
 // decide first asks every counter and only then charges any, so that a refusal
 // by one costs nothing against the others.
-func decide(now int64, ops []Op, drafts []draft, out []Decision) error {
+func (b *batch) decide(ops []Op, out []Decision) error {
 	enforcedFit, allFit, storeFull := true, true, false
 	for i := range ops {
-		op, d := &ops[i], &drafts[i]
-		d.judgeBy(&op.Limit)
-		d.open(now)
-		if op.Action != Take {
-			continue
+		op, a := &ops[i], &b.accounts[i]
+		if err := b.recall(op, a); err != nil {
+			return err
 		}
-		if !d.fits(op.Cost) {
-			allFit = false
-			enforcedFit = enforcedFit && op.DryRun
+		a.open(b.now, op)
+		if op.Action == Take {
+			allFit = allFit && a.fits
+			enforcedFit = enforcedFit && (a.fits || op.DryRun)
+			storeFull = storeFull || !op.DryRun && a.homeless()
 		}
-		storeFull = storeFull || !op.DryRun && d.homeless()
 	}
 	if enforcedFit && storeFull {
 		return ErrFull
 	}
 
 	for i := range ops {
-		op, d := &ops[i], &drafts[i]
-		d.dryRun = op.DryRun
-		out[i] = Decision{Allowed: true}
-		switch op.Action {
-		case Take:
-			if allFit || enforcedFit && !op.DryRun {
-				d.admit(now, op.Cost, &out[i])
-			} else {
-				d.refuse(now, op.Cost, op.Limit.CountRefused, &out[i])
-			}
-		case Peek:
-			out[i].Allowed = d.fits(op.Cost)
-			out[i].RetryAfter = d.waitFor(now, d.capacity-op.Cost)
-			d.close(now, &out[i])
-		case Settle:
-			d.makeRoomForMark(now)
-			d.settle(now, op.Ticket, op.Cost)
-			d.close(now, &out[i])
-		case Reset:
-			d.restart(now, 0)
-			d.close(now, &out[i])
+		op, a := &ops[i], &b.accounts[i]
+		quotaBefore, banBefore := a.stored.record(), a.ban.stored.record()
+		a.run(b.now, op, allFit || enforcedFit && !op.DryRun, &out[i])
+		if b.ledger != nil && a.shape == quota {
+			b.note(a.stored, quotaBefore)
+		}
+		if b.ledger != nil {
+			b.note(a.ban.stored, banBefore)
 		}
 	}
 	return nil
 }
 
-// A draft is the working copy of one op's counter while its shard is locked.
-type draft struct {
-	counter
-	id       counterID
-	shard    *shard
-	stored   *entry // nil for a key that the shard does not hold
-	position int
-	refused  bool
-	dryRun   bool
-}
-
-// open loads the counter and brings it up to now.
-func (d *draft) open(now int64) {
-	e, position := d.shard.find(d.id)
-	if e == nil {
-		d.at = now
-		return
+// recall brings the quota and the ban that op needs back from the ledger.
+func (b *batch) recall(op *Op, a *account) error {
+	if b.ledger == nil {
+		return nil
 	}
-	d.stored, d.position = e, position
-	if d.shape == sliding {
-		d.older = d.shard.log(position)
-	}
-	switch {
-	case e.expired(now):
-		d.restart(max(now, e.at), 0)
-	case e.shape != d.shape:
-		d.restart(e.at, e.used)
-	default:
-		d.at, d.used, d.part, d.refused = e.at, e.used, e.part, e.refused
-	}
-	d.advance(now)
-}
-
-// homeless reports whether the key is new and its shard has no room for it.
-func (d *draft) homeless() bool {
-	return d.stored == nil && d.shard.full()
-}
-
-func (d *draft) admit(now, cost int64, out *Decision) {
-	if d.shape == sliding {
-		d.makeRoomForMark(now)
-		d.mark(now, cost)
-	}
-	d.used += cost
-	out.Allowed = true
-	if d.used > d.burst && cost > 0 {
-		out.Delay = d.waitFor(now, d.burst)
-	}
-	out.Ticket = Ticket{Cost: cost, Until: d.close(now, out)}
-}
-
-// refuse answers a take that this counter, or another of its batch, has no room
-// for.
-func (d *draft) refuse(now, cost int64, counts bool, out *Decision) {
-	out.Allowed = d.fits(cost)
-	d.refused = d.refused || !out.Allowed && !d.dryRun
-	if counts {
-		d.makeRoomForMark(now)
-		d.chargeRefused(now, cost)
-	}
-	out.RetryAfter = d.waitFor(now, d.capacity-cost)
-	d.close(now, out)
-}
-
-// close saves the counter, describes it in out and returns when it is whole.
-func (d *draft) close(now int64, out *Decision) (wholeAt int64) {
-	var expires uint32
-	wholeAt = now
-	if d.used > 0 {
-		wholeAt = d.freeAt(d.used)
-		expires = uint32(min(uint64(wholeAt+second-1)/second, endOfTime))
-		if d.stored == nil && !d.shard.full() {
-			d.stored = d.shard.insert(d.id)
+	if op.Limit.Period != nil {
+		if err := b.recallEntry(a.shard, a.id, quota); err != nil {
+			return err
 		}
 	}
-	if e := d.stored; e != nil {
-		e.at, e.used, e.part = d.at, d.used, d.part
-		e.expires, e.shape, e.spent, e.refused = expires, d.shape, spentRank(d.used, d.capacity), d.refused
+	if involvesBan(op) {
+		return b.recallEntry(a.shard, a.ban.id, ban)
 	}
-
-	out.Limit = max(d.rate, d.burst)
-	out.ResetAfter = time.Duration(wholeAt-now) * time.Microsecond
-	if out.Remaining = max(0, d.burst-d.used); out.Remaining == 0 {
-		out.RefillAfter = d.waitFor(now, d.burst-1)
-	}
-	return wholeAt
+	return nil
 }
 
-func (d *draft) makeRoomForMark(now int64) {
-	if d.shape == sliding && !d.older.hasRoom() && d.startsMark(now) {
-		d.older = d.shard.growLog(d.position)
+// recallEntry leaves an entry even where the ledger has none. It is expired,
+// but until the next sweep it saves asking again. The entry may lie in a full
+// shard's headroom: it is never pinned, so it can always be evicted.
+func (b *batch) recallEntry(sh *shard, id counterID, kind shape) error {
+	e, _ := sh.find(id)
+	if e != nil && e.shape == kind {
+		return nil
 	}
+	if e == nil && sh.overflowing() {
+		return ErrFull
+	}
+	record, err := b.ledger.Load(id.recordID())
+	if err != nil || e != nil && record.Expires*second <= b.now {
+		return err // what was a rate until now carries over
+	}
+	if e == nil {
+		e = sh.insert(id)
+	}
+	*e = entry{id: id, tally: tally{record.At, record.Used, record.Part}, expires: uint32(record.Expires), shape: kind}
+	return nil
+}
+
+// note adds e to the records if it has changed in a way that matters.
+func (b *batch) note(e *entry, before Record) {
+	if e == nil {
+		return
+	}
+	e.pinned = false // evicting it loses nothing
+	if after := e.record(); after.Used != before.Used || after.Expires != before.Expires {
+		b.records = append(b.records, after)
+	}
+}
+
+func (e *entry) record() Record {
+	if e == nil {
+		return Record{}
+	}
+	return Record{ID: e.id.recordID(), At: e.at, Used: e.used, Part: e.part, Expires: int64(e.expires)}
 }

@@ -9,6 +9,9 @@ const (
 	sliding shape = iota
 	fixed
 	bucket
+	quota
+	holds
+	ban
 )
 
 // A tally is the part of a counter's state that has a fixed size. Its times,
@@ -16,7 +19,7 @@ const (
 type tally struct {
 	at   int64 // sliding: time of the newest charge; otherwise, time last brought up to date
 	used int64 // units that count at that time
-	part int64 // sliding: units of the newest charge; bucket: refill of the next unit, in 1/window
+	part int64 // sliding: units of the newest charge; bucket: refill of the next unit, in 1/window; quota: its period's end
 }
 
 // A counter is one key's state together with the numbers it is judged by. Its
@@ -31,6 +34,8 @@ type counter struct {
 	window   int64
 	burst    int64 // units that pass at once
 	capacity int64 // units that pass or queue
+
+	periodStart, periodEnd int64 // of a quota, around now
 }
 
 func (c *counter) judgeBy(l *Limit) {
@@ -39,6 +44,10 @@ func (c *counter) judgeBy(l *Limit) {
 		c.shape = sliding
 	case FixedWindow:
 		c.shape = fixed
+	case Quota:
+		c.shape = quota
+	case Concurrency:
+		c.shape = holds
 	default:
 		c.shape = bucket
 	}
@@ -47,11 +56,15 @@ func (c *counter) judgeBy(l *Limit) {
 	c.capacity = c.burst + l.Queue
 }
 
+func (c *counter) hasMarks() bool { return c.shape == sliding || c.shape == holds }
+
 // restart drops all history but that used units count as of at.
 func (c *counter) restart(at, used int64) {
 	c.tally = tally{at: at, used: used}
-	if c.shape == sliding {
+	if c.hasMarks() {
 		c.part = used
+	} else if c.shape == quota {
+		c.part = c.periodEnd
 	}
 	c.older.clear()
 }
@@ -60,24 +73,28 @@ func (c *counter) restart(at, used int64) {
 // nothing.
 func (c *counter) advance(now int64) {
 	switch c.shape {
-	case sliding:
-		c.slide(now)
-	case fixed:
-		c.rollOver(now)
 	case bucket:
 		c.refill(now)
+	case fixed:
+		c.rollOver(now)
+	case quota:
+		c.enterPeriod(now)
+	default:
+		c.slide(now)
 	}
 }
 
 // freeAt returns when the given number of used units will have become free.
 func (c *counter) freeAt(units int64) int64 {
 	switch c.shape {
-	case sliding:
-		return c.slidOutAt(units)
+	case bucket:
+		return c.refilledAt(units)
 	case fixed:
 		return c.windowEnd()
+	case quota:
+		return c.part
 	default:
-		return c.refilledAt(units)
+		return c.slidOutAt(units)
 	}
 }
 
@@ -91,7 +108,7 @@ const maxUsed = 4 * MaxAmount
 // charge spends cost, room or no room.
 func (c *counter) charge(now, cost int64) {
 	cost = min(cost, maxUsed-c.used)
-	if c.shape == sliding {
+	if c.hasMarks() {
 		c.mark(now, cost)
 	}
 	c.used += cost
@@ -110,10 +127,10 @@ func (c *counter) chargeRefused(now, cost int64) {
 	switch c.shape {
 	case sliding:
 		c.dropOldest(excess)
-	case fixed:
-		c.used = ceiling
 	case bucket:
 		c.used, c.part = ceiling, 0
+	default:
+		c.used = ceiling
 	}
 }
 
@@ -130,12 +147,12 @@ func (c *counter) settle(now int64, ticket Ticket, cost int64) {
 	switch c.shape {
 	case sliding:
 		c.unmark(ticket.Until-c.window, refund)
-	case fixed:
+	case bucket:
+		c.pourBack(ticket.Until, refund)
+	default:
 		if ticket.Until > c.at {
 			c.used -= min(refund, c.used)
 		}
-	case bucket:
-		c.pourBack(ticket.Until, refund)
 	}
 }
 
@@ -147,6 +164,6 @@ func (c *counter) waitFor(now, level int64) time.Duration {
 	case level < 0:
 		return Never
 	default:
-		return time.Duration(c.freeAt(c.used-level)-now) * time.Microsecond
+		return until(now, c.freeAt(c.used-level))
 	}
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // Never is the wait of a request that no waiting can help, because it costs
-// more than the limit holds.
+// more than the limit holds, or a lifetime quota is spent.
 const Never time.Duration = math.MaxInt64
 
 // A Decision is one limit's answer for one key. Its durations count from the
@@ -14,6 +14,13 @@ const Never time.Duration = math.MaxInt64
 type Decision struct {
 	// Allowed reports whether the limit had room for the cost.
 	Allowed bool
+
+	// Busy means that only open reservations or held slots stand in the way.
+	// They may end at any moment, so RetryAfter is a guess: at most a second.
+	Busy bool
+
+	// Banned reports whether the key is under the limit's ban.
+	Banned bool
 
 	// Limit is the allowance to show to callers: Rate, or Burst if larger.
 	Limit int64
@@ -47,4 +54,7 @@ type Ticket struct {
 	// Until is when the charge stops counting, in Unix microseconds. A refund
 	// finds the charge by it, and after it there is nothing to refund.
 	Until int64
+
+	// Hold names the open reservation or the slot, if there is one.
+	Hold int64
 }

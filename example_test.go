@@ -67,11 +67,11 @@ func ExampleLimiter_Settle() {
 	limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
 	tokens := noren.Limit{Name: "tokens", Rate: 10_000, Per: time.Hour}
 
-	estimate, err := limiter.AllowN(ctx, tokens, "acme", 4000)
+	estimate, err := limiter.Reserve(ctx, tokens, "acme", 4000)
 	if err != nil {
 		log.Fatal(err)
 	}
-	actual, err := limiter.Settle(ctx, tokens, "acme", estimate.Ticket, 1500)
+	actual, err := limiter.Settle(ctx, tokens, "acme", &estimate.Ticket, 1500)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -97,4 +97,18 @@ func ExampleLimiter_WithClock() {
 	// 00:00:04 false 6s
 	// 00:00:08 false 2s
 	// 00:00:12 true 0s
+}
+
+func ExamplePeriod() {
+	now := time.Date(2030, time.February, 10, 0, 0, 0, 0, time.UTC)
+	limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{})).WithClock(func() time.Time { return now })
+	signedUp := time.Date(2029, time.October, 31, 0, 0, 0, 0, time.UTC)
+	monthly := noren.Limit{Name: "monthly", Rate: 10_000, Period: &noren.Period{Months: 1, Start: signedUp}}
+
+	d, err := limiter.Allow(context.Background(), monthly, "acme")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(d.Remaining, "left until", now.Add(d.ResetAfter).Format(time.DateOnly))
+	// Output: 9999 left until 2030-02-28
 }

@@ -17,8 +17,8 @@ const (
 type Algorithm uint8
 
 const (
-	// Auto lets the fields choose: LeakyBucket if Queue is set, else
-	// TokenBucket if Burst is set, else SlidingWindow.
+	// Auto lets the fields choose: Quota if Period is set, else LeakyBucket if
+	// Queue is, else TokenBucket if Burst is, else SlidingWindow.
 	Auto Algorithm = iota
 
 	// SlidingWindow admits at most Rate units in any span of length Per. It is
@@ -37,11 +37,19 @@ const (
 	// LeakyBucket lets Burst units (by default 1) pass at once. Queue more are
 	// admitted with a [Decision.Delay] that spaces them at the rate.
 	LeakyBucket
+
+	// Quota admits Rate units in each [Period]. Stores that can make counts
+	// outlast a crash do so for quotas.
+	Quota
+
+	// Concurrency admits Rate units at a time. Each is held until its ticket is
+	// settled, or until Per has passed without [Limiter.Renew].
+	Concurrency
 )
 
 // String returns the algorithm's name in snake case, such as "token_bucket".
 func (a Algorithm) String() string {
-	names := [...]string{"auto", "sliding_window", "fixed_window", "token_bucket", "leaky_bucket"}
+	names := [...]string{"auto", "sliding_window", "fixed_window", "token_bucket", "leaky_bucket", "quota", "concurrency"}
 	if int(a) >= len(names) {
 		return fmt.Sprintf("Algorithm(%d)", a)
 	}
@@ -65,6 +73,13 @@ type Limit struct {
 	// Queue is how many more units may wait their turn in a leaky bucket.
 	Queue int64
 
+	// Period takes the place of Per in a quota.
+	Period *Period
+
+	// Ban is how long a key stays refused once its settled charges have made
+	// this limit refuse it. Further refusals do not extend that.
+	Ban time.Duration
+
 	Algorithm Algorithm
 
 	// CountRefused charges this limit even for a request that it, or another
@@ -84,6 +99,8 @@ func (l *Limit) algorithm() Algorithm {
 	switch {
 	case l.Algorithm != Auto:
 		return l.Algorithm
+	case l.Period != nil:
+		return Quota
 	case l.Queue != 0:
 		return LeakyBucket
 	case l.Burst != 0:
@@ -112,15 +129,21 @@ func (l *Limit) validate(cost int64) error {
 	switch algorithm := l.algorithm(); {
 	case l.Name == "":
 		return errors.New("noren: a Limit needs a Name, which keeps its counters apart from other limits'")
-	case algorithm > LeakyBucket:
+	case algorithm > Concurrency:
 		fault = "unknown Algorithm"
 	case uint64(l.Rate) > MaxAmount || uint64(l.Burst) > MaxAmount || uint64(l.Queue) > MaxAmount:
 		fault = "Rate, Burst and Queue must be between 0 and 10^15"
-	case l.Per < MinWindow || l.Per > MaxWindow || l.Per%time.Microsecond != 0:
+	case (algorithm == Quota) != (l.Period != nil) || l.Period != nil && (l.Per != 0 || !l.Period.valid()):
+		fault = "a Quota, and only a Quota, has a Period in place of Per: of at most one length, up to a year"
+	case l.Ban != 0 && !validWindow(l.Ban):
+		fault = "a Ban must be whole microseconds between 1ms and 366 days"
+	case algorithm == Concurrency && (l.Ban != 0 || l.CountRefused):
+		fault = "Concurrency has neither Ban nor CountRefused"
+	case algorithm != Quota && !validWindow(l.Per):
 		fault = fmt.Sprintf("Per is %v, but must be whole microseconds between 1ms and 366 days", l.Per)
 	case l.Queue != 0 && algorithm != LeakyBucket:
 		fault = "only LeakyBucket has a Queue"
-	case l.Burst != 0 && l.Burst != l.Rate && algorithm < TokenBucket:
+	case l.Burst != 0 && l.Burst != l.Rate && algorithm != TokenBucket && algorithm != LeakyBucket:
 		fault = "only TokenBucket and LeakyBucket have a Burst"
 	case l.Rate == 0 && l.Burst+l.Queue != 0:
 		fault = "a Burst or Queue needs a Rate above 0 to refill it"
@@ -130,4 +153,8 @@ func (l *Limit) validate(cost int64) error {
 		return nil
 	}
 	return fmt.Errorf("noren: limit %q: %s", l.Name, fault)
+}
+
+func validWindow(d time.Duration) bool {
+	return d >= MinWindow && d <= MaxWindow && d%time.Microsecond == 0
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -45,14 +46,41 @@ func (l *Limiter) Peek(ctx context.Context, limit Limit, key string) (Decision, 
 	return l.apply(ctx, Op{Action: Peek, Limit: limit, Key: key, Cost: 1})
 }
 
-// Settle corrects an earlier charge to what it really cost; zero refunds it.
-// A higher cost is charged even if that leaves the key in debt. Settle each
-// ticket at most once.
-func (l *Limiter) Settle(ctx context.Context, limit Limit, key string, ticket Ticket, cost int64) (Decision, error) {
-	return l.apply(ctx, Op{Action: Settle, Limit: limit, Key: key, Ticket: ticket, Cost: cost})
+// Reserve is [Limiter.AllowN] for an estimate that [Limiter.Settle] will
+// correct. A refusal that only open reservations cause is [Decision.Busy], and
+// starts no ban.
+func (l *Limiter) Reserve(ctx context.Context, limit Limit, key string, estimate int64) (Decision, error) {
+	return l.apply(ctx, Op{Limit: limit, Key: key, Cost: estimate, Reserve: true})
 }
 
-// Reset gives key its whole allowance back.
+// Settle corrects an earlier charge to what it really cost; zero refunds it.
+// A higher cost is charged even if that leaves the key in debt. Under
+// [Concurrency] it frees the slots, whatever the cost.
+//
+// It empties the ticket, and an empty ticket changes nothing.
+func (l *Limiter) Settle(ctx context.Context, limit Limit, key string, ticket *Ticket, cost int64) (Decision, error) {
+	if *ticket == (Ticket{}) {
+		return l.Peek(ctx, limit, key)
+	}
+	op := Op{Action: Settle, Limit: limit, Key: key, Ticket: *ticket, Cost: cost}
+	*ticket = Ticket{}
+	return l.apply(ctx, op)
+}
+
+// Renew keeps a [Concurrency] limit's slots for another Per, and updates the
+// ticket.
+func (l *Limiter) Renew(ctx context.Context, limit Limit, key string, ticket *Ticket) error {
+	if *ticket == (Ticket{}) {
+		return nil
+	}
+	d, err := l.apply(ctx, Op{Action: Renew, Limit: limit, Key: key, Ticket: *ticket})
+	if err == nil {
+		*ticket = d.Ticket
+	}
+	return err
+}
+
+// Reset gives key its whole allowance back, and lifts its ban.
 func (l *Limiter) Reset(ctx context.Context, limit Limit, key string) error {
 	_, err := l.apply(ctx, Op{Action: Reset, Limit: limit, Key: key})
 	return err
@@ -102,18 +130,29 @@ func (l *Limiter) AllowAll(ctx context.Context, charges ...Charge) (Result, erro
 // [ErrWaitTooLong] as soon as it knows that ctx would end first.
 //
 // Only a leaky bucket's queue serves waiters in order of arrival. A waiter that
-// gives up in that queue does not hand its turn on.
+// is cancelled in that queue does not hand its turn on. Wait ignores
+// CountRefused and Ban, which are meant for callers that do not wait.
 func (l *Limiter) Wait(ctx context.Context, limit Limit, key string) error {
+	limit = limit.Resolved()
+	limit.CountRefused, limit.Ban = false, 0
+	queue := limit.Queue
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		d, err := l.Allow(ctx, limit, key)
-		if err != nil {
-			return err
+		if deadline, ok := ctx.Deadline(); ok && queue > 0 {
+			// Take no turn that would come too late.
+			turns := float64(time.Until(deadline)) / float64(limit.Per) * float64(limit.Rate)
+			limit.Queue = int64(max(0, min(turns, float64(queue))))
 		}
-		if d.Allowed {
+		d, err := l.Allow(ctx, limit, key)
+		switch {
+		case err != nil:
+			return err
+		case d.Allowed:
 			return sleep(ctx, d.Delay)
+		case queue > 0 && tooLong(ctx, d.RefillAfter):
+			return sleep(ctx, d.RefillAfter)
 		}
 		if err := sleep(ctx, d.RetryAfter); err != nil {
 			return err
@@ -121,14 +160,19 @@ func (l *Limiter) Wait(ctx context.Context, limit Limit, key string) error {
 	}
 }
 
+func tooLong(ctx context.Context, wait time.Duration) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) < wait
+}
+
 func sleep(ctx context.Context, wait time.Duration) error {
 	if wait == 0 {
 		return nil
 	}
 	if wait == Never {
-		return fmt.Errorf("%w: the limit allows nothing", ErrWaitTooLong)
+		return fmt.Errorf("%w: the limit will never have room", ErrWaitTooLong)
 	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
+	if tooLong(ctx, wait) {
 		return fmt.Errorf("%w: the wait is %v", ErrWaitTooLong, wait)
 	}
 	select {
@@ -140,20 +184,30 @@ func sleep(ctx context.Context, wait time.Duration) error {
 }
 
 func (l *Limiter) take(ctx context.Context, limit *Limit, key string, cost int64, out *Decision) (err error) {
-	// A batch passed through the interface would move to the heap.
-	if memory, ok := l.store.(*MemoryStore); ok && l.now == nil {
-		return memory.take(limit, key, cost, out)
+	if memory, ok := l.store.(*MemoryStore); ok && l.now == nil && memory.takesAlone(limit) && memory.take(limit, key, cost, out) {
+		return nil
 	}
 	*out, err = l.apply(ctx, Op{Limit: *limit, Key: key, Cost: cost})
 	return err
 }
 
+// A call is a batch of one. What passes through an interface lives on the heap,
+// so calls are reused.
+type call struct {
+	op  [1]Op
+	out [1]Decision
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
 func (l *Limiter) apply(ctx context.Context, op Op) (Decision, error) {
-	out := make([]Decision, 1)
-	if err := l.store.Apply(ctx, l.time(), []Op{op}, out); err != nil {
+	c, _ := calls.Get().(*call)
+	defer calls.Put(c)
+	c.op[0] = op
+	if err := l.store.Apply(ctx, l.time(), c.op[:], c.out[:]); err != nil {
 		return Decision{}, err
 	}
-	return out[0], nil
+	return c.out[0], nil
 }
 
 func (l *Limiter) time() time.Time {

@@ -24,6 +24,7 @@ func TestWaitLetsCallersThroughAtTheRate(t *testing.T) {
 		want  []time.Duration
 	}{
 		{noren.Limit{Name: "sliding", Rate: 2, Per: s}, []time.Duration{0, 0, s, s, 2 * s}},
+		{noren.Limit{Name: "strict", Rate: 1, Per: s, CountRefused: true, Ban: time.Hour}, []time.Duration{0, s, 2 * s}},
 		{noren.Limit{Name: "bucket", Rate: 1, Per: s, Burst: 3}, []time.Duration{0, 0, 0, s, 2 * s}},
 		{noren.Limit{Name: "queue", Rate: 1, Per: s, Queue: 2}, []time.Duration{0, s, 2 * s, 3 * s, 4 * s}},
 	} {
@@ -132,4 +133,34 @@ func TestAnInvalidLimitNamesItsFault(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", limit, err, want)
 		}
 	}
+}
+
+func TestSettlingTwiceChangesNothing(t *testing.T) {
+	limiter, ctx := newLimiter(), t.Context()
+	budget := noren.Limit{Name: "tokens", Rate: 1000, Period: &noren.Period{}}
+	for _, step := range []struct{ cost, want int64 }{{100, 900}, {600, 300}} {
+		reserved, _ := limiter.Reserve(ctx, budget, "key", 400)
+		for range 2 {
+			if d, err := limiter.Settle(ctx, budget, "key", &reserved.Ticket, step.cost); err != nil || d.Remaining != step.want {
+				t.Errorf("got %+v, %v; want %d to remain", d, err, step.want)
+			}
+		}
+	}
+}
+
+func TestWaitTakesNoTurnThatWouldComeTooLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, began := newLimiter(), time.Now()
+		limit := noren.Limit{Name: "api", Rate: 1, Per: time.Second, Queue: 100}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		for i := range 50 {
+			if err := limiter.Wait(ctx, limit, "key"); errors.Is(err, noren.ErrWaitTooLong) != (i > 0) {
+				t.Fatalf("waiter %d: %v", i, err)
+			}
+		}
+		if err := limiter.Wait(t.Context(), limit, "key"); err != nil || time.Since(began) != time.Second {
+			t.Errorf("the next turn came after %v: %v", time.Since(began), err)
+		}
+	})
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
-	"math/bits"
-	"slices"
-	"sync"
 	"time"
 )
 
@@ -25,6 +22,10 @@ type MemoryOptions struct {
 	// MaxBytes bounds the store's memory. Zero means [DefaultMaxBytes]; a value
 	// below [MinMaxBytes] is raised to it.
 	MaxBytes int64
+
+	// Ledger, if set, keeps quotas and bans. A charge to a quota is then
+	// answered only once it is committed.
+	Ledger Ledger
 }
 
 // A MemoryStore keeps counters in this process. It stores a 128-bit hash of
@@ -32,13 +33,15 @@ type MemoryOptions struct {
 //
 // When it is full it forgets the keys whose allowance is whole again, which
 // loses nothing. If that is not enough it evicts the least spent keys, which
-// gives them a fresh allowance. It never evicts a key that it has refused since
-// that key's allowance was last whole: if only such keys are left, a new key
-// gets [ErrFull].
+// gives them a fresh allowance. It never evicts a held slot, a ban, or a key
+// that it has refused since that key's allowance was last whole: if only those
+// are left, a new key gets [ErrFull].
 type MemoryStore struct {
 	shards []shard
 	seeds  [3]maphash.Seed
 	clock  clock
+	ledger Ledger
+	salt   []byte
 }
 
 const (
@@ -57,6 +60,9 @@ func NewMemoryStore(options MemoryOptions) *MemoryStore {
 		count /= 2
 	}
 	s := &MemoryStore{shards: make([]shard, count)}
+	if s.ledger = options.Ledger; s.ledger != nil {
+		s.salt = s.ledger.Salt()
+	}
 	s.clock.start = time.Now()
 	for i := range s.seeds {
 		s.seeds[i] = maphash.MakeSeed()
@@ -88,8 +94,6 @@ func (s *MemoryStore) Stats() MemoryStats {
 	return stats
 }
 
-var draftPool = sync.Pool{New: func() any { return new([]draft) }}
-
 // Apply implements [Store].
 func (s *MemoryStore) Apply(_ context.Context, at time.Time, ops []Op, out []Decision) error {
 	if err := CheckBatch(at, ops, out); err != nil {
@@ -99,34 +103,46 @@ func (s *MemoryStore) Apply(_ context.Context, at time.Time, ops []Op, out []Dec
 	if at.IsZero() {
 		now = s.clock.now()
 	}
-	pooled, _ := draftPool.Get().(*[]draft)
-	defer draftPool.Put(pooled)
-	*pooled = slices.Grow((*pooled)[:0], len(ops))
-	drafts := (*pooled)[:len(ops)]
-
-	var involved uint64
-	for i := range ops {
-		id := s.identify(ops[i].Limit.Name, ops[i].Key)
-		drafts[i] = draft{id: id, shard: &s.shards[s.shardOf(id)]}
-		involved |= 1 << s.shardOf(id)
+	committed, err := s.run(now, ops, out)
+	if committed == nil {
+		return err
 	}
-	// Locking in ascending order rules out deadlock.
-	for rest := involved; rest != 0; rest &= rest - 1 {
-		s.shards[bits.TrailingZeros64(rest)].lock(now, len(ops))
+	if err := committed(); err != nil {
+		return s.undo(now, ops, out, err)
 	}
-	err := decide(now, ops, drafts, out)
-	for rest := involved; rest != 0; rest &= rest - 1 {
-		s.shards[bits.TrailingZeros64(rest)].mu.Unlock()
-	}
-	return err
+	return nil
 }
 
-// take is Apply for a single take on the store's clock. It runs the same steps
-// without the batch around them, which halves the cost.
-func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) error {
+// undo takes back a batch's charges if they rest on a quota that the ledger
+// could not commit. Other changes stand, and reach the ledger when it recovers.
+func (s *MemoryStore) undo(now int64, ops []Op, out []Decision, cause error) error {
+	var refunds []Op
+	unrecorded := false
+	for i, op := range ops {
+		if op.Action == Take && out[i].Ticket.Cost > 0 {
+			refunds = append(refunds, Op{Action: Settle, Limit: op.Limit, Key: op.Key, Ticket: out[i].Ticket})
+			unrecorded = unrecorded || op.Limit.Period != nil && !op.DryRun
+		}
+	}
+	if !unrecorded {
+		return nil
+	}
+	_, err := s.run(now, refunds, make([]Decision, len(refunds)))
+	return errors.Join(cause, err)
+}
+
+// takesAlone reports whether a take under limit touches one entry and no ledger.
+func (s *MemoryStore) takesAlone(limit *Limit) bool {
+	return s.ledger == nil && limit.Ban == 0 && limit.Period == nil && limit.Algorithm != Concurrency
+}
+
+// take is Apply for a single take that [MemoryStore.takesAlone], on the store's
+// clock. It runs the same steps without the batch around them, which halves the
+// cost. It reports false, having charged nothing, for all but a plain admission.
+func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) bool {
 	now := s.clock.now()
-	if err := limit.validate(cost); err != nil {
-		return err
+	if limit.validate(cost) != nil {
+		return false
 	}
 	var d draft
 	d.id = s.identify(limit.Name, key)
@@ -134,17 +150,12 @@ func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) 
 	d.shard = &s.shards[s.shardOf(d.id)]
 	d.shard.lock(now, 1)
 	d.open(now)
-	switch {
-	case !d.fits(cost):
-		d.refuse(now, cost, limit.CountRefused, out)
-	case d.homeless():
-		d.shard.mu.Unlock()
-		return ErrFull
-	default:
+	admitted := d.fits(cost) && !d.homeless()
+	if admitted {
 		d.admit(now, cost, out)
 	}
 	d.shard.mu.Unlock()
-	return nil
+	return admitted
 }
 
 func (s *MemoryStore) shardOf(id counterID) uint64 {

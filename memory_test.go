@@ -150,3 +150,16 @@ func TestSlidingLogsCountAgainstTheCap(t *testing.T) {
 		t.Error("the logs never filled the store")
 	}
 }
+
+func TestAFloodEvictsNeitherASlotNorABan(t *testing.T) {
+	s := newSmallStore(t, noren.MinMaxBytes)
+	slots := noren.Limit{Name: "slots", Algorithm: noren.Concurrency, Rate: 100, Per: time.Hour}
+	login := noren.Limit{Name: "login", Rate: 1, Per: time.Millisecond, Ban: time.Hour}
+	s.allow(slots, "key", 1)
+	s.allow(login, "key", 1)
+	s.allow(login, "key", 1)
+	s.flood(noren.Limit{Name: "api", Rate: 1, Per: time.Hour}, "", 10*smallStoreKeys)
+	if slot, attempt := s.allow(slots, "key", 1), s.allow(login, "key", 1); slot.Remaining != 98 || !attempt.Banned {
+		t.Errorf("got %+v and %+v", slot, attempt)
+	}
+}

@@ -22,7 +22,7 @@ type entry struct {
 	expires uint32 // Unix second by which the allowance is whole
 	shape   shape
 	spent   uint8 // see spentRank
-	refused bool  // since the allowance was last whole
+	pinned  bool  // never to be evicted
 }
 
 func (e *entry) expired(now int64) bool { return int64(e.expires)*second <= now }

@@ -30,10 +30,13 @@ const (
 
 	// Settle corrects the charge behind Ticket to Cost. A refund goes back to
 	// that charge, as far as it still counts. An extra cost is charged now,
-	// room or no room.
+	// room or no room. Under [Concurrency] it frees the slots.
 	Settle
 
-	// Reset forgets the counter.
+	// Renew extends the lease of the slots behind Ticket, and gives a new ticket.
+	Renew
+
+	// Reset forgets the counter and its ban.
 	Reset
 )
 
@@ -44,6 +47,10 @@ type Op struct {
 	Cost   int64
 	Ticket Ticket
 	Action Action
+
+	// Reserve marks a take whose Cost is an estimate, to be settled. Until then
+	// it counts, but starts no ban.
+	Reserve bool
 
 	// DryRun marks a take whose lack of room holds back only the batch's other
 	// dry runs. Its counter moves as it would if every take were enforced.

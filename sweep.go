@@ -28,6 +28,8 @@ func eighthsOfLog2(n int64) int {
 
 func (s *shard) full() bool { return s.bytes >= s.budget-headroom }
 
+func (s *shard) overflowing() bool { return s.bytes >= s.budget-headroom/2 }
+
 // evictAt is the size at which a shard starts to evict. It lies short of full,
 // so that a batch finds room for all its keys.
 func (s *shard) evictAt() int64 { return (s.budget - headroom) / 16 * 15 }
@@ -53,7 +55,7 @@ func (s *shard) sweep(now int64, incoming int) {
 		if e := s.entry(position); !e.expired(now) {
 			size := keyBytes + logBytes(s.log(position))
 			liveBytes += size
-			if !e.refused {
+			if !e.pinned {
 				evictable[e.spent] += size
 			}
 		}
@@ -88,7 +90,7 @@ func (s *shard) compact(now int64, allotment *[fullySpent + 1]int64) {
 			s.bytes -= size
 			continue
 		}
-		if !e.refused {
+		if !e.pinned {
 			if allotment[e.spent] -= size; allotment[e.spent] < 0 {
 				s.bytes -= size
 				s.evictions++

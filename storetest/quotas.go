@@ -1,0 +1,72 @@
+package storetest
+
+import (
+	"time"
+
+	"github.com/noren/noren"
+)
+
+const day = 24 * time.Hour
+
+func monthly(rate int64) noren.Limit {
+	return noren.Limit{Name: "monthly", Rate: rate, Period: &noren.Period{Months: 1}}
+}
+
+var quotaScenarios = []scenario{
+	{"a month is a real month", func(s *session) {
+		s.admits(2, 3, take(monthly(2), 1))
+		s.wait(30 * day)
+		equal(s, "RetryAfter on 31 January", s.take(monthly(2), 1).RetryAfter, day)
+		s.retryIsTrue(monthly(2), 1)
+		equal(s, "ResetAfter on 1 February", s.peek(monthly(2), 1).ResetAfter, 28*day)
+	}},
+
+	{"a quota's period never steps back", func(s *session) {
+		s.wait(31 * day)
+		s.admits(1, 2, take(monthly(1), 1))
+		s.wait(-time.Hour)
+		equal(s, "RetryAfter", s.take(monthly(1), 1).RetryAfter, 28*day+time.Hour)
+		s.wait(2 * time.Hour)
+		s.admits(0, 1, take(monthly(1), 1))
+	}},
+
+	{"a lifetime quota never renews", func(s *session) {
+		limit := noren.Limit{Name: "trial", Rate: 2, Period: &noren.Period{}}
+		ticket := s.take(limit, 2).Ticket
+		s.wait(50 * noren.MaxWindow)
+		d := s.take(limit, 1)
+		equal(s, "the waits", [2]time.Duration{d.RetryAfter, d.ResetAfter}, [2]time.Duration{noren.Never, noren.Never})
+		equal(s, "Remaining after a refund", s.settle(limit, ticket, 1).Remaining, 1)
+	}},
+
+	{"a quota keeps its count under new numbers or a new calendar", func(s *session) {
+		s.admits(10, 11, take(monthly(10), 1))
+		s.admits(10, 11, take(monthly(20), 1))
+		s.remains(monthly(5), 0)
+		daily := noren.Limit{Name: "monthly", Rate: 21, Period: &noren.Period{Days: 1}}
+		s.admits(1, 2, take(daily, 1))
+		s.retryIsTrue(daily, 1)
+		equal(s, "the time waited", s.now.Sub(start), day)
+	}},
+
+	{"a rate that becomes a quota keeps its count", func(s *session) {
+		s.take(noren.Limit{Name: "monthly", Rate: 10, Per: day}, 4)
+		s.wait(time.Hour)
+		s.admits(6, 7, take(monthly(10), 1))
+		s.retryIsTrue(monthly(10), 1)
+	}},
+
+	{"a refund finds its period, and an extra cost the present one", func(s *session) {
+		refunded, dearer := s.reserve(monthly(10), 4).Ticket, s.reserve(monthly(10), 4).Ticket
+		s.wait(31 * day)
+		s.take(monthly(10), 5)
+		equal(s, "Remaining", s.settle(monthly(10), refunded, 0).Remaining, 5)
+		equal(s, "Remaining", s.settle(monthly(10), dearer, 7).Remaining, 2)
+	}},
+
+	{"a refused request spends no quota", func(s *session) {
+		s.admits(5, 8, take(monthly(10), 1), take(noren.Limit{Name: "rate", Rate: 5, Per: time.Hour}, 1))
+		s.admits(2, 8, take(monthly(10), 1), take(slots(2), 1))
+		s.remains(monthly(10), 3)
+	}},
+}
