@@ -140,7 +140,7 @@ func (a *account) runOnSlots(now int64, op *Op, admitted bool, out *Decision) {
 	default:
 		out.Allowed, out.Busy, out.RetryAfter = false, true, busyRetry
 	}
-	out.Limit, out.Remaining = a.capacity, max(0, a.capacity-a.holds.used)
+	out.Limit, out.Used, out.Remaining = a.capacity, a.holds.used, max(0, a.capacity-a.holds.used)
 	if a.holds.used > 0 {
 		out.ResetAfter = busyRetry
 	}

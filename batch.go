@@ -131,7 +131,7 @@ func (b *batch) note(e *entry, before Record) {
 	if e == nil {
 		return
 	}
-	e.pinned = false // evicting it loses nothing
+	e.pinned, e.spent = false, inLedger
 	if after := e.record(); after.Used != before.Used || after.Expires != before.Expires {
 		b.records = append(b.records, after)
 	}

@@ -25,6 +25,9 @@ type Decision struct {
 	// Limit is the allowance to show to callers: Rate, or Burst if larger.
 	Limit int64
 
+	// Used is how many units count at the moment. In debt it exceeds Limit.
+	Used int64
+
 	// Remaining is how many more units would pass right now, without waiting.
 	Remaining int64
 

@@ -80,7 +80,7 @@ func (d *draft) close(now int64, out *Decision) (wholeAt int64) {
 		e.expires, e.shape, e.spent, e.pinned = expires, d.shape, spentRank(d.used, d.capacity), d.pinned
 	}
 
-	out.Limit = max(d.rate, d.burst)
+	out.Limit, out.Used = max(d.rate, d.burst), d.used
 	out.ResetAfter = until(now, wholeAt)
 	if out.Remaining = max(0, d.burst-d.used); out.Remaining == 0 {
 		out.RefillAfter = d.waitFor(now, d.burst-1)

@@ -8,6 +8,9 @@ const (
 	headroom = 48 << 10
 
 	sweepEvery = 60 * second
+
+	// The lowest and the highest rank. Evicting what the ledger has loses nothing.
+	inLedger   = 0
 	fullySpent = 255
 )
 
@@ -17,7 +20,7 @@ func spentRank(used, capacity int64) uint8 {
 	if used >= capacity {
 		return fullySpent
 	}
-	return uint8(max(0, fullySpent-1-(eighthsOfLog2(capacity)-eighthsOfLog2(used))))
+	return uint8(max(inLedger+1, fullySpent-1-(eighthsOfLog2(capacity)-eighthsOfLog2(used))))
 }
 
 // eighthsOfLog2 reads a logarithm off a float's exponent and first three bits,
@@ -93,7 +96,9 @@ func (s *shard) compact(now int64, allotment *[fullySpent + 1]int64) {
 		if !e.pinned {
 			if allotment[e.spent] -= size; allotment[e.spent] < 0 {
 				s.bytes -= size
-				s.evictions++
+				if e.spent != inLedger {
+					s.evictions++
+				}
 				continue
 			}
 		}

@@ -166,7 +166,7 @@ func TestAnEvictedQuotaComesBackWhole(t *testing.T) {
 	s.take(login, "key", 1)
 	s.fill(monthly, 25_000)
 	s.fill(monthly, 25_000)
-	if stats := s.Stats(); stats.Evictions < 20_000 || stats.Bytes > noren.MinMaxBytes {
+	if stats := s.Stats(); stats.Keys > 5000 || stats.Evictions > 1 || stats.Bytes > noren.MinMaxBytes {
 		t.Fatalf("%+v", stats)
 	}
 	for i := 0; i < 25_000; i += 97 {

@@ -43,7 +43,7 @@ var holdScenarios = []scenario{
 		first := s.take(slots(2), 1).Ticket
 		s.take(slots(2), 1)
 		equal(s, "the refusal", s.take(slots(2), 1), noren.Decision{
-			Busy: true, Limit: 2, RetryAfter: time.Second, RefillAfter: time.Second, ResetAfter: time.Second,
+			Busy: true, Limit: 2, Used: 2, RetryAfter: time.Second, RefillAfter: time.Second, ResetAfter: time.Second,
 		})
 		s.settle(slots(2), first, 0)
 		s.settle(slots(2), first, 0)

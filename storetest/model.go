@@ -103,6 +103,7 @@ func (s *session) followModel(algorithm noren.Algorithm, seed uint64) {
 		for field, right := range map[string]bool{
 			"Allowed":     d.Allowed == hadRoom,
 			"Limit":       d.Limit == max(limit.Rate, limit.Burst),
+			"Used":        d.Used == m.used(now),
 			"Remaining":   d.Remaining == max(0, limit.Burst-m.used(now)),
 			"Delay":       !d.Allowed && d.Delay == 0 || d.Allowed && m.waitIsExact(now, d.Delay, limit.Burst),
 			"RetryAfter":  d.Allowed && d.RetryAfter == 0 || !d.Allowed && m.waitIsExact(now, d.RetryAfter, capacity-cost),

@@ -131,3 +131,17 @@ func TestAFloodOfNewKeysDoesNotFreeARefusedOne(t *testing.T) {
 	}
 	r.expect("429", "/", "X-Id: victim")
 }
+
+func TestAFasterPlanDoesNotWipeASlowerOnesCount(t *testing.T) {
+	r := start(t, "clients: {a: {keys: [key-a], plan: pro}}\nlimits: [{name: api, key: ip, rate: 2/h, plans: {pro: 100/s}}]")
+	r.expect("200 200 429", "/")
+	r.wait(2 * time.Second)
+	r.expect("200", "/", asA)
+	r.expect("429", "/")
+}
+
+func TestAnIdleQueuePassesOneRequestWhateverItCosts(t *testing.T) {
+	r := start(t, "limits: [{name: api, rate: 10/h, queue: 5, cost: 5}]")
+	r.expect("200", "/")
+	equal(r, "the result", r.logged(1)[0].Limit, "PASSED")
+}

@@ -94,6 +94,20 @@ func TestGuessingKeysIsSlowAndTellsNothing(t *testing.T) {
 	equal(r, "the answer to a good key", good, bad)
 }
 
+func TestGuessingTellsNothingEvenWithout401(t *testing.T) {
+	r := start(t, twoClients+`limits:
+  - {name: address, rate: 2/10s}
+  - {name: key, key: client, rate: 100/1m, plans: {anonymous: 5/1m}}`)
+	r.expect("200 200", "/")
+	bad, good := r.expect("429", "/", "X-API-Key: guess"), r.expect("429", "/", asA)
+	equal(r, "what a good key learns", good.Header.Values("RateLimit"), bad.Header.Values("RateLimit"))
+}
+
+func TestAnUnderscoreCannotCarryAKeyPastItsLimit(t *testing.T) {
+	r := start(t, `limits: [{name: api, key: "header:X-Tenant", rate: 1/h, on_missing_key: skip}]`)
+	r.expectHeaders(r.seen("/", "X_Tenant: a", "X_Other: b").Header, "X_Tenant:", "X_Other: b")
+}
+
 func TestAnHonestCallerLearnsTheLongestWait(t *testing.T) {
 	r := start(t, guarded)
 	equal(r, "Retry-After", r.expect("200 200 200 429", "/", asA).retryAfter(), time.Minute)
@@ -122,7 +136,7 @@ func TestAPIKeysAreReadFromTheirPlace(t *testing.T) {
 func TestEachKindOfKeyTellsCallersApart(t *testing.T) {
 	// Each request is a line and its headers.
 	for key, test := range map[string]struct{ first, same, other string }{
-		"host":                       {"/|Host: a.test", "/|Host: A.test.:8080", "/|Host: b.test"},
+		"host":                       {"/|Host: a.test", "/|Host: A.test.:80:80", "/|Host: b.test"},
 		"method":                     {"GET /", "HEAD /", "POST /"},
 		"path":                       {"/a/b", "/A//b/;x?q", "/a/c"},
 		"route":                      {"/orders/1", "/ORDERS/2", "/other"},

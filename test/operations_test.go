@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/coder/websocket"
 )
 
 func TestAReloadKeepsCountersAndConnections(t *testing.T) {
@@ -130,6 +132,13 @@ func TestStoppingCutsOffWhatOutlastsTheTimeout(t *testing.T) {
 	r.handler = echoSocket
 	socket, _ := r.start(roomy + "shutdown_timeout: 50ms").openSocket()
 	r.expectEcho(socket)
+
+	// This caller sends without end and reads nothing, so both sides are stuck.
+	deaf, _ := r.openSocket()
+	go func() {
+		for deaf.Write(t.Context(), websocket.MessageBinary, make([]byte, 30_000)) == nil { //nolint:revive // the condition is the work
+		}
+	}()
 	r.stop()
 	r.says(1, "Cutting off")
 	if _, _, err := socket.Read(t.Context()); err == nil {

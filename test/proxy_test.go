@@ -197,6 +197,7 @@ func TestTLSSpeaksHTTP2OnBothSides(t *testing.T) {
 	got := r.seen("/a|b", "Host: api.test")
 	equal(r, "the upstream's view", []string{got.Proto, got.Host, got.Target}, []string{"HTTP/2.0", r.upstream.Listener.Addr().String(), "/a|b"})
 	r.expectHeaders(got.Header, "X-Forwarded-Proto: https", "X-Forwarded-Host: api.test")
+	r.expect("400", "GET /a ")
 	equal(r, "the protocol", r.converse(), "HTTP/2.0")
 	equal(r, "the status", r.do(r.request("POST /", strings.NewReader(strings.Repeat("x", 1<<20)))).Status, 429)
 }
@@ -249,6 +250,7 @@ func TestAnUpstreamThatDiesMidwayDoesNotLookComplete(t *testing.T) {
 	if _, err := io.ReadAll(response.Body); err == nil {
 		t.Error("the body ended as if it were whole")
 	}
+	r.says(1, "An upstream's response broke off.")
 }
 
 func TestAConnectionOutlivesBodiesBothForwardedAndRefused(t *testing.T) {

@@ -20,7 +20,8 @@ func explainCommand() *cobra.Command {
 		Use:   "explain URL",
 		Short: "Show which route, identity and limits a request gets",
 		Long: `Show which route, identity and limits a request gets, and why not the others.
-Nothing is sent, and the running gateway's counters are not touched.`,
+The request is not sent and no counter is touched. A key or a token is checked
+as the gateway would, which may ask the client lookup or fetch the JWKS.`,
 		Example: `  noren explain /orders/42
   noren explain -X POST -H 'X-API-Key: demo' --ip 203.0.113.7 https://api.example.com/orders`,
 		Args: func(_ *cobra.Command, args []string) error {

@@ -35,7 +35,7 @@ func TestScripts(t *testing.T) {
 
 // A process is a running noren, with both of its outputs on one pipe.
 type process struct {
-	*testing.T
+	testing.TB
 	cmd     *exec.Cmd
 	pipe    *os.File
 	output  *bufio.Reader
@@ -44,14 +44,14 @@ type process struct {
 }
 
 // launch runs noren on a free port, and waits until it listens.
-func launch(t *testing.T, args ...string) *process {
+func launch(t testing.TB, args ...string) *process {
 	t.Helper()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer writer.Close()
-	p := &process{T: t, pipe: reader, output: bufio.NewReader(reader)}
+	p := &process{TB: t, pipe: reader, output: bufio.NewReader(reader)}
 	p.cmd = exec.CommandContext(t.Context(), "noren", append(args, "--listen", "127.0.0.1:0")...)
 	p.cmd.Stdout, p.cmd.Stderr = writer, writer
 	if err := p.cmd.Start(); err != nil {
@@ -105,13 +105,13 @@ func (p *process) expect(want, path string) {
 	}
 }
 
-func upstream(t *testing.T, handle func(*http.Request)) string {
+func upstream(t testing.TB, handle func(*http.Request)) string {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { handle(r) }))
 	t.Cleanup(server.Close)
 	return server.URL
 }
 
-func writeConfig(t *testing.T, text string) string {
+func writeConfig(t testing.TB, text string) string {
 	path := filepath.Join(t.TempDir(), "noren.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)

@@ -33,7 +33,7 @@ func NewRecord(v *engine.Verdict, status int, bytes int64, took time.Duration) R
 	s := &v.Subject
 	record := Record{
 		Time: v.Time.UTC().Truncate(time.Microsecond), IP: s.Addr,
-		Client: s.Caller.Client, Plan: s.Caller.Plan,
+		Client: s.Caller.Client, User: s.Caller.User, Plan: s.Caller.Plan,
 		Method: s.Method, Host: s.Host, Path: s.Path.Sent,
 		Status: status, Bytes: bytes, DurationMS: float64(took.Microseconds()) / 1000,
 		Limit: v.Result, Key: v.Key(),

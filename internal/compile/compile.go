@@ -3,34 +3,39 @@ package compile
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/match"
 )
 
-// dryRunPrefix keeps a dry run off the enforced counter of the same name, on
-// this gateway or another. No name in a configuration can spell it.
-const dryRunPrefix = "\tdry-run\t"
+// These keep a dry run off the enforced counter of the same name, on this gateway
+// or another, and bytes off a count of requests. No configured name has a tab.
+const (
+	dryRunPrefix = "dry-run\t"
+	bytesPrefix  = "bytes\t"
+)
 
-// Rules returns the rules of c.
-func Rules(c *config.Config) (*engine.Rules, error) {
+// Rules returns the rules of c, which identify callers through sources.
+func Rules(c *config.Config, sources Sources) (*engine.Rules, error) {
 	rules := &engine.Rules{
-		Identity:    identity.Resolver{Place: c.APIKey, Clients: make(map[identity.Digest]*identity.Caller, len(c.Clients))},
-		Proxies:     c.Proxies,
-		IPv6Prefix:  c.IPv6Prefix,
-		Dialects:    c.Dialects,
-		CORSOrigins: c.CORSOrigins,
+		Identity:        resolver(c, sources),
+		Proxies:         c.Proxies,
+		IPv6Prefix:      c.IPv6Prefix,
+		Dialects:        c.Dialects,
+		CORSOrigins:     c.CORSOrigins,
+		UsagePath:       c.UsagePath,
+		DryRun:          c.DryRun,
+		DecidingHeaders: decidingHeaders(c),
 	}
-	for _, client := range c.Clients {
-		for _, digest := range client.Keys {
-			rules.Identity.Clients[digest] = &client.Caller
-		}
-	}
+	routesNeedIdentity := false
 	for _, route := range c.Routes {
 		rules.Routes = append(rules.Routes, &route.Route)
+		routesNeedIdentity = routesNeedIdentity || route.Match.NeedIdentity()
 	}
 
 	users := map[string]int{}
@@ -42,6 +47,10 @@ func Rules(c *config.Config) (*engine.Rules, error) {
 		if err != nil {
 			return nil, fmt.Errorf("limit %q: %w", limit.Name, err)
 		}
+		conditions := slices.Concat(limit.Match, limit.Except)
+		usesRoutes := limit.Key.Has(key.Route) || limit.Key.Has(key.Param) ||
+			slices.ContainsFunc(conditions, func(c match.Condition) bool { return len(c.Routes) > 0 })
+		rule.Impersonal = len(limit.ByPlan)+len(limit.ByClient) == 0 && !conditions.NeedIdentity() && (!usesRoutes || !routesNeedIdentity)
 		rule.SharesCounter = users[limit.Counter] > 1
 		rules.Limits = append(rules.Limits, rule)
 	}
@@ -50,44 +59,76 @@ func Rules(c *config.Config) (*engine.Rules, error) {
 
 func compileLimit(limit *config.Limit, dryRun bool) (*engine.Limit, error) {
 	counter := limit.Counter
+	if limit.Kind == config.Bandwidth {
+		counter = bytesPrefix + counter
+	}
 	if dryRun {
 		counter = dryRunPrefix + counter
 	}
+	resolve := func(numbers *noren.Limit) *noren.Limit {
+		if numbers == nil {
+			return nil
+		}
+		resolved := limit.Resolve(numbers)
+		resolved.Name = counter
+		return &resolved
+	}
+	resolveAll := func(byName map[string]*noren.Limit) map[string]*noren.Limit {
+		resolved := make(map[string]*noren.Limit, len(byName))
+		for name, numbers := range byName {
+			resolved[name] = resolve(numbers)
+		}
+		return resolved
+	}
+
 	headerName, err := header.NewName(limit.Name)
 	return &engine.Limit{
 		Name:       limit.Name,
 		HeaderName: headerName,
+		Kind:       engine.Kind(limit.Kind),
 		Key:        limit.Key,
 		OnMissingKey: map[string]engine.OnMissingKey{
 			config.MissingByAddress: engine.CountByAddress,
 			config.MissingReject:    engine.Reject,
 			config.MissingSkip:      engine.Skip,
 		}[limit.OnMissingKey],
-		Match:    limit.Match,
-		Except:   limit.Except,
-		Cost:     limit.Cost,
-		DryRun:   dryRun,
-		Default:  resolve(limit.Numbers, counter),
-		ByPlan:   resolveAll(limit.ByPlan, counter),
-		ByClient: resolveAll(limit.ByClient, counter),
-		Status:   limit.Status,
-		Body:     limit.Body,
+		Match:            limit.Match,
+		Except:           limit.Except,
+		DryRun:           dryRun,
+		Cost:             limit.Cost,
+		CostHeader:       limit.CostHeader,
+		CostPaths:        limit.CostPaths,
+		CountIf:          limit.CountIf,
+		Default:          resolve(limit.Numbers),
+		ByPlan:           resolveAll(limit.ByPlan),
+		ByClient:         resolveAll(limit.ByClient),
+		Calendar:         limit.Calendar,
+		Status:           limit.Status,
+		Body:             limit.Body,
+		LimitHeader:      limit.LimitHeader,
+		RemainingHeader:  limit.RemainingHeader,
+		RetryAfterHeader: limit.RetryAfterHeader,
 	}, err
 }
 
-func resolve(numbers *noren.Limit, counter string) *noren.Limit {
-	if numbers == nil {
-		return nil
+func decidingHeaders(c *config.Config) map[string]bool {
+	names := map[string]bool{c.APIKey.Header: len(c.Clients) > 0 || c.Lookup != nil}
+	var conditions match.Conditions
+	for _, route := range c.Routes {
+		conditions = append(conditions, route.Match...)
 	}
-	resolved := numbers.Resolved()
-	resolved.Name = counter
-	return &resolved
-}
-
-func resolveAll(byName map[string]*noren.Limit, counter string) map[string]*noren.Limit {
-	resolved := make(map[string]*noren.Limit, len(byName))
-	for name, numbers := range byName {
-		resolved[name] = resolve(numbers, counter)
+	for _, limit := range c.Limits {
+		conditions = append(append(conditions, limit.Match...), limit.Except...)
+		for _, part := range limit.Key {
+			if part.Kind == key.Header {
+				names[part.Name] = true
+			}
+		}
 	}
-	return resolved
+	for _, condition := range conditions {
+		for _, h := range condition.Headers {
+			names[h.Name] = true
+		}
+	}
+	return names
 }

@@ -117,7 +117,7 @@ func unitOfTime(name string) (time.Duration, error) {
 	case "w", "wk", "week", "weeks":
 		return 7 * day, nil
 	case "mo", "month", "months", "y", "yr", "year", "years":
-		return 0, errors.New("months and years vary in length; write days, such as 30d")
+		return 0, errors.New("months and years vary in length; use a quota for those, or write days, such as 30d")
 	default:
 		return 0, errors.New("the unit of time is unknown; use ms, s, min, h, day or week")
 	}
@@ -156,10 +156,14 @@ type rate struct {
 	per    time.Duration
 }
 
+func splitAtPer(text string) []string {
+	return perWord.Split(strings.Join(strings.Fields(text), " "), -1)
+}
+
 // parseRate reads a rate such as 100/1m, "10 req/min" or "1000 per hour".
 // A fraction lengthens the window: 0.5/s is 1 in 2 seconds.
 func parseRate(text string) (rate, error) {
-	parts := perWord.Split(strings.Join(strings.Fields(text), " "), -1)
+	parts := splitAtPer(text)
 	if len(parts) != 2 {
 		return rate{}, errors.New("write an amount and a length of time, as in 100/1m")
 	}

@@ -3,7 +3,6 @@ package config
 import (
 	"encoding/hex"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
@@ -49,14 +48,20 @@ func (r *reader) readClients(entries []value) {
 		}
 		entry.label = "a client" // its name may be a key, put in the wrong place
 		before := len(entry.Problems)
-		s := entry.settings("keys", "plan", "group", "limits")
-		if !s["keys"].present() && len(entry.Problems) == before {
+		s := entry.settings("keys", "plan", "group", "timezone", "starts", "limits")
+		if !s["keys"].present() && !r.looksUpKeys() && len(entry.Problems) == before {
 			entry.failf(`the client has no keys; add keys: ["${ITS_KEY}"]`)
 		}
 
 		client := &Client{Caller: identity.Caller{Client: name}}
 		set(&client.Plan, s["plan"], parsePlan)
 		set(&client.Group, s["group"], parseLabel)
+		client.Calendar = readCalendar(s)
+		if !s["keys"].present() && r.looksUpKeys() {
+			for _, v := range s.given("plan", "group", "timezone", "starts") {
+				v.failf("%s has no effect on a client without keys; let client_lookup answer with it", v.label)
+			}
+		}
 		client.Keys = listOf(s["keys"].hidden(), func(text string) (identity.Digest, error) {
 			digest, err := parseAPIKey(text)
 			if owner, taken := owners[digest]; err == nil && taken && owner != name {
@@ -69,9 +74,9 @@ func (r *reader) readClients(entries []value) {
 			if limit := limits[override.label]; limit == nil {
 				override.failf("no limit is named %q; %s", override.label, likelyFix(override.label, limitNames))
 			} else if planned := limit.ByPlan[client.Plan]; planned != nil {
-				limit.ByClient[name] = readOtherNumbers(override, planned)
+				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, planned)
 			} else {
-				limit.ByClient[name] = readOtherNumbers(override, limit.Numbers)
+				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, limit.Numbers)
 			}
 		}
 		r.Clients = append(r.Clients, client)
@@ -87,8 +92,8 @@ func parseAPIKey(text string) (digest identity.Digest, err error) {
 		}
 		return identity.Digest(decoded), nil
 	}
-	if _, err := parseHeaderValue(text); err != nil || slices.Contains([]string{"", "null", "~"}, text) || strings.Contains(text, ", ") {
-		return digest, errors.New("a key is one line of text, and several go in a [list]")
+	if _, err := parseHeaderValue(text); err != nil || text == "" || strings.Contains(text, ",") {
+		return digest, errors.New("a key is one line of text without a comma, and several go in a [list]")
 	}
 	return identity.DigestOf(text), nil
 }

@@ -64,7 +64,7 @@ func (r *reader) parseRouteName(name string) (string, error) {
 }
 
 func (r *reader) parseClientName(name string) (string, error) {
-	if !r.isClient[name] {
+	if !r.isClient[name] && !r.looksUpKeys() {
 		return "", errors.New("no client has this name; " + likelyFix(name, r.clientNames))
 	}
 	return name, nil
@@ -72,8 +72,8 @@ func (r *reader) parseClientName(name string) (string, error) {
 
 func (r *reader) parsePlanName(text string) (string, error) {
 	plan, err := parsePlan(text)
-	if plan != identity.Anonymous && !r.knowsKeys() {
-		return "", errors.New("nobody can have this plan without clients")
+	if plan != identity.Anonymous && !r.knowsPlans() {
+		return "", errors.New("nobody can have this plan without clients, client_lookup or jwt.plan_claim")
 	}
 	return plan, err
 }

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -38,6 +40,8 @@ type Config struct {
 	IPv6Prefix int
 	APIKey     identity.KeyPlace
 	Clients    []*Client
+	Lookup     *identity.LookupOptions
+	JWT        *identity.TokenOptions
 
 	Limits []*Limit
 	DryRun bool
@@ -46,6 +50,7 @@ type Config struct {
 	Dialects    []header.Dialect
 	CORSOrigins []string
 	AccessLog   string
+	UsagePath   string
 
 	// Files are all the files that the configuration was read from.
 	Files []File
@@ -68,6 +73,7 @@ func defaults() *Config {
 // Store says where counters live.
 type Store struct {
 	MaxMemory int64
+	Path      string // of the SQLite file; empty for none
 }
 
 // A Route sends some requests to an upstream of their own, or just names them.
@@ -91,21 +97,47 @@ const (
 	MissingSkip      = "skip"
 )
 
+// The values of [Limit.Kind], which are also the settings that hold its amount.
+const (
+	Rate        = "rate"
+	Quota       = "quota"
+	Bandwidth   = "bandwidth"
+	Concurrency = "concurrency"
+)
+
 // A Limit is one entry of limits.
 type Limit struct {
 	Name          string
 	Counter       string
+	Kind          string
 	Key           key.Key
 	OnMissingKey  string
 	Match, Except match.Conditions
-	Cost          int64
+	Cost          int64 // or the estimate
+	CostHeader    string
+	CostPaths     []meter.Path
+	CountIf       match.Statuses
+	Calendar      calendar.Calendar
 	DryRun        bool
 	Status        int
 	Body          string
+
+	LimitHeader, RemainingHeader, RetryAfterHeader string
 
 	// The numbers have no Name, and their defaults are left unresolved.
 	// Nil means unlimited.
 	Numbers  *noren.Limit
 	ByPlan   map[string]*noren.Limit
 	ByClient map[string]*noren.Limit
+}
+
+func (l *Limit) costsByResponse() bool { return l.CostHeader != "" || len(l.CostPaths) > 0 }
+
+// Resolve fills in the defaults of some of the limit's numbers.
+func (l *Limit) Resolve(numbers *noren.Limit) noren.Limit {
+	resolved := numbers.Resolved()
+	if resolved.Algorithm == noren.LeakyBucket && numbers.Burst == 0 && numbers.Rate > 0 {
+		resolved.Burst = l.Cost // one request passes at once, whatever it counts as
+	}
+	return resolved
 }

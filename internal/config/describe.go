@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -11,7 +12,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/match"
 )
@@ -36,36 +37,62 @@ func (c *Config) Describe() string {
 	if len(c.Clients) > 0 {
 		fmt.Fprintf(&text, "%s, known by %s.\n", Plural(int64(len(c.Clients)), "client"), c.APIKey)
 	}
+	if c.Lookup != nil {
+		fmt.Fprintf(&text, "Keys in %s are looked up, and an answer holds for %s.\n", c.APIKey, describeDuration(c.Lookup.TTL))
+	}
+	if c.JWT != nil {
+		text.WriteString(describeJWT(c.JWT))
+	}
+	if c.Store.Path == "" && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return l.Numbers.Period != nil }) {
+		text.WriteString("There is no state file, so a restart clears the quotas.\n")
+	}
 	for _, limit := range c.Limits {
 		fmt.Fprintf(&text, "\n%s\n", limit.Name)
 		for _, line := range limit.describe(c.DryRun) {
 			fmt.Fprintf(&text, "  %s.\n", line)
 		}
 	}
+	if table := c.planTable(); len(table[0]) > 2 {
+		text.WriteString("\n" + table.aligned())
+	}
 	return text.String()
+}
+
+func describeJWT(jwt *identity.TokenOptions) string {
+	text := fmt.Sprintf("Bearer tokens are verified, from %s and for %s.\n",
+		cmp.Or(jwt.Issuer, "any issuer"), cmp.Or(strings.Join(jwt.Audiences, " or "), "any audience"))
+	if jwt.Secret != "" && len(jwt.Secret) < 32 {
+		text += "Their secret is shorter than 32 bytes, and so open to guessing.\n"
+	}
+	return text
 }
 
 // Origin returns an upstream without its path, which may hold a token.
 func Origin(upstream *url.URL) string { return upstream.Scheme + "://" + upstream.Host }
 
 func (l *Limit) describe(allDry bool) []string {
-	lines := []string{describeKey(l.Key) + ": " + DescribeNumbers(l.Numbers)}
+	lines := []string{describeKey(l.Key) + ": " + l.Allows(l.Numbers)}
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			lines = append(lines, english.Sprintf(format, args...))
 		}
 	}
 	for _, plan := range slices.Sorted(maps.Keys(l.ByPlan)) {
-		add(true, "Plan %s: %s", plan, DescribeNumbers(l.ByPlan[plan]))
+		add(true, "Plan %s: %s", plan, l.Allows(l.ByPlan[plan]))
 	}
 	const clientsShown = 10
 	for _, client := range slices.Sorted(maps.Keys(l.ByClient))[:min(len(l.ByClient), clientsShown)] {
-		add(true, "Client %s: %s", client, DescribeNumbers(l.ByClient[client]))
+		add(true, "Client %s: %s", client, l.Allows(l.ByClient[client]))
 	}
 	add(len(l.ByClient) > clientsShown, "%d more clients have numbers of their own", len(l.ByClient)-clientsShown)
 	add(len(l.Match) > 0, "Applies to %s", describeConditions(l.Match))
 	add(len(l.Except) > 0, "Except %s", describeConditions(l.Except))
-	add(l.Cost != 1, "A request counts as %d", l.Cost)
+	add(l.Numbers.Period != nil && !l.Numbers.Period.IsLifetime(), "Periods follow the clock of %s", l.describeCalendar())
+	add(l.Cost != 1 && !l.costsByResponse(), "A request counts as %d", l.Cost)
+	add(l.costsByResponse(), "A request counts as %s, and as %d until that is known", l.describeCost(), l.Cost)
+	add(l.Numbers.Rate > 0 && l.Cost > l.Resolve(l.Numbers).Burst+l.Numbers.Queue, "That is more than the limit holds, so every request is refused")
+	add(len(l.CountIf) > 0, "Only responses with %s count", either("status", l.CountIf))
+	add(l.Numbers.Ban > 0, "A key that it refuses is banned for %s", describeDuration(l.Numbers.Ban))
 	add(slices.ContainsFunc(l.Key, key.Part.Optional), "A request without this key %s", map[string]string{
 		MissingByAddress: "is counted by its address", MissingReject: "gets 401", MissingSkip: "is not limited",
 	}[l.OnMissingKey])
@@ -87,6 +114,8 @@ func describeKey(k key.Key) string {
 			words[i] = "address"
 		case part.Kind == key.Param:
 			words[i] = "{" + part.Name + "}"
+		case part.Kind == key.Claim:
+			words[i] = part.Name + " claim"
 		case part.Name != "":
 			words[i] = part.Name + " " + string(part.Kind) + " value"
 		default:
@@ -96,25 +125,22 @@ func describeKey(k key.Key) string {
 	return "Each " + strings.Join(words, ", on each ")
 }
 
-// DescribeNumbers says what numbers allow. Nil is unlimited.
-func DescribeNumbers(numbers *noren.Limit) string {
-	if numbers == nil {
-		return "unlimited"
+func (l *Limit) describeCalendar() string {
+	text := cmp.Or(l.Calendar.Zone, time.UTC).String()
+	if starts := l.Calendar.Starts.String(); starts != "" {
+		text += ", counted from " + starts
 	}
-	n := numbers.Resolved()
-	amount, window := Plural(n.Rate, "request"), strings.TrimPrefix(describeDuration(n.Per), "1 ")
-	switch {
-	case n.Rate == 0:
-		return "no requests at all"
-	case n.Algorithm == noren.SlidingWindow:
-		return fmt.Sprintf("%s in any %s (sliding window)", amount, window)
-	case n.Algorithm == noren.FixedWindow:
-		return fmt.Sprintf("%s every %s by the clock (fixed window)", amount, window)
-	case n.Algorithm == noren.TokenBucket:
-		return english.Sprintf("%s every %s, up to %d at once (token bucket)", amount, window, n.Burst)
-	default:
-		return english.Sprintf("%s every %s; %d at once, and %d more may wait (leaky bucket)", amount, window, n.Burst, n.Queue)
+	if l.Key.Has(key.Client) || l.Key.Has(key.Group) {
+		text += ", unless a client has its own"
 	}
+	return text
+}
+
+func (l *Limit) describeCost() string {
+	if l.CostHeader != "" {
+		return "the response's " + l.CostHeader + " header"
+	}
+	return strings.ReplaceAll(either("the response's", l.CostPaths), " or ", " plus ")
 }
 
 func describeDuration(d time.Duration) string {
@@ -144,7 +170,7 @@ func describeConditions(conditions match.Conditions) string {
 	alternatives := make([]string, len(conditions))
 	for i, c := range conditions {
 		fields := []string{
-			either("method", c.Methods), either("path", c.Paths), either("a path like", c.PathRegexes),
+			either("method", c.Methods), either("path", describePaths(c.Paths)), either("a path like", c.PathRegexes),
 			either("host", c.Hosts), either("an address in", c.Networks), either("route", c.Routes),
 			either("client", c.Clients), either("plan", c.Plans),
 		}
@@ -154,6 +180,17 @@ func describeConditions(conditions match.Conditions) string {
 		alternatives[i] = strings.Join(slices.DeleteFunc(fields, func(f string) bool { return f == "" }), " with ")
 	}
 	return strings.Join(alternatives, "; or ")
+}
+
+func describePaths(patterns []*match.Pattern) (words []string) {
+	for _, pattern := range patterns {
+		if text := pattern.String(); strings.HasSuffix(text, "/") {
+			words = append(words, text+" and all below it")
+		} else {
+			words = append(words, text)
+		}
+	}
+	return words
 }
 
 func either[T any](field string, values []T) string {

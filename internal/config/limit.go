@@ -2,12 +2,16 @@ package config
 
 import (
 	"errors"
-	"maps"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/meter"
 )
 
 func (r *reader) readLimits(v value) {
@@ -37,43 +41,108 @@ func (r *reader) readLimits(v value) {
 
 func (r *reader) readLimit(v value) *Limit {
 	before := len(v.Problems)
-	s := v.settings(append([]string{"name", "key", "match", "except", "plans", "cost", "count_refused",
-		"on_missing_key", "counter", "status", "body", "dry_run"}, numberSettings...)...)
+	s := v.settings(append([]string{"name", "key", "match", "except", "plans", "timezone", "starts", "cost", "count_if",
+		"count_refused", "ban", "on_missing_key", "counter", "status", "body", "header_names", "dry_run"}, numberSettings...)...)
 	wellFormed := len(v.Problems) == before // or else what is missing was probably misspelt
 	limit := defaultLimit()
 	r.limitSettings[limit] = s
 
+	amounts := s.given(kinds...)
+	if len(amounts) > 0 {
+		limit.Kind = amounts[0].label
+	} else if wellFormed {
+		v.report(v.file, v.line, "the limit has no rate, quota, bandwidth or concurrency; add one, such as rate: 100/1m")
+	}
+	if wellFormed && !s["name"].present() {
+		v.report(v.file, v.line, "the limit has no name; add one, such as name: per-ip")
+	}
+
 	set(&limit.Name, s["name"], parseName)
 	limit.Counter = limit.Name
 	set(&limit.Counter, s["counter"], parseName)
-	set(&limit.Cost, s["cost"], between[int64](1, noren.MaxAmount))
-	set(&limit.Status, s["status"], between(400, 599))
-	set(&limit.Body, s["body"], parseText)
 	set(&limit.DryRun, s["dry_run"], parseBool)
 	limit.Match = r.readConditions(s["match"], true)
 	limit.Except = r.readConditions(s["except"], true)
+	limit.Calendar = readCalendar(s)
 	r.readKey(limit, s)
+	readCost(limit, s)
+	readAnswer(limit, s)
 
 	var base noren.Limit
 	set(&base.CountRefused, s["count_refused"], parseBool)
-	limit.Numbers = readNumbers(s, base)
+	set(&base.Ban, s["ban"], parseDuration)
+	limit.Numbers = readNumbers(s, limit.Kind, base)
 	limit.ByPlan, limit.ByClient = map[string]*noren.Limit{}, map[string]*noren.Limit{}
 	for _, entry := range s["plans"].entries(strings.ToLower) {
 		plan, err := r.parsePlanName(entry.label)
 		if err != nil {
 			entry.failf("plan %q: %v", entry.label, err)
 		}
-		limit.ByPlan[plan] = readOtherNumbers(entry, limit.Numbers)
+		limit.ByPlan[plan] = readOtherNumbers(entry, limit.Kind, limit.Numbers)
 	}
 
-	if wellFormed && !s["name"].present() {
-		v.report(v.file, v.line, "the limit has no name; add one, such as name: per-ip")
+	for _, idle := range s.given(map[string][]string{
+		Rate:        {"timezone", "starts"},
+		Bandwidth:   {"cost", "count_refused"},
+		Concurrency: {"timezone", "starts", "count_if", "count_refused", "ban"},
+	}[limit.Kind]...) {
+		idle.failf("%s has no effect on a %s limit; remove it", idle.label, limit.Kind)
 	}
-	if wellFormed && !s["rate"].present() {
-		v.report(v.file, v.line, "the limit has no rate; add one, such as rate: 100/1m")
+	if period := limit.Numbers.Period; period != nil && period.IsLifetime() && len(limit.ByPlan) == 0 {
+		for _, idle := range s.given("timezone", "starts") {
+			idle.failf("%s has no effect on a lifetime, which never renews; remove it", idle.label)
+		}
 	}
 	return limit
 }
+
+func readCalendar(s settings) (c calendar.Calendar) {
+	set(&c.Zone, s["timezone"], calendar.ParseZone)
+	set(&c.Starts, s["starts"], calendar.ParseStart)
+	return c
+}
+
+func readCost(limit *Limit, s settings) {
+	amount := between[int64](1, noren.MaxAmount)
+	if v := s["cost"]; !v.present() || v.isText() {
+		set(&limit.Cost, v, amount)
+	} else {
+		from := v.settings("header", "json", "estimate")
+		set(&limit.Cost, from["estimate"], amount)
+		set(&limit.CostHeader, from["header"], parseHeaderName)
+		limit.CostPaths = someOf(from["json"], meter.ParsePath)
+		if len(from.given("header", "json")) != 1 {
+			v.failf("cost is a number, or has exactly one of header: NAME and json: PATH")
+		} else if limit.Kind == Concurrency {
+			v.failf("a concurrency limit needs its cost before the response; write a number")
+		}
+	}
+	if v := s["count_if"]; v.present() {
+		status := v.settings("status")["status"]
+		if limit.CountIf = someOf(status, match.ParseStatusRange); len(v.node.Content) == 0 {
+			v.failf("count_if needs statuses, such as {status: [401, 5xx]}")
+		}
+	}
+}
+
+func readAnswer(limit *Limit, s settings) {
+	if limit.Kind == Concurrency && limit.Key.Has(key.Global) {
+		limit.Status = http.StatusServiceUnavailable // the server's trouble, not the caller's
+	}
+	set(&limit.Status, s["status"], between(400, 599))
+	set(&limit.Body, s["body"], parseText)
+
+	names := s["header_names"].settings("limit", "remaining", "retry_after")
+	for setting, to := range map[string]*string{
+		"limit": &limit.LimitHeader, "remaining": &limit.RemainingHeader, "retry_after": &limit.RetryAfterHeader,
+	} {
+		if set(to, names[setting], parseHeaderName) && reservedHeader.MatchString(*to) {
+			names[setting].reject("the gateway sets this header itself")
+		}
+	}
+}
+
+var reservedHeader = regexp.MustCompile(`^((X-)?Ratelimit(-(Limit|Remaining|Reset|Policy))?|Retry-After|Content-.*|Connection|Transfer-Encoding|Date)$`)
 
 func (r *reader) readKey(limit *Limit, s settings) {
 	if v := s["key"]; v.present() {
@@ -104,8 +173,12 @@ func (r *reader) parseKeyPart(text string, limit *Limit) (key.Part, error) {
 	part, err := key.ParsePart(text)
 	switch {
 	case err != nil:
-	case part.FromCredentials() && !r.knowsKeys():
-		err = errors.New("no API key is known; add clients, or count by any value of a header with header:NAME")
+	case part.FromToken() && r.JWT == nil:
+		err = errors.New("it comes from a verified token; add jwt")
+	case part.Kind == key.Claim && !slices.Contains(r.JWT.Claims, part.Name):
+		r.JWT.Claims = append(r.JWT.Claims, part.Name)
+	case part.FromCredentials() && !part.FromToken() && !r.knowsKeys():
+		err = errors.New("no API key is known; add clients or client_lookup, or count by any value of a header with header:NAME")
 	case part.Kind == key.Route && len(r.routeNames) == 0:
 		err = errors.New("there is no route with a name")
 	case part.Kind == key.Param && !limit.Match.HasParam(part.Name) &&
@@ -113,43 +186,4 @@ func (r *reader) parseKeyPart(text string, limit *Limit) (key.Part, error) {
 		err = errors.New(`no path captures it; add one such as match: {path: "/orders/{id}"}`)
 	}
 	return part, err
-}
-
-// checkCounters makes sure that limits which share a counter read it alike.
-func (r *reader) checkCounters() {
-	first := map[string]*Limit{}
-	for _, limit := range r.Limits {
-		other := first[limit.Counter]
-		if other == nil || limit.Counter == "" {
-			first[limit.Counter] = limit
-			continue
-		}
-		var differs string
-		switch {
-		case !slices.Equal(limit.Key, other.Key):
-			differs = "key"
-		case !countAlike(limit.Numbers, other.Numbers):
-			differs = "rate and algorithm"
-		case !maps.EqualFunc(limit.ByPlan, other.ByPlan, countAlike):
-			differs = "plans"
-		case !maps.EqualFunc(limit.ByClient, other.ByClient, countAlike):
-			differs = "overrides under clients"
-		default:
-			continue
-		}
-		s := r.limitSettings[limit]
-		at := s["counter"]
-		if !at.present() {
-			at = s["name"]
-		}
-		at.failf("%q and %q share the counter %q, so they need the same %s", other.Name, limit.Name, limit.Counter, differs)
-	}
-}
-
-func countAlike(a, b *noren.Limit) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	kind := func(l *noren.Limit) noren.Algorithm { return min(l.Resolved().Algorithm, noren.TokenBucket) }
-	return a.Rate == b.Rate && a.Per == b.Per && kind(a) == kind(b)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,17 +25,19 @@ func Load(path string) (*Config, error) {
 		l.report(path, 0, "cannot read the config: "+err.Error())
 		return nil, &l.Invalid
 	}
-	return l.load(path, content)
+	return l.load(path, content, strings.TrimSuffix(path, filepath.Ext(path))+".db")
 }
 
-// Parse is [Load] for content that is not in a file.
+// Parse is [Load] for content that is not in a file, and so has no state file
+// beside it.
 func Parse(name string, content []byte) (*Config, error) {
-	return new(loader).load(name, content)
+	return new(loader).load(name, content, "")
 }
 
-func (l *loader) load(path string, content []byte) (*Config, error) {
+func (l *loader) load(path string, content []byte, stateFile string) (*Config, error) {
 	l.faulted = map[*yaml.Node]bool{}
 	r := &reader{Config: defaults()}
+	r.Store.Path = stateFile
 	if top, ok := l.parse(path, content, "the config"); ok {
 		r.read(top)
 	}
@@ -68,7 +71,7 @@ func PerAddress(upstream, rateText string) (*Config, error) {
 }
 
 func defaultLimit() *Limit {
-	return &Limit{Key: key.Key{{Kind: key.IP}}, OnMissingKey: MissingByAddress, Cost: 1, Status: http.StatusTooManyRequests}
+	return &Limit{Kind: Rate, Key: key.Key{{Kind: key.IP}}, OnMissingKey: MissingByAddress, Cost: 1, Status: http.StatusTooManyRequests}
 }
 
 // A reader fills a Config from YAML.
@@ -85,7 +88,7 @@ type reader struct {
 
 func (r *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
-		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients",
+		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path",
 		"limits", "dry_run", "store", "headers", "cors_origins", "access_log")
 	r.top = s
 	if top.node.Kind != yaml.MappingNode {
@@ -107,6 +110,10 @@ func (r *reader) read(top value) {
 	r.readDialects(s["headers"])
 	r.readAccessLog(s["access_log"])
 
+	set(&r.UsagePath, s["usage_path"], parseFixedPath)
+	r.readLookup(s["client_lookup"])
+	r.readJWT(s["jwt"])
+
 	clients := r.findClients(s["clients"])
 	r.readRoutes(s["routes"])
 	r.readUpstreamCAs(s["upstream_ca"])
@@ -124,11 +131,9 @@ func (r *reader) read(top value) {
 		v.failf("client_ip_header has no effect until trusted_proxies lists the proxies that set it")
 	}
 	if v := s["api_key"]; v.present() && !r.knowsKeys() {
-		v.failf("api_key has no effect without clients; to count by any value of a header, use key: header:NAME")
+		v.failf("api_key has no effect without clients or client_lookup; to count by any value of a header, use key: header:NAME")
 	}
 }
-
-func (r *reader) knowsKeys() bool { return r.top["clients"].present() }
 
 func (r *reader) readTLS(v value) {
 	if !v.present() {
@@ -170,7 +175,14 @@ func (r *reader) readUpstreamCAs(v value) {
 }
 
 func (r *reader) readStore(v value) {
-	s := v.settings("max_memory")
+	s := v.settings("max_memory", "path")
+	if set(&r.Store.Path, s["path"], parseText) {
+		if strings.EqualFold(r.Store.Path, "none") || strings.EqualFold(r.Store.Path, "off") {
+			r.Store.Path = ""
+		} else {
+			r.Store.Path, _ = s["path"].path()
+		}
+	}
 	if set(&r.Store.MaxMemory, s["max_memory"], parseSize) && r.Store.MaxMemory < noren.MinMaxBytes {
 		s["max_memory"].reject("it must be at least 256KB")
 	}

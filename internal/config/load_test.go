@@ -86,6 +86,23 @@ func TestAProblemGivesItsLineCauseAndFix(t *testing.T) {
 		"clients:\n  a: {plan: pro}":                                  "has no keys",
 		"clients:\n  a: {keys: [k], limits: {api: 1/s}}":              `no limit is named "api"`,
 
+		"access_log: null":                                           "has no value",
+		"clients:\n  a: {keys: [$APP_KEY]}":                          "with braces",
+		"jwt: {issuer: a}":                                           "exactly one of",
+		"client_lookup: {ttl: 1m}":                                   "needs the url",
+		limit("rate: 1/s, key: user"):                                "add jwt",
+		limit("rate: 1/s, quota: 1/day"):                             "add another limit",
+		limit("quota: 10,000/month"):                                 "quote this value",
+		limit("quota: 100/M"):                                        "minutes or months",
+		limit("quota: 100/2 years"):                                  "at most a year",
+		limit("quota: 1/day, timezone: Tokyo"):                       "Asia/Tokyo",
+		limit("quota: 1/day, starts: 01/02/2026"):                    "year first",
+		limit("quota: 1/day, plans: {anonymous: {rate: 1/s}}"):       "does not go with quota",
+		limit("bandwidth: 10Gbit/day"):                               "use B, KB",
+		limit("rate: 1/s, cost: {estimate: 5}"):                      "exactly one of header",
+		limit("rate: 1/s, count_if: {status: 600}"):                  "401, 5xx",
+		limit("rate: 1/s, header_names: {retry_after: retry-after}"): "sets this header itself",
+
 		"```":                                   "Markdown",
 		"listen:\u00a0:80":                      "no-break space",
 		"limits:\n\t- name: a":                  "not tabs",
@@ -111,8 +128,14 @@ func TestASettingWithoutEffectIsAProblem(t *testing.T) {
 		limit("rate: 1/s, except: {}"):                        "needs a condition",
 		limit("rate: 1/s, except: {ip: []}"):                  "the list is empty",
 
-		"routes:\n  - {name: all}\n  - {match: {path: /a}}":    "never reached",
-		"routes:\n  - {match: {path: /a/}, strip_prefix: /ab}": "has no effect",
+		limit("quota: 1/day, burst: 2"):                                      "no effect on a quota",
+		limit("rate: 1/day, timezone: UTC"):                                  "no effect on a rate",
+		limit("concurrency: 1, ban: 1h"):                                     "no effect on a concurrency",
+		limit("bandwidth: 1GB/day, cost: 2"):                                 "no effect on a bandwidth",
+		limit("quota: 1/lifetime, starts: 2026-01-01"):                       "never renews",
+		"routes:\n  - {match: {path: /api/}}\n  - {match: {path: /api/v2/}}": "never reached",
+		"routes:\n  - {name: all}\n  - {match: {path: /a}}":                  "never reached",
+		"routes:\n  - {match: {path: /a/}, strip_prefix: /ab}":               "has no effect",
 	})
 }
 

@@ -2,11 +2,18 @@ package config
 
 import (
 	"strings"
+	"time"
 
 	"github.com/noren/noren"
 )
 
-var numberSettings = []string{"rate", "algorithm", "burst", "queue"}
+var (
+	kinds          = []string{Rate, Quota, Bandwidth, Concurrency}
+	numberSettings = append([]string{"algorithm", "burst", "queue"}, kinds...)
+)
+
+// slotLease is how long a dead gateway's slots stay taken.
+const slotLease = 15 * time.Second
 
 var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 	"sliding_window": noren.SlidingWindow, "fixed_window": noren.FixedWindow,
@@ -14,7 +21,36 @@ var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 })
 
 // readNumbers returns numbers with the changes that s makes.
-func readNumbers(s settings, numbers noren.Limit) *noren.Limit {
+func readNumbers(s settings, kind string, numbers noren.Limit) *noren.Limit {
+	for _, v := range s.given(kinds...) {
+		if v.label != kind {
+			v.failf("%s does not go with %s; a limit has one of them, so add another limit", v.label, kind)
+		}
+	}
+	if kind == Rate {
+		return readRate(s, numbers)
+	}
+	for _, v := range s.given("algorithm", "burst", "queue") {
+		v.failf("%s has no effect on a %s limit; remove it", v.label, kind)
+	}
+	if kind == Concurrency {
+		numbers.Algorithm, numbers.Per = noren.Concurrency, slotLease
+		set(&numbers.Rate, s[kind], between[int64](0, noren.MaxAmount))
+		return &numbers
+	}
+	var q quota
+	if set(&q, s[kind], func(text string) (quota, error) { return parseQuota(text, kind == Bandwidth) }) {
+		numbers.Rate, numbers.Period = q.amount, &q.period
+	}
+	return &numbers
+}
+
+func isBucket(numbers *noren.Limit) bool {
+	algorithm := numbers.Resolved().Algorithm
+	return algorithm == noren.TokenBucket || algorithm == noren.LeakyBucket
+}
+
+func readRate(s settings, numbers noren.Limit) *noren.Limit {
 	var rate rate
 	rateRead := set(&rate, s["rate"], parseRate)
 	if rateRead {
@@ -33,7 +69,7 @@ func readNumbers(s settings, numbers noren.Limit) *noren.Limit {
 	}
 
 	algorithm := numbers.Resolved().Algorithm
-	if v := s["burst"]; v.present() && algorithm < noren.TokenBucket {
+	if v := s["burst"]; v.present() && !isBucket(&numbers) {
 		v.failf("burst has no effect on a %s; remove it, or use algorithm: token_bucket", algorithm)
 	}
 	if v := s["queue"]; v.present() && algorithm != noren.LeakyBucket {
@@ -48,26 +84,27 @@ func readNumbers(s settings, numbers noren.Limit) *noren.Limit {
 }
 
 // readOtherNumbers reads what a plan or a client has in place of a limit's own
-// numbers: "unlimited", for which it returns nil, a rate, or settings.
-func readOtherNumbers(v value, own *noren.Limit) *noren.Limit {
+// numbers: "unlimited", for which it returns nil, an amount, or settings.
+func readOtherNumbers(v value, kind string, own *noren.Limit) *noren.Limit {
 	var s settings
 	if !v.isText() {
 		s = v.settings(numberSettings...)
 	} else if text, _ := v.text(); strings.EqualFold(text, "unlimited") {
 		return nil
 	} else {
-		s = settings{"rate": v}
+		v.label = kind
+		s = settings{kind: v}
 	}
 	if len(v.node.Content) == 0 && len(s) == 0 {
-		v.failf("%s changes nothing; give it numbers such as {rate: 5/s}, or write unlimited", v.label)
+		v.failf("%s changes nothing; give it numbers for %s, or write unlimited", v.label, kind)
 	}
-	numbers := *own
-	// A token bucket's burst was chosen for its rate, and goes with it.
-	if s["rate"].present() && own.Resolved().Algorithm == noren.TokenBucket {
-		numbers.Burst = 0
-		if !s["queue"].present() {
-			numbers.Algorithm = noren.TokenBucket
+	numbers := readNumbers(s, kind, *own)
+	if s[Rate].present() && !s["burst"].present() && isBucket(numbers) {
+		// A burst that smooths the rate is kept. One that exceeds it goes with it.
+		if own.Burst >= own.Rate && numbers.Resolved().Algorithm == noren.TokenBucket {
+			numbers.Burst = numbers.Rate
 		}
+		numbers.Burst = min(numbers.Burst, numbers.Rate)
 	}
-	return readNumbers(s, numbers)
+	return numbers
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,22 +38,43 @@ func (r *reader) readRoutes(v value) {
 		if !s["upstream"].present() && !r.top["upstream"].present() {
 			item.failf("the route has no upstream; give it one, or add one at the top")
 		}
-		if caught {
-			item.failf("the route is never reached, because an earlier one has no match; move that one to the end")
+		if caught || slices.ContainsFunc(r.Routes, func(earlier *Route) bool { return shadows(earlier.Match, route.Match) }) {
+			item.failf("the route is never reached, because an earlier one takes all its requests; move it up")
 		}
 		caught = caught || len(s) > 0 && !s["match"].present()
 		r.Routes = append(r.Routes, route)
 	}
 }
 
-func parseStripPrefix(text string) (string, error) {
+func parseFixedPath(text string) (string, error) {
 	if _, err := match.ParsePattern(text); err != nil {
 		return "", err
 	}
-	if text = strings.TrimSuffix(text, "/"); text == "" || strings.Contains(text, "{") {
-		return "", errors.New("write the fixed start of a path, such as /api")
+	if text == "/" || strings.Contains(text, "{") {
+		return "", errors.New("write a fixed path, such as /api")
 	}
 	return text, nil
+}
+
+func parseStripPrefix(text string) (string, error) {
+	text, err := parseFixedPath(text)
+	return strings.TrimSuffix(text, "/"), err
+}
+
+// shadows reports whether an earlier route plainly takes all of a later one's
+// requests.
+func shadows(earlier, later match.Conditions) bool {
+	var paths []*match.Pattern // that the earlier takes whatever else holds
+	for _, c := range earlier {
+		if reflect.DeepEqual(c, match.Condition{Paths: c.Paths}) {
+			paths = append(paths, c.Paths...)
+		}
+	}
+	return len(paths) > 0 && len(later) > 0 && !slices.ContainsFunc(later, func(c match.Condition) bool {
+		return len(c.Paths) == 0 || slices.ContainsFunc(c.Paths, func(path *match.Pattern) bool {
+			return !slices.ContainsFunc(paths, func(p *match.Pattern) bool { return p.Includes(path) })
+		})
+	})
 }
 
 // mayStartWith reports whether a path that meets the conditions can lie under

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/idna"
@@ -34,7 +33,7 @@ func parseName(text string) (string, error) {
 
 // parseLabel reads the name of a client or a group.
 func parseLabel(text string) (string, error) {
-	if text == "" || len(text) > 256 || strings.ContainsFunc(text, unicode.IsControl) {
+	if !identity.ValidName(text) {
 		return "", errors.New("a name is one line of 1 to 256 bytes")
 	}
 	return text, nil
@@ -121,7 +120,10 @@ func parseMethod(text string) (string, error) {
 	if !httpguts.ValidHeaderFieldName(text) || strings.ContainsAny(text, "*|") {
 		return "", errors.New("write one method, or a list such as [GET, POST]")
 	}
-	return strings.ToUpper(text), nil
+	if text = strings.ToUpper(text); text == "ANY" || text == "ALL" {
+		return "", errors.New("to match every method, leave method out")
+	}
+	return text, nil
 }
 
 func parseHeaderName(text string) (string, error) {

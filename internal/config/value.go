@@ -62,12 +62,16 @@ func (v value) child(label string, node *yaml.Node, line int) value {
 }
 
 func isBlank(node *yaml.Node) bool {
-	return node.Kind == yaml.ScalarNode && node.Value == "" && node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0
+	return node.Kind == yaml.ScalarNode && node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0 &&
+		(node.Value == "" || node.Tag == "!!null")
 }
 
 func (v value) isText() bool { return v.node.Kind == yaml.ScalarNode }
 
-var variable = regexp.MustCompile(`\$\$\{|\$\{(\w*)(\}?)`)
+var (
+	variable     = regexp.MustCompile(`\$\$\{|\$\{(\w*)(\}?)`)
+	bareVariable = regexp.MustCompile(`(^| )\$[A-Z_][A-Z\d_]*$`)
+)
 
 // text returns the value with each ${VAR} filled in and outer spaces removed.
 func (v value) text() (text string, ok bool) {
@@ -76,10 +80,13 @@ func (v value) text() (text string, ok bool) {
 		v.failf("%s takes a single value; quote it if it starts with { or [", v.label)
 		return "", false
 	case isBlank(v.node) || v.node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(v.node.Tag, "!!"):
-		v.failf("%s has no value; quote one that starts with #, ! or &", v.label)
+		v.failf("%s has no value; remove it, or quote a value that starts with #, ! or &", v.label)
 		return "", false
 	case strings.IndexAny(v.node.Value, "“”‘’") == 0 && v.node.Style == 0:
 		v.failf(`%s is in curly quotes; use straight ones (")`, v.label)
+		return "", false
+	case strings.Contains(v.node.Value, "$") && bareVariable.MatchString(v.node.Value):
+		v.failf(`%s: write a variable with braces and quotes, as "${NAME}"`, v.label)
 		return "", false
 	case !strings.Contains(v.node.Value, "${"):
 		return strings.TrimSpace(v.node.Value), true
@@ -204,7 +211,7 @@ func (v value) mergedEntries(fold func(string) string, depth int) []value {
 			for _, source := range entry.items() {
 				inherited = append(inherited, source.mergedEntries(fold, depth+1)...)
 			}
-		case v.node.Style&yaml.FlowStyle != 0 && isBlank(entry.node):
+		case v.node.Style&yaml.FlowStyle != 0 && isBlank(entry.node) && entry.node.Value == "":
 			// The name is not shown: it may be the second half of a secret.
 			entry.failf("%s: a part has no value; if a comma split a value, quote this value or make it a [list], and put a space after each colon", v.label)
 			if len(entries) > 0 {
@@ -237,11 +244,25 @@ func (v value) settings(known ...string) settings {
 		if name := foldName(entry.label); slices.Contains(known, name) {
 			entry.label = name
 			found[name] = entry
-		} else {
-			entry.failf("%s has no setting %q; %s", v.label, entry.label, likelyFix(name, known))
+		} else if fix := likelyFix(name, known); strings.HasPrefix(fix, "did") || wordsOnly.MatchString(name) {
+			entry.failf("%s has no setting %q; %s", v.label, entry.label, fix)
+		} else { // it may be a key in the wrong place
+			entry.failf("%s has no such setting; %s", v.label, fix)
 		}
 	}
 	return found
+}
+
+var wordsOnly = regexp.MustCompile(`^[a-z_]{1,20}$`)
+
+// given returns those of the named settings that are present.
+func (s settings) given(names ...string) (values []value) {
+	for _, name := range names {
+		if s[name].present() {
+			values = append(values, s[name])
+		}
+	}
+	return values
 }
 
 var separators = strings.NewReplacer("-", "_", " ", "_")

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
@@ -20,14 +23,16 @@ func (v *Verdict) Answer(status int, detail string) {
 }
 
 // refusedByLimit reports whether the answer is that of a limit without room.
-func (v *Verdict) refusedByLimit() bool { return v.Status != 0 && v.detail == "" }
+func (v *Verdict) refusedByLimit() bool { return v.Status != 0 && v.detail == "" && v.document == nil }
 
-// Headers sets f to the fields that the response must carry.
-func (v *Verdict) Headers(f *header.Fields) {
+// Headers sets f to the fields that the response must carry, as of now.
+func (v *Verdict) Headers(f *header.Fields, now time.Time) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	f.Reset()
-	if headline := v.showAllowances(); headline >= 0 {
+	if headline := v.showAllowances(f); headline >= 0 {
 		for _, dialect := range v.engine.rules.Dialects {
-			dialect.Write(f, v.Time, v.shown, headline)
+			dialect.Write(f, now, v.shown, headline)
 		}
 	}
 	v.corsHeaders(f)
@@ -36,25 +41,42 @@ func (v *Verdict) Headers(f *header.Fields) {
 	}
 	if v.retryAfter > 0 && v.retryAfter != noren.Never {
 		f.AddInt("Retry-After", header.Seconds(v.retryAfter))
+		if v.refusedByLimit() && v.By.RetryAfterHeader != "" {
+			f.AddInt(v.By.RetryAfterHeader, header.Seconds(v.retryAfter))
+		}
 	}
-	if v.Status == http.StatusUnauthorized && !v.refusedByLimit() {
+	switch {
+	case v.refusedByLimit():
+	case v.Status == http.StatusUnauthorized:
 		f.Add("WWW-Authenticate", v.lack.challenge(v.engine.rules.Identity.Place))
+	case v.Status == http.StatusMethodNotAllowed:
+		f.Add("Allow", "GET, HEAD")
 	}
 	f.Add("Cache-Control", "no-store")
 	f.Add("Content-Type", v.contentType())
 }
 
-// showAllowances lists what the caller may see, and returns the index of the
-// limit that refused, else of the one that allows the fewest further requests.
-func (v *Verdict) showAllowances() (headline int) {
+// showAllowances lists what the caller may see, and adds the limits' own fields
+// to f. It returns the index of the limit that refused, else of the one that
+// allows the fewest further requests.
+func (v *Verdict) showAllowances(f *header.Fields) (headline int) {
 	v.shown, headline = v.shown[:0], -1
 	for i := range v.charges {
 		c := &v.charges[i]
-		if c.limit.DryRun || c.limit.Key.Has(key.Global) && !v.refuses(c) {
+		if c.limit.DryRun {
 			continue
 		}
-		a := header.Allowance{Name: c.limit.HeaderName, Limit: c.numbers, Decision: v.decision(c), Cost: v.ops[c.op].Cost}
-		if v.refusedByLimit() && c.limit == v.By || !v.refusedByLimit() && (headline < 0 || tighter(a, v.shown[headline])) {
+		a := v.allowance(c)
+		if name := c.limit.LimitHeader; name != "" {
+			f.AddInt(name, a.Decision.Limit)
+		}
+		if name := c.limit.RemainingHeader; name != "" {
+			f.AddInt(name, a.Decision.Remaining)
+		}
+		if c.limit.Key.Has(key.Global) && !v.refuses(c) {
+			continue
+		}
+		if v.refusedByLimit() && c.limit == v.By || !v.refusedByLimit() && (headline < 0 || tighter(&a, &v.shown[headline])) {
 			headline = len(v.shown)
 		}
 		v.shown = append(v.shown, a)
@@ -62,9 +84,22 @@ func (v *Verdict) showAllowances() (headline int) {
 	return headline
 }
 
-func tighter(a, b header.Allowance) bool {
-	left, right := a.Decision.Remaining/max(1, a.Cost), b.Decision.Remaining/max(1, b.Cost)
-	return left < right || left == right && a.Decision.ResetAfter > b.Decision.ResetAfter
+func (v *Verdict) allowance(c *charge) header.Allowance {
+	op := &v.ops[c.op]
+	return header.Allowance{
+		Name: c.limit.HeaderName, Unit: c.limit.unit(), Limit: &op.Limit, Cost: op.Cost,
+		Decision: v.decision(c), DecidedAt: v.decidedAt[c.op],
+	}
+}
+
+func tighter(a, b *header.Allowance) bool {
+	further := func(a *header.Allowance) int64 {
+		if a.Unit == header.ConcurrentRequests {
+			return math.MaxInt64 // slots come back, so they put no end to further requests
+		}
+		return a.Decision.Remaining / max(1, a.Cost)
+	}
+	return further(a) < further(b) || further(a) == further(b) && a.Decision.ResetAfter > b.Decision.ResetAfter
 }
 
 // corsHeaders lets a page of an allowed origin read the limits. Whether it may
@@ -81,6 +116,9 @@ func (v *Verdict) corsHeaders(f *header.Fields) {
 		return
 	}
 	f.Add("Access-Control-Expose-Headers", v.engine.exposed)
+	if v.document != nil && v.Subject.IsPreflight() {
+		f.Add("Access-Control-Allow-Headers", strings.Join(v.Subject.Header.Values("Access-Control-Request-Headers"), ", "))
+	}
 	switch {
 	case v.Status == 0:
 	case named:
@@ -93,6 +131,8 @@ func (v *Verdict) corsHeaders(f *header.Fields) {
 
 func (v *Verdict) contentType() string {
 	switch {
+	case v.document != nil:
+		return "application/json"
 	case !v.refusedByLimit() || v.By.Body == "":
 		return "application/problem+json"
 	case json.Valid([]byte(v.By.Body)):
@@ -107,6 +147,9 @@ const problemTypes = "https://iana.org/assignments/http-problem-types#"
 // AppendBody adds the body of the verdict's answer to dst. All that it quotes is
 // printable ASCII, for which Go's quoting is JSON's.
 func (v *Verdict) AppendBody(dst []byte) []byte {
+	if v.document != nil {
+		return append(dst, v.document...)
+	}
 	refused := v.refusedByLimit()
 	if refused && v.By.Body != "" {
 		return append(dst, v.By.Body...)
@@ -143,14 +186,27 @@ func (v *Verdict) appendDetail(dst []byte) []byte {
 		quoted := strconv.Quote(v.detail)
 		return append(dst, quoted[1:len(quoted)-1]...)
 	case v.retryAfter == noren.Never:
-		return append(dst, "The request costs more than the limit allows, so waiting will not help."...)
-	default:
-		dst = strconv.AppendInt(append(dst, "The limit is used up. Try again in "...), header.Seconds(v.retryAfter), 10)
-		return append(dst, " s."...)
+		return append(dst, "The limit has no room for this request, and waiting will not help."...)
 	}
+	d := v.decision(v.longestRefusal(false))
+	switch {
+	case d.Banned:
+		dst = append(dst, "The limit was exceeded, and the caller is banned for now."...)
+	case d.Busy:
+		dst = append(dst, "Too many requests are in progress."...)
+	case v.By.Kind == Rate:
+		dst = append(dst, "The limit is used up."...)
+	default:
+		dst = append(dst, "The quota is used up."...)
+	}
+	dst = strconv.AppendInt(append(dst, " Try again in "...), header.Seconds(v.retryAfter), 10)
+	return append(dst, " s."...)
 }
 
 func (l lack) describe(place identity.KeyPlace) string {
+	if l.part.FromToken() {
+		return "This request needs a valid bearer token with the claim " + cmp.Or(l.part.Name, "sub") + "."
+	}
 	if l.part.FromCredentials() {
 		return "This request needs a known API key in " + place.String() + "."
 	}
@@ -158,7 +214,7 @@ func (l lack) describe(place identity.KeyPlace) string {
 }
 
 func (l lack) challenge(place identity.KeyPlace) string {
-	if l.part.FromCredentials() && place == (identity.KeyPlace{}) || *l.part == (key.Part{Kind: key.Header, Name: "Authorization"}) {
+	if l.part.FromToken() || l.part.FromCredentials() && place == (identity.KeyPlace{}) || *l.part == (key.Part{Kind: key.Header, Name: "Authorization"}) {
 		return "Bearer"
 	}
 	return "ApiKey"

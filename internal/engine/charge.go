@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strconv"
 	"unsafe"
 
 	"github.com/noren/noren"
@@ -22,18 +23,49 @@ type lack struct {
 	part  *key.Part
 }
 
-// consider adds limit's charge to the verdict, if it applies.
-func (v *Verdict) consider(limit *Limit) error {
-	s := &v.Subject
-	if covered, field := limit.Match.Covers(s); !covered {
-		v.note(limit, unmatched, field)
-		return nil
+// gather finds the request's route, and builds the batch for the chosen limits.
+// A request that will go no further than the gateway is charged only to its
+// address.
+func (v *Verdict) gather(stopsHere bool, chosen func(*Limit) bool) error {
+	rules, s := v.engine.rules, &v.Subject
+	if err := s.ChooseRoute(rules.Routes); err != nil {
+		return err
 	}
-	if limit.Except.Exempts(s) {
-		v.note(limit, exempt, "")
-		return nil
+	for _, limit := range rules.Limits {
+		if chosen(limit) && v.applies(limit) {
+			if err := v.charge(limit); err != nil {
+				return err
+			}
+		}
 	}
+	stopsHere = stopsHere || v.lack.limit != nil || v.unidentifiable
+	if stopsHere || v.dryLack.limit != nil {
+		v.charges = slices.DeleteFunc(v.charges, func(c charge) bool {
+			return !c.limit.guardsAddress() && (stopsHere || c.limit.DryRun)
+		})
+	}
+	v.buildBatch()
+	return nil
+}
 
+func (v *Verdict) applies(limit *Limit) bool {
+	s := &v.Subject
+	switch covered, field := limit.Match.Covers(s); {
+	case !covered:
+		v.note(limit, unmatched, field)
+	case limit.Except.Exempts(s):
+		v.note(limit, exempt, "")
+	case limit.chargesForService() && s.IsPreflight():
+		v.note(limit, preflight, "")
+	default:
+		return true
+	}
+	return false
+}
+
+// charge adds limit's charge to the verdict, unless the key or the plan forbids.
+func (v *Verdict) charge(limit *Limit) error {
+	s := &v.Subject
 	start := len(v.keys)
 	var missing *key.Part
 	var err error
@@ -62,6 +94,9 @@ func (v *Verdict) consider(limit *Limit) error {
 		v.note(limit, unlimited, "")
 		return nil
 	}
+	if numbers != limit.Default && !limit.isPersonal(&s.Caller) {
+		v.keys = appendPace(v.keys, numbers, limit.Default)
+	}
 	// The bytes stay as they are until the verdict is reused, and no store
 	// keeps a key.
 	name := unsafe.String(&v.keys[start], len(v.keys)-start)
@@ -69,27 +104,61 @@ func (v *Verdict) consider(limit *Limit) error {
 	return nil
 }
 
+// A pace is how fast a counter forgets.
+type pace struct{ kind, length, refill int64 }
+
+func paceOf(l *noren.Limit) pace {
+	switch {
+	case l.Period != nil:
+		return pace{int64(l.Period.Months), int64(l.Period.Days), int64(l.Period.Every)}
+	case l.Algorithm == noren.TokenBucket || l.Algorithm == noren.LeakyBucket:
+		return pace{int64(noren.TokenBucket), int64(l.Per), l.Rate}
+	default:
+		return pace{int64(l.Algorithm), int64(l.Per), 0}
+	}
+}
+
+// appendPace keeps plans that forget at different paces on separate counters of
+// a shared key. Otherwise the faster would wipe out what the slower has used.
+func appendPace(name []byte, numbers, usual *noren.Limit) []byte {
+	if p := paceOf(numbers); p != paceOf(usual) {
+		for _, n := range [...]int64{p.kind, p.length, p.refill} {
+			name = strconv.AppendInt(append(name, '@'), n, 36)
+		}
+	}
+	return name
+}
+
 func (v *Verdict) keySource(limit *Limit) key.Source {
 	return key.Source{Subject: &v.Subject, Patterns: limit.Match, IPv6Prefix: v.engine.rules.IPv6Prefix}
 }
 
-// buildBatch turns the charges into one op for each counter. A request without
-// its key is still charged to its address, which makes guessing keys slow.
+// buildBatch turns the charges into one op for each counter.
 func (v *Verdict) buildBatch() {
-	if v.lack.limit != nil || v.dryLack.limit != nil {
-		v.charges = slices.DeleteFunc(v.charges, func(c charge) bool {
-			return !c.limit.Key.IsAddress() && (v.lack.limit != nil || c.limit.DryRun)
-		})
-	}
+	v.periods = slices.Grow(v.periods[:0], len(v.charges)) // ops point into it
 	for i := range v.charges {
 		c := &v.charges[i]
 		if c.op = v.sharedOp(c); c.op >= 0 {
 			tighten(&v.ops[c.op], c)
 			continue
 		}
-		c.op = len(v.ops)
-		v.ops = append(v.ops, noren.Op{Limit: *c.numbers, Key: c.key, Cost: c.limit.Cost, DryRun: c.limit.DryRun})
+		op := noren.Op{Limit: *c.numbers, Key: c.key, Cost: c.limit.Cost, Reserve: c.limit.reserves(), DryRun: c.limit.DryRun}
+		if period := c.numbers.Period; period != nil {
+			v.periods = append(v.periods, c.limit.calendarFor(&v.Subject.Caller).Place(*period))
+			op.Limit.Period = &v.periods[len(v.periods)-1]
+		}
+		c.op, v.ops = len(v.ops), append(v.ops, op)
 	}
+}
+
+func (v *Verdict) setAction(action noren.Action) {
+	for i := range v.ops {
+		v.ops[i].Action = action
+	}
+}
+
+func (v *Verdict) dropCharges() {
+	v.keys, v.charges, v.ops, v.decisions = v.keys[:0], v.charges[:0], v.ops[:0], v.decisions[:0]
 }
 
 // sharedOp returns the index of the op that already charges c's counter, or -1.
@@ -108,7 +177,8 @@ func tighten(op *noren.Op, c *charge) {
 		op.Limit.Algorithm = noren.LeakyBucket
 	}
 	op.Limit.CountRefused = op.Limit.CountRefused || c.numbers.CountRefused
-	op.Cost = max(op.Cost, c.limit.Cost)
+	op.Limit.Ban = max(op.Limit.Ban, c.numbers.Ban)
+	op.Cost, op.Reserve = max(op.Cost, c.limit.Cost), op.Reserve || c.limit.reserves()
 }
 
 func capacity(numbers *noren.Limit) int64 { return numbers.Burst + numbers.Queue }

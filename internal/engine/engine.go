@@ -24,14 +24,20 @@ type Engine struct {
 
 // New returns an engine that counts in store.
 func New(rules *Rules, store noren.Store) *Engine {
-	return &Engine{rules: rules, store: store, exposed: header.Exposed(rules.Dialects)}
+	var named []string
+	for _, l := range rules.Limits {
+		named = append(named, l.LimitHeader, l.RemainingHeader, l.RetryAfterHeader)
+	}
+	slices.Sort(named)
+	named = slices.DeleteFunc(slices.Compact(named), func(name string) bool { return name == "" })
+	return &Engine{rules: rules, store: store, exposed: header.Exposed(rules.Dialects, named)}
 }
 
 // Rules returns the rules that the engine applies.
 func (e *Engine) Rules() *Rules { return e.rules }
 
 // Decide judges r and charges the limits that it passes. It overwrites v, whose
-// buffers it reuses, and r must not change until v is done with.
+// buffers it reuses, and r must not change until v is finished.
 func (e *Engine) Decide(ctx context.Context, r *request.Request, v *Verdict) {
 	e.DecideFor(ctx, r, nil, v)
 }
@@ -39,19 +45,9 @@ func (e *Engine) Decide(ctx context.Context, r *request.Request, v *Verdict) {
 // DecideFor is Decide for a caller that is already known, if it is not nil.
 func (e *Engine) DecideFor(ctx context.Context, r *request.Request, caller *identity.Caller, v *Verdict) {
 	v.reset(e, r.Time)
-	if err := v.understand(r, caller); err != nil {
+	if err := v.decide(ctx, r, caller); err != nil {
 		v.turnAway(http.StatusBadRequest, "Bad request: "+err.Error()+".")
-		return
 	}
-	if len(v.ops) > 0 {
-		v.decisions = slices.Grow(v.decisions, len(v.ops))[:len(v.ops)]
-		if v.Err = e.store.Apply(ctx, r.Time, v.ops, v.decisions); v.Err != nil {
-			v.retryAfter = time.Second
-			v.turnAway(http.StatusServiceUnavailable, "The request could not be counted.")
-			return
-		}
-	}
-	v.judge()
 }
 
 // TurnAway makes v the verdict of a request that the front door refuses on its
@@ -63,30 +59,85 @@ func (e *Engine) TurnAway(r *request.Request, v *Verdict, status int, detail str
 }
 
 func (v *Verdict) turnAway(status int, detail string) {
-	v.Result, v.charges, v.ops = Rejected, v.charges[:0], v.ops[:0]
+	v.Result = Rejected
+	v.dropCharges()
 	v.Answer(status, detail)
 }
 
-// understand finds the request's caller, its route, and what it must be charged.
-func (v *Verdict) understand(r *request.Request, caller *identity.Caller) error {
+// decide returns an error only to say why the request deserves a 400.
+func (v *Verdict) decide(ctx context.Context, r *request.Request, caller *identity.Caller) error {
 	rules, s := v.engine.rules, &v.Subject
-	err := s.Read(r, &rules.Proxies)
-	if err != nil {
+	if err := s.Read(r, &rules.Proxies); err != nil {
 		return err
 	}
 	if caller != nil {
 		s.Caller = *caller
-	} else if s.Caller, err = rules.Identity.Resolve(&s.View); err != nil {
+	} else if err := v.identify(ctx); err != nil || v.Status != 0 {
 		return err
 	}
-	if err := s.ChooseRoute(rules.Routes); err != nil {
+	asksUsage := s.Path.Normal == rules.UsagePath
+	if err := v.gather(asksUsage, func(*Limit) bool { return true }); err != nil {
 		return err
 	}
-	for _, limit := range rules.Limits {
-		if err := v.consider(limit); err != nil {
-			return err
-		}
+	if !v.apply(ctx) {
+		return nil
 	}
-	v.buildBatch()
+	v.judge()
+	if asksUsage && v.Status == 0 {
+		v.answerUsage(ctx)
+	}
+	v.startRenewing()
 	return nil
+}
+
+// identify sets the caller or, if its address is spent, may end the verdict.
+func (v *Verdict) identify(ctx context.Context) error {
+	resolver, s := &v.engine.rules.Identity, &v.Subject
+	if s.IsPreflight() {
+		return nil
+	}
+	credentials, err := resolver.Read(&s.View)
+	if err != nil {
+		return err
+	}
+	caller, finding := resolver.Recall(credentials, v.Time)
+	if finding == identity.Pending {
+		if v.refuseSpentAddress(ctx) {
+			return nil
+		}
+		caller, finding, err = resolver.Resolve(ctx, credentials, v.Time)
+	}
+	s.Caller, v.unidentifiable = caller, err != nil && !v.engine.rules.DryRun
+	v.guessed = finding == identity.Bad
+	return nil
+}
+
+// apply sends the batch to the store. If it reports false, the verdict is final.
+func (v *Verdict) apply(ctx context.Context) bool {
+	v.decisions = slices.Grow(v.decisions[:0], len(v.ops))[:len(v.ops)]
+	if len(v.ops) == 0 {
+		return true
+	}
+	v.decidedAt = v.decidedAt[:0]
+	for now := v.now(); len(v.decidedAt) < len(v.ops); {
+		v.decidedAt = append(v.decidedAt, now)
+	}
+	if v.Err = v.engine.store.Apply(ctx, v.Subject.Time, v.ops, v.decisions); v.Err == nil {
+		return true
+	}
+	if !slices.ContainsFunc(v.ops, func(op noren.Op) bool { return !op.DryRun }) {
+		v.dropCharges()
+		return true
+	}
+	v.retryAfter = time.Second
+	v.turnAway(http.StatusServiceUnavailable, "The request could not be counted.")
+	return false
+}
+
+// now is the present, or the time of a request from the past.
+func (v *Verdict) now() time.Time {
+	if v.Subject.Time.IsZero() {
+		return time.Now()
+	}
+	return v.Subject.Time
 }

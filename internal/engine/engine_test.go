@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/noren/noren"
@@ -17,25 +18,27 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-func layered(tb testing.TB, rate string, store noren.Store) *engine.Engine {
+func build(tb testing.TB, text string, store noren.Store) *engine.Engine {
 	tb.Helper()
-	c, err := config.Parse("noren.yaml", []byte(`
-upstream: http://127.0.0.1:9001
-trusted_proxies: [10.0.0.0/8]
+	c, err := config.Parse("noren.yaml", []byte("upstream: http://127.0.0.1:9001\n"+text))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	rules, err := compile.Rules(c, compile.Sources{})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return engine.New(rules, store)
+}
+
+func layered(tb testing.TB, rate string, store noren.Store) *engine.Engine {
+	return build(tb, `trusted_proxies: [10.0.0.0/8]
 clients: {a: {keys: [key-a]}}
 routes: [{name: orders, match: {path: "/orders/{id}"}}]
 limits:
   - {name: address, rate: 1000M/s, except: {path: /healthz}}
   - {name: key, key: client, rate: `+rate+`, algorithm: token_bucket}
-  - {name: order, key: ["header:X-API-Key", "param:id"], rate: 1000M/s, match: {route: orders}}`))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	rules, err := compile.Rules(c)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return engine.New(rules, store)
+  - {name: order, key: ["header:X-API-Key", "param:id"], rate: 1000M/s, match: {route: orders}}`, store)
 }
 
 var order = request.Request{
@@ -66,7 +69,7 @@ func TestARequestThatCannotBeCountedGets503(t *testing.T) {
 	var v engine.Verdict
 	var fields header.Fields
 	layered(t, "1/h", brokenStore{}).Decide(t.Context(), &order, &v)
-	v.Headers(&fields)
+	v.Headers(&fields, v.Time)
 	got := http.Header{}
 	fields.MergeInto(got)
 	if v.Status != http.StatusServiceUnavailable || !errors.Is(v.Err, noren.ErrFull) || got.Get("Retry-After") != "1" {
@@ -86,13 +89,33 @@ func BenchmarkThreeLayers(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				e.Decide(ctx, &order, &v)
-				if v.Headers(&fields); v.Status != 0 {
+				if v.Headers(&fields, v.Time); v.Status != 0 {
 					body = v.AppendBody(body[:0])
 				}
-				if err := v.Finish(ctx, engine.Outcome{}); err != nil {
+				if err := v.Finish(ctx, &engine.Outcome{}); err != nil {
 					b.Fatal(err)
 				}
 			}
 		})
 	}
+}
+
+func TestASlotIsHeldForAsLongAsItsRequestLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := build(t, "limits: [{name: slots, concurrency: 1}]", newStore())
+		var first, second engine.Verdict
+		for range 2 { // the verdicts are reused
+			e.Decide(t.Context(), &order, &first)
+			time.Sleep(time.Hour)
+			e.Decide(t.Context(), &order, &second)
+			if first.Status != 0 || second.Status != http.StatusTooManyRequests {
+				t.Errorf("the statuses are %d and %d", first.Status, second.Status)
+			}
+			for _, v := range []*engine.Verdict{&first, &first, &second} {
+				if err := v.Finish(t.Context(), &engine.Outcome{}); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	})
 }

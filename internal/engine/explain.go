@@ -28,6 +28,7 @@ const (
 	skipped
 	keyless
 	unlimited
+	preflight
 )
 
 func (v *Verdict) note(limit *Limit, why reason, field string) {
@@ -40,6 +41,7 @@ func (v *Verdict) note(limit *Limit, why reason, field string) {
 		skipped:   fmt.Sprintf("the request has no %s, and on_missing_key is skip", field),
 		keyless:   fmt.Sprintf("the request has no %s, and on_missing_key is reject", field),
 		unlimited: "the caller is unlimited",
+		preflight: "a preflight spends no quota",
 	}[why]})
 }
 
@@ -59,7 +61,7 @@ func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Verdict, []N
 	for i, limit := range e.rules.Limits {
 		var found bool
 		if notes[i], found = byLimit[limit]; !found {
-			notes[i] = Note{Limit: limit, Reason: "the request is turned away first"}
+			notes[i] = Note{Limit: limit, Reason: "the request goes no further than the gateway"}
 		}
 	}
 	return v, notes

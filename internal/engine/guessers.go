@@ -1,33 +1,66 @@
 package engine
 
 import (
+	"context"
 	"hash/maphash"
 	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/noren/noren"
 )
 
-// hideKeysFromGuessers makes an address that has been answered 401 get the same
-// refusal for every key once its own limit is spent. Otherwise the headers of
-// the other limits would confirm a guess at no cost.
+// neverFits makes sure that a batch is refused.
+var neverFits = noren.Op{Limit: noren.Limit{Name: "\tnever", Per: time.Second}, Cost: 1}
+
+// refuseSpentAddress ends the verdict, before any signature check or lookup, if
+// a limit by address would refuse the request whoever sent it.
+func (v *Verdict) refuseSpentAddress(ctx context.Context) bool {
+	isSpent := func() bool {
+		v.decisions = append(v.decisions[:0], make([]noren.Decision, len(v.ops))...)
+		return v.engine.store.Apply(ctx, v.Subject.Time, v.ops, v.decisions) == nil && v.longestRefusal(false) != nil
+	}
+
+	err := v.gather(true, func(l *Limit) bool { return l.Impersonal && l.guardsAddress() && !l.DryRun })
+	if v.setAction(noren.Peek); err == nil && len(v.ops) > 0 && isSpent() {
+		// Now be refused in earnest, since that may count or start a ban.
+		v.setAction(noren.Take)
+		v.ops = append(v.ops, neverFits)
+		if !v.apply(ctx) {
+			return true
+		}
+		if v.longestRefusal(false) != nil {
+			v.judge()
+			return true
+		}
+	}
+	v.dropCharges()
+	v.lack = lack{}
+	return false
+}
+
+// hideKeysFromGuessers makes an address that has shown bad credentials get the
+// same refusal for all credentials once its own limit is spent. Otherwise the
+// headers of the other limits would confirm a guess at no cost.
 func (v *Verdict) hideKeysFromGuessers() {
 	var untilWhole time.Duration
 	spent := false
 	for i := range v.charges {
-		if c := &v.charges[i]; c.limit.Key.IsAddress() && !c.limit.DryRun {
+		if c := &v.charges[i]; c.limit.guardsAddress() && !c.limit.DryRun {
 			untilWhole = max(untilWhole, v.decision(c).ResetAfter)
 			spent = spent || v.refuses(c)
 		}
 	}
-	if v.lack.limit == nil && !spent {
+	if !v.guessed && !spent {
 		return
 	}
 	until := v.engine.guessers.slot(v.Subject.Addr, v.engine.rules.IPv6Prefix)
-	if v.lack.limit != nil {
+	if v.guessed {
 		until.Store(max(until.Load(), v.Time.Add(untilWhole).UnixMicro()))
-	} else if v.Time.UnixMicro() < until.Load() {
-		v.charges = slices.DeleteFunc(v.charges, func(c charge) bool { return !c.limit.Key.IsAddress() })
+	}
+	if spent && v.Time.UnixMicro() < until.Load() {
+		v.charges = slices.DeleteFunc(v.charges, func(c charge) bool { return !c.limit.guardsAddress() })
 	}
 }
 

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -19,6 +21,11 @@ type Rules struct {
 	IPv6Prefix  int
 	Dialects    []header.Dialect
 	CORSOrigins []string // lower case; "*" allows every origin
+	UsagePath   string
+	DryRun      bool // every limit is one
+
+	// DecidingHeaders are the request headers that keys and conditions read.
+	DecidingHeaders map[string]bool
 }
 
 // OnMissingKey says what becomes of a request that lacks a part of its key.
@@ -31,27 +38,52 @@ const (
 	Skip
 )
 
+// A Kind is what a limit bounds.
+type Kind string
+
+// The kinds.
+const (
+	Rate        Kind = "rate"
+	Quota       Kind = "quota"
+	Bandwidth   Kind = "bandwidth"
+	Concurrency Kind = "concurrency"
+)
+
 // A Limit is one rule: which requests it covers, and what each key may spend.
 type Limit struct {
 	Name          string
 	HeaderName    header.Name
+	Kind          Kind
 	Key           key.Key
 	OnMissingKey  OnMissingKey
 	Match, Except match.Conditions
-	Cost          int64
 	DryRun        bool
+
+	// Cost is charged up front. If the response tells the real cost, in a header
+	// or in its JSON, Cost is the estimate.
+	Cost       int64
+	CostHeader string
+	CostPaths  []meter.Path
+	CountIf    match.Statuses // empty for every response
 
 	// A caller's numbers are its client's, else its plan's, else the default.
 	// They are resolved, and named for their counter. Nil means unlimited.
 	Default  *noren.Limit
 	ByPlan   map[string]*noren.Limit
 	ByClient map[string]*noren.Limit
+	Calendar calendar.Calendar
 
 	// SharesCounter is set if another limit names the same counter.
 	SharesCounter bool
 
+	// Impersonal is set if the limit treats a request alike whoever sent it.
+	Impersonal bool
+
 	Status int
 	Body   string // empty for the standard problem document
+
+	// The names of further response headers for this limit, each optional.
+	LimitHeader, RemainingHeader, RetryAfterHeader string
 }
 
 func (l *Limit) numbersFor(caller *identity.Caller) *noren.Limit {
@@ -62,4 +94,51 @@ func (l *Limit) numbersFor(caller *identity.Caller) *noren.Limit {
 		return numbers
 	}
 	return l.Default
+}
+
+// calendarFor lets a caller's calendar rule only a counter that is its own.
+func (l *Limit) calendarFor(caller *identity.Caller) calendar.Calendar {
+	switch {
+	case l.Key.Has(key.Client):
+		return caller.Calendar.Or(l.Calendar)
+	case l.Key.Has(key.Group):
+		return caller.GroupCalendar.Or(l.Calendar)
+	default:
+		return l.Calendar
+	}
+}
+
+// isPersonal reports whether all who share caller's counter share its numbers.
+func (l *Limit) isPersonal(caller *identity.Caller) bool {
+	if caller.Client == "" {
+		return caller.User != "" && l.Key.Has(key.User)
+	}
+	return l.Key.Has(key.Client) || caller.Group == "" && l.Key.Has(key.Group)
+}
+
+// guardsAddress reports whether the limit charges even requests that go no
+// further than the gateway, which is what makes guessing keys slow.
+func (l *Limit) guardsAddress() bool { return l.Kind == Rate && l.Key.IsAddress() }
+
+func (l *Limit) costsByResponse() bool { return l.CostHeader != "" || len(l.CostPaths) > 0 }
+
+// chargesForService reports whether the limit counts what the upstream does for
+// a caller, rather than how often the caller knocks.
+func (l *Limit) chargesForService() bool {
+	return l.Kind == Quota || l.Kind == Bandwidth || l.costsByResponse()
+}
+
+func (l *Limit) reserves() bool {
+	return l.Kind == Bandwidth || l.costsByResponse() || len(l.CountIf) > 0
+}
+
+func (l *Limit) unit() string {
+	switch l.Kind {
+	case Bandwidth:
+		return header.ContentBytes
+	case Concurrency:
+		return header.ConcurrentRequests
+	default:
+		return ""
+	}
 }

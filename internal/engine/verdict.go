@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/noren/noren"
@@ -32,28 +32,47 @@ type Verdict struct {
 	By      *Limit // the limit behind Result, if there is one
 	Delay   time.Duration
 	Status  int
-	Err     error // of the store, for the operator
 
-	engine        *Engine
-	keys          []byte
-	charges       []charge
-	ops           []noren.Op
-	decisions     []noren.Decision
-	lack, dryLack lack
-	retryAfter    time.Duration
-	detail        string // of an answer that is not a limit's refusal
-	shown         []header.Allowance
-	notes         *[]Note // set only while explaining
+	// For the operator: a failure of the store, and a limit whose estimate stood
+	// because the response did not tell its cost.
+	Err      error
+	Uncosted *Limit
+
+	engine         *Engine
+	guessed        bool // the credentials failed
+	unidentifiable bool // the lookup failed
+	lack, dryLack  lack
+
+	keys      []byte
+	charges   []charge
+	periods   []noren.Period
+	ops       []noren.Op
+	decisions []noren.Decision
+	decidedAt []time.Time
+
+	retryAfter time.Duration
+	detail     string // of an answer that is not a limit's refusal
+	document   []byte // of an answer that is no problem at all
+	shown      []header.Allowance
+	notes      *[]Note // set only while explaining
+
+	// Renewals run on a timer. While they do, mu guards the decisions.
+	mu         sync.Mutex
+	renewal    *time.Timer
+	renewEvery time.Duration
+	followUp   followUp
+	costs      []int64
 }
 
 func (v *Verdict) reset(e *Engine, at time.Time) {
 	if at.IsZero() {
 		at = time.Now()
 	}
-	v.Time, v.Result, v.By, v.Delay, v.Status, v.Err = at, Passed, nil, 0, 0, nil
+	v.Time, v.Result, v.By, v.Delay, v.Status, v.Err, v.Uncosted = at, Passed, nil, 0, 0, nil, nil
 	v.Subject.Caller, v.Subject.Route = identity.Caller{Plan: identity.Anonymous}, nil
-	v.engine, v.keys, v.charges, v.ops, v.decisions = e, v.keys[:0], v.charges[:0], v.ops[:0], v.decisions[:0]
-	v.lack, v.dryLack, v.retryAfter, v.detail = lack{}, lack{}, 0, ""
+	v.engine, v.guessed, v.unidentifiable, v.lack, v.dryLack = e, false, false, lack{}, lack{}
+	v.retryAfter, v.detail, v.document = 0, "", nil
+	v.dropCharges()
 }
 
 // judge draws the verdict from the store's decisions.
@@ -74,6 +93,9 @@ func (v *Verdict) judge() {
 		v.Delay = v.decision(delay).Delay
 	}
 	switch dryRefusal := v.longestRefusal(true); {
+	case v.unidentifiable:
+		v.Result, v.retryAfter = Rejected, time.Second
+		v.Answer(http.StatusServiceUnavailable, "The API key cannot be checked at the moment.")
 	case v.lack.limit != nil:
 		v.Result, v.By = Rejected, v.lack.limit
 		v.Answer(http.StatusUnauthorized, v.lack.describe(v.engine.rules.Identity.Place))
@@ -115,26 +137,4 @@ func (v *Verdict) Key() string {
 		return ""
 	}
 	return v.By.Key.Show(v.keySource(v.By))
-}
-
-// An Outcome is what became of a request after its verdict.
-type Outcome struct {
-	// Abandoned means that the caller hung up during the verdict's delay.
-	Abandoned bool
-}
-
-// Finish settles the request's charges. Call it once for each verdict.
-func (v *Verdict) Finish(ctx context.Context, outcome Outcome) error {
-	if !outcome.Abandoned {
-		return nil
-	}
-	// A place in a queue is not given back: those behind it have been told
-	// their times, and a newcomer would leave together with the last of them.
-	var refunds []noren.Op
-	for i, op := range v.ops {
-		if d := v.decisions[i]; d.Ticket.Cost > 0 && d.Delay == 0 {
-			refunds = append(refunds, noren.Op{Action: noren.Settle, Limit: op.Limit, Key: op.Key, Ticket: d.Ticket})
-		}
-	}
-	return v.engine.store.Apply(ctx, v.Subject.Time, refunds, make([]noren.Decision, len(refunds)))
 }

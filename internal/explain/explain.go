@@ -20,18 +20,20 @@ import (
 
 // An Explanation is what would become of a request if no limit had been used.
 type Explanation struct {
-	Method   string  `json:"method"`
-	Host     string  `json:"host"`
-	Path     string  `json:"path"`
-	IP       string  `json:"ip"`
-	Client   string  `json:"client"`
-	Group    string  `json:"group"`
-	Plan     string  `json:"plan"`
-	Route    string  `json:"route"`
-	Upstream string  `json:"upstream"`
-	Status   int     `json:"status"` // 0 if the request is forwarded
-	Outcome  string  `json:"outcome"`
-	Limits   []Limit `json:"limits"`
+	Method   string   `json:"method"`
+	Host     string   `json:"host"`
+	Path     string   `json:"path"`
+	IP       string   `json:"ip"`
+	Client   string   `json:"client"`
+	Group    string   `json:"group"`
+	User     string   `json:"user"`
+	Plan     string   `json:"plan"`
+	Route    string   `json:"route"`
+	Upstream string   `json:"upstream"`
+	Status   int      `json:"status"` // 0 if the request is forwarded
+	Outcome  string   `json:"outcome"`
+	Limits   []Limit  `json:"limits"`
+	Notices  []string `json:"notices,omitempty"`
 }
 
 // A Limit is how one limit treats the request.
@@ -46,36 +48,47 @@ type Limit struct {
 
 // Request runs r through the engine, on an empty store.
 func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explanation, error) {
-	rules, err := compile.Rules(c)
+	var notices []string
+	sources := compile.Sources{}.For(c, func(what string, cause error) { notices = append(notices, fmt.Sprintf("%s Cause: %v.", what, cause)) })
+	defer sources.Close()
+	rules, err := compile.Rules(c, sources)
 	if err != nil {
 		return nil, err
 	}
 	v, notes := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{})).Explain(ctx, r)
+	defer func() { _ = v.Finish(ctx, &engine.Outcome{}) }()
 	s := &v.Subject
 	e := &Explanation{
 		Method: s.Method, Host: s.Host, Path: s.Path.Sent, IP: s.Addr.String(),
-		Client: s.Caller.Client, Group: s.Caller.Group, Plan: s.Caller.Plan,
+		Client: s.Caller.Client, Group: s.Caller.Group, User: s.Caller.User, Plan: s.Caller.Plan, Notices: notices,
 		Limits: make([]Limit, len(notes)),
 	}
 	for i, note := range notes {
 		e.Limits[i] = Limit{Name: note.Limit.Name, Applies: note.Numbers != nil, DryRun: note.Limit.DryRun, Key: note.Key, Reason: note.Reason}
 		if note.Numbers != nil {
-			e.Limits[i].Allows = config.DescribeNumbers(note.Numbers)
+			e.Limits[i].Allows = c.Limits[i].Allows(note.Numbers)
 		}
 	}
 
-	upstream := c.Upstream
+	upstream, prefix := c.Upstream, ""
 	if i := slices.Index(rules.Routes, s.Route); i >= 0 {
-		e.Route, upstream = cmp.Or(s.Route.Name, fmt.Sprintf("number %d", i+1)), c.Routes[i].Upstream
+		e.Route = cmp.Or(s.Route.Name, fmt.Sprintf("number %d", i+1))
+		upstream, prefix = c.Routes[i].Upstream, c.Routes[i].StripPrefix
 	}
+	staysInside := true
 	if upstream != nil {
 		e.Upstream = config.Origin(upstream)
+		_, staysInside = request.Rebase(s.Path.Sent, prefix, upstream)
 	}
 	switch {
+	case v.Status == http.StatusOK || v.Status == http.StatusNoContent:
+		e.Status, e.Outcome = v.Status, "The gateway answers at the usage path."
 	case v.Status != 0:
 		e.Status, e.Outcome = v.Status, v.Detail()
 	case upstream == nil:
 		e.Status, e.Outcome = http.StatusNotFound, "No route takes this request."
+	case !staysInside:
+		e.Status, e.Outcome = http.StatusBadRequest, request.ClimbsOut
 	default:
 		e.Outcome = "Forwarded to " + e.Upstream + " while its limits have room."
 	}
@@ -84,14 +97,10 @@ func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explan
 
 // Print writes the explanation for a person.
 func (e *Explanation) Print(w io.Writer) error {
-	caller := "anonymous"
-	if e.Client != "" {
-		caller = "client " + e.Client
-		if e.Group != "" {
-			caller += ", group " + e.Group
-		}
-		if e.Plan != "" {
-			caller += ", plan " + e.Plan
+	var caller []string
+	for _, part := range [][2]string{{"client", e.Client}, {"group", e.Group}, {"user", e.User}, {"plan", e.Plan}} {
+		if part[1] != "" {
+			caller = append(caller, part[0]+" "+part[1])
 		}
 	}
 	outcome := e.Outcome
@@ -101,7 +110,7 @@ func (e *Explanation) Print(w io.Writer) error {
 	lines := []string{
 		"Request\t" + e.Method + " " + e.Host + e.Path,
 		"Address\t" + e.IP,
-		"Caller\t" + caller,
+		"Caller\t" + strings.Join(caller, ", "),
 		"Route\t" + cmp.Or(e.Route, "none"),
 		"Outcome\t" + outcome,
 		"",
@@ -116,6 +125,7 @@ func (e *Explanation) Print(w io.Writer) error {
 			lines = append(lines, fmt.Sprintf("%s\tcounts\t%s: %s", limit.Name, limit.Key, limit.Allows))
 		}
 	}
+	lines = append(lines, e.Notices...)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, strings.Join(lines, "\n")+"\n"); err != nil {
 		return err

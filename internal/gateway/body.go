@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -143,6 +144,7 @@ func (a *readAhead) end(err error) {
 type forwardedBody struct {
 	body     *requestBody
 	watchdog *watchdog
+	bytes    *atomic.Int64
 	from     *http.Request
 	trailer  http.Header // the announced trailers, filled in at the body's end
 }
@@ -155,6 +157,7 @@ func (f *forwardedBody) Read(p []byte) (n int, err error) {
 	} else {
 		n, err = f.body.Read(p)
 	}
+	f.bytes.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		for name := range f.trailer {
 			f.trailer[name] = f.from.Trailer[name]

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -27,7 +26,7 @@ type exchange struct {
 	request  *http.Request
 	body     *requestBody // nil if the request has none
 	response response
-	outcome  engine.Outcome
+	tally    tally
 
 	upstream *Upstream
 	path     string // as the upstream is to see it
@@ -56,10 +55,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 	_, target := request.SplitURL(r.RequestURI)
-	view := request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr()}
-	if g.now != nil {
-		view.Time = g.now()
-	}
+	view := request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr(), HasBody: x.body != nil, Time: g.time()}
 	v := &x.verdict
 	if headerBytes(r) > maxHeaderBytes {
 		x.Engine.TurnAway(&view, v, http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
@@ -69,7 +65,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.reportTrouble()
 
 	if v.Delay > 0 && !x.waitTurn() {
-		x.outcome.Abandoned = true
+		x.tally.outcome.Abandoned = true
 		x.hangUp()
 	}
 	if v.Status == 0 {
@@ -96,7 +92,7 @@ func headerBytes(r *http.Request) int {
 func (x *exchange) reportTrouble() {
 	g, s, proxies := x.gateway, &x.verdict.Subject, &x.Engine.Rules().Proxies
 	if err := x.verdict.Err; err != nil && x.request.Context().Err() == nil {
-		g.warn("Requests get 503 because they cannot be counted.", slog.Any("cause", err))
+		g.log.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", err))
 	}
 	if !g.hintedProxies.Load() && s.FromUntrustedProxy(proxies) && g.hintedProxies.CompareAndSwap(false, true) {
 		g.log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. If it is your proxy, add it to trusted_proxies.", "peer", s.Peer)
@@ -143,9 +139,7 @@ func (x *exchange) finish(began time.Time) {
 	if x.body != nil {
 		x.body.finish()
 	}
-	if err := x.verdict.Finish(context.WithoutCancel(x.request.Context()), x.outcome); err != nil {
-		g.warn("A request's charges could not be settled.", slog.Any("cause", err))
-	}
+	x.settle()
 	if x.AccessLog != nil {
 		record := accesslog.NewRecord(&x.verdict, x.response.status, x.response.bytes, time.Since(began))
 		_ = record.Encode(x.AccessLog)

@@ -7,15 +7,18 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/match"
 )
@@ -55,19 +58,23 @@ type generation struct {
 
 // A Gateway is an [http.Handler]. It must be configured before it serves.
 type Gateway struct {
-	log     *slog.Logger
+	log     *accesslog.Diagnostics
 	now     func() time.Time
 	current atomic.Pointer[generation]
 	active  sync.WaitGroup
 
+	running context.Context
+	cutOff  context.CancelFunc
+
 	hintedProxies atomic.Bool
-	warned        sync.Map // by message, the time.Time of the last warning
 }
 
-// New returns a gateway that reports trouble to log, which must not block.
+// New returns a gateway that reports trouble to log.
 // If now is not nil, limits are decided on its clock.
-func New(log *slog.Logger, now func() time.Time) *Gateway {
-	return &Gateway{log: log, now: now}
+func New(log *accesslog.Diagnostics, now func() time.Time) *Gateway {
+	g := &Gateway{log: log, now: now}
+	g.running, g.cutOff = context.WithCancel(context.Background())
+	return g
 }
 
 // Configure applies settings to the requests that arrive from now on.
@@ -83,7 +90,7 @@ func (g *Gateway) Configure(settings Settings) {
 		Rewrite:        func(r *httputil.ProxyRequest) { exchangeOf(r.In).rewrite(r) },
 		ModifyResponse: func(r *http.Response) error { return exchangeOf(r.Request).responded(r) },
 		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { exchangeOf(r).failed(r, err) },
-		ErrorLog:       slog.NewLogLogger(g.log.Handler(), slog.LevelDebug),
+		ErrorLog:       g.errorLog("read error during body copy", "An upstream's response broke off."),
 		BufferPool:     &copyBuffers,
 		// Streams are flushed at once. This holds back a body of known length
 		// just long enough for a small one to leave in a single packet.
@@ -117,9 +124,13 @@ func (g *Gateway) NewServer() *http.Server {
 		ReadHeaderTimeout: headerTimeout,
 		// Longer than a load balancer's, so that it is the one to close.
 		IdleTimeout: idleTimeout,
-		ErrorLog:    slog.NewLogLogger(g.log.Handler(), slog.LevelDebug),
+		ErrorLog:    g.errorLog("Accept error", "New connections cannot be accepted."),
+		BaseContext: func(net.Listener) context.Context { return g.running },
 	}
 }
+
+// CutOff ends the requests in progress.
+func (g *Gateway) CutOff() { g.cutOff() }
 
 // Wait returns once no request is in progress, WebSockets included, which
 // [http.Server.Shutdown] does not wait for. Call it after that.
@@ -128,14 +139,29 @@ func (g *Gateway) Wait() {
 	g.current.Load().transport.CloseIdleConnections()
 }
 
-// warn logs a message at most once in ten seconds.
-func (g *Gateway) warn(message string, attrs ...slog.Attr) {
-	last, _ := g.warned.Load(message)
-	if at, ok := last.(time.Time); ok && time.Since(at) < 10*time.Second {
-		return
+// errorLog takes from net/http's log the lines that hold sign, as a warning.
+// The others are about single callers, and may quote them.
+func (g *Gateway) errorLog(sign, warning string) *log.Logger {
+	return log.New(writerFunc(func(line []byte) {
+		if _, cause, found := strings.Cut(string(line), sign); found {
+			g.log.Trouble(warning, slog.String("cause", withoutQuotes(strings.Trim(cause, ": \n"))))
+		}
+	}), "", 0)
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
+
+// time returns the injected clock's reading, or zero for the present.
+func (g *Gateway) time() time.Time {
+	if g.now == nil {
+		return time.Time{}
 	}
-	g.warned.Store(message, time.Now())
-	g.log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
+	return g.now()
 }
 
 const copyBufferBytes = 32 << 10

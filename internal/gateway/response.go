@@ -2,8 +2,11 @@ package gateway
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -44,8 +47,10 @@ func (x *exchange) leavesBodyUnread() bool {
 
 func (r *response) begin(status int) {
 	r.status = status
-	r.exchange.verdict.Headers(&r.exchange.fields)
-	r.exchange.fields.MergeInto(r.Header())
+	x := r.exchange
+	x.settleByStatus(status)
+	x.verdict.Headers(&x.fields, cmp.Or(x.gateway.time(), time.Now()))
+	x.fields.MergeInto(r.Header())
 }
 
 func (r *response) Write(p []byte) (int, error) {
@@ -66,10 +71,41 @@ func (r *response) FlushError() error {
 // Hijack hands over the connection for a WebSocket.
 func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffer, err := r.control.Hijack()
-	if err == nil {
-		r.begin(http.StatusSwitchingProtocols)
+	if err != nil {
+		return nil, nil, err
 	}
-	return conn, buffer, err
+	r.begin(http.StatusSwitchingProtocols)
+	context.AfterFunc(r.exchange.request.Context(), func() { _ = conn.Close() })
+	return &tunnel{conn, &r.exchange.tally.bytes}, buffer, nil
+}
+
+// A tunnel is the caller's side of a WebSocket.
+type tunnel struct {
+	net.Conn
+	bytes *atomic.Int64
+}
+
+func (t *tunnel) Read(p []byte) (int, error) {
+	n, err := t.Conn.Read(p)
+	t.bytes.Add(int64(n))
+	return n, err
+}
+
+func (t *tunnel) Write(p []byte) (int, error) {
+	_ = t.SetWriteDeadline(time.Now().Add(stallTimeout))
+	n, err := t.Conn.Write(p)
+	t.bytes.Add(int64(n))
+	return n, err
+}
+
+// CloseWrite is called when the upstream has closed. The caller gets a moment to
+// do the same.
+func (t *tunnel) CloseWrite() error {
+	_ = t.SetReadDeadline(time.Now().Add(lingerTimeout))
+	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
 }
 
 // finish bounds the last flush, which net/http does after the handler.

@@ -25,8 +25,12 @@ func (f *Fields) MergeInto(response http.Header) {
 		if slices.Contains(upstreams, name) {
 			continue
 		}
-		if name == xTriple.reset {
-			response.Del("Date") // callers measure the reset against it, so it must be ours too
+		switch name {
+		case xTriple.limit:
+			response.Del(xTriple.reset) // ours may have none
+			response.Del("Date")        // callers measure the reset against it, so it must be ours too
+		case draft6Triple.limit:
+			response.Del(draft6Triple.reset)
 		}
 		lines := []string{string(value)}
 		if theirs := response.Values(name); len(theirs) > 0 {

@@ -38,8 +38,8 @@ var (
 
 // Exposed lists the fields that a script needs leave to read, for
 // Access-Control-Expose-Headers.
-func Exposed(dialects []Dialect) string {
-	names := []string{"Retry-After"}
+func Exposed(dialects []Dialect, others []string) string {
+	names := append([]string{"Retry-After"}, others...)
 	for _, dialect := range dialects {
 		switch dialect {
 		case XRateLimit:
@@ -65,83 +65,127 @@ func NewName(name string) (Name, error) {
 	return Name{quoted, quoted}, err
 }
 
+// The units of a policy that does not count requests.
+const (
+	ContentBytes       = "content-bytes"
+	ConcurrentRequests = "concurrent-requests"
+)
+
 // An Allowance is what one limit has to tell a caller.
 type Allowance struct {
-	Name     Name
-	Limit    *noren.Limit
-	Decision *noren.Decision
-	Cost     int64
+	Name      Name
+	Unit      string
+	Limit     *noren.Limit
+	Cost      int64
+	Decision  *noren.Decision
+	DecidedAt time.Time // read just before the store read its own clock
 }
 
 // Write adds the dialect's fields to f. The dialects that can describe only one
 // limit describe all[headline].
 func (d Dialect) Write(f *Fields, now time.Time, all []Allowance, headline int) {
-	one := all[headline]
+	one := &all[headline]
 	switch d {
 	case XRateLimit:
 		f.AddInt(xTriple.limit, one.Decision.Limit)
 		f.AddInt(xTriple.remaining, one.Decision.Remaining)
-		// The store read its clock just after now, in microseconds. Dropping
-		// the fraction keeps a window that ends on a second from rounding up.
-		whole := now.Truncate(time.Millisecond).Add(one.Decision.ResetAfter)
-		f.AddInt(xTriple.reset, whole.Add(time.Second-1).Unix())
+		if reset, ever := one.Reset(); ever {
+			f.AddInt(xTriple.reset, reset)
+		}
 	case Draft6:
 		f.AddInt(draft6Triple.limit, structured(one.Decision.Limit))
 		f.AddInt(draft6Triple.remaining, structured(one.Decision.Remaining))
-		f.AddInt(draft6Triple.reset, one.window())
-		f.list(policyField, all, func(a Allowance) { f.policy("", a) })
+		if window, ends := one.window(now); ends {
+			f.AddInt(draft6Triple.reset, window)
+		}
+		f.list(policyField, all, func(a *Allowance) { f.policy("", a) })
 	case Draft8:
-		f.list(stateField, all, func(a Allowance) {
-			f.extend(a.Name.quoted)
-			f.extendInt(";r=", structured(a.Decision.Remaining))
-			f.extendInt(";t=", a.window())
-		})
-		f.list(policyField, all, func(a Allowance) { f.extend(a.Name.quoted); f.policy(";q=", a) })
+		f.list(stateField, all, func(a *Allowance) { f.extend(a.Name.quoted); f.state(";r=", ";t=", a, now) })
+		f.list(policyField, all, func(a *Allowance) { f.extend(a.Name.quoted); f.policy(";q=", a) })
 	case Draft12:
-		f.list(stateField, all, func(a Allowance) {
+		f.list(stateField, all, func(a *Allowance) {
 			f.extend(a.Name.shortest)
-			f.extendInt(";a=", structured(a.Decision.Remaining))
-			f.extendInt(";w=", a.window())
-			if a.Cost != 1 {
+			if f.state(";a=", ";w=", a, now); a.Cost != 1 {
 				f.extendInt(";c=", structured(a.Cost))
 			}
 		})
-		f.list(policyField, all, func(a Allowance) { f.extend(a.Name.shortest); f.policy(";q=", a) })
+		f.list(policyField, all, func(a *Allowance) { f.extend(a.Name.shortest); f.policy(";q=", a) })
 	}
 }
 
-func (f *Fields) list(name string, all []Allowance, member func(Allowance)) {
+func (f *Fields) list(name string, all []Allowance, member func(*Allowance)) {
 	f.Add(name, "")
-	for i, a := range all {
+	for i := range all {
 		if i > 0 {
 			f.extend(", ")
 		}
-		member(a)
+		member(&all[i])
+	}
+}
+
+func (f *Fields) state(remainingKey, windowKey string, a *Allowance, now time.Time) {
+	f.extendInt(remainingKey, structured(a.Decision.Remaining))
+	if window, ends := a.window(now); ends {
+		f.extendInt(windowKey, window)
 	}
 }
 
 // policy writes the rate. The fields know only whole seconds, so a rate over
 // any other window is restated, rounded down.
-func (f *Fields) policy(prefix string, a Allowance) {
-	quota, window := a.Limit.Rate, Seconds(a.Limit.Per)
-	if a.Limit.Per%time.Second != 0 {
-		quota = int64(float64(quota) * float64(window*int64(time.Second)) / float64(a.Limit.Per))
+func (f *Fields) policy(prefix string, a *Allowance) {
+	quota, per := a.Limit.Rate, a.Per()
+	if per%time.Second != 0 {
+		quota = int64(float64(quota) * float64(Seconds(per)*int64(time.Second)) / float64(per))
 	}
 	f.extendInt(prefix, structured(quota))
-	f.extendInt(";w=", window)
+	if a.Unit != "" {
+		f.extend(`;qu="`)
+		f.extend(a.Unit)
+		f.extend(`"`)
+	}
+	if per > 0 {
+		f.extendInt(";w=", Seconds(per))
+	}
+}
+
+// Per returns the length of the limit's window or present period, or 0 if it
+// has none.
+func (a *Allowance) Per() time.Duration {
+	switch period := a.Limit.Period; {
+	case a.Limit.Algorithm == noren.Concurrency || period != nil && period.IsLifetime():
+		return 0
+	case period != nil:
+		start, end := period.Bounds(a.DecidedAt)
+		return end.Sub(start)
+	default:
+		return a.Limit.Per
+	}
+}
+
+// Reset returns the Unix second at which the allowance is whole, if it ever is.
+func (a *Allowance) Reset() (second int64, ever bool) {
+	if a.Decision.ResetAfter == noren.Never {
+		return 0, false
+	}
+	// Dropping the fraction keeps a window that ends on a second from rounding up.
+	whole := a.DecidedAt.Truncate(time.Millisecond).Add(a.Decision.ResetAfter)
+	return whole.Add(time.Second - 1).Unix(), true
 }
 
 // window is the number of seconds in which the caller should spend no more than
 // what remains. A caller with too little left is told when there is more, not
 // when all is back: the drafts want no window to outlast Retry-After.
-func (a Allowance) window() int64 {
+func (a *Allowance) window(now time.Time) (seconds int64, ends bool) {
 	wait := a.Decision.ResetAfter
 	if a.Decision.RetryAfter > 0 {
 		wait = min(wait, a.Decision.RetryAfter)
 	} else if a.Decision.Remaining == 0 {
 		wait = min(wait, a.Decision.RefillAfter)
 	}
-	return Seconds(wait)
+	if wait == noren.Never {
+		return 0, false
+	}
+	return Seconds(max(0, wait-now.Sub(a.DecidedAt).Truncate(100*time.Millisecond))), true
 }
 
 // Seconds rounds a wait up to whole seconds.

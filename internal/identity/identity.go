@@ -2,8 +2,15 @@
 package identity
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
+	"errors"
+	"strings"
+	"time"
+	"unicode"
 
+	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -15,6 +22,13 @@ type Caller struct {
 	Client string
 	Group  string
 	Plan   string // lower case; empty for a known caller without one
+
+	// From a verified token.
+	User   string
+	Claims map[string]string
+
+	// The calendars of the client's own quotas, and of its group's.
+	Calendar, GroupCalendar calendar.Calendar
 }
 
 // A Digest is the SHA-256 of an API key. Keys themselves are never kept.
@@ -53,25 +67,90 @@ func (p KeyPlace) String() string {
 	}
 }
 
-// A Resolver identifies callers.
+// ValidName reports whether text can name a client, group, user or plan. Those
+// travel in headers.
+func ValidName(text string) bool {
+	return text != "" && len(text) <= 256 && !strings.ContainsFunc(text, unicode.IsControl)
+}
+
+// A Resolver identifies callers. Each of its sources may be absent.
 type Resolver struct {
 	Place   KeyPlace
 	Clients map[Digest]*Caller
+	Lookup  *Lookup
+	Tokens  *Verifier
 }
 
-// Resolve returns the caller behind a request. An unknown key is no key.
-// An error says why the request deserves a 400.
-func (r *Resolver) Resolve(view *request.View) (Caller, error) {
-	unknown := Caller{Plan: Anonymous}
-	if len(r.Clients) == 0 {
-		return unknown, nil
+// Credentials are what a request shows.
+type Credentials struct {
+	key, token string
+}
+
+// Read returns the request's credentials, as far as the resolver has a use for
+// them. An error says why the request deserves a 400.
+func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
+	if len(r.Clients) > 0 || r.Lookup != nil {
+		c.key, err = r.Place.read(view)
 	}
-	key, err := r.Place.read(view)
-	if key == "" {
-		return unknown, err
+	if r.Tokens != nil && err == nil {
+		c.token, err = view.Bearer()
 	}
-	if client := r.Clients[DigestOf(key)]; client != nil {
-		return *client, nil
+	return c, err
+}
+
+// A Finding says how a caller's credentials fared.
+type Finding uint8
+
+// The findings, from best to worst.
+const (
+	Good    Finding = iota // or absent
+	Bad                    // an unknown key, or a token that does not verify
+	Pending                // it takes a signature check or a lookup to know
+)
+
+// ErrUnavailable means that the lookup service failed on a key that it has not
+// named before.
+var ErrUnavailable = errors.New("the API key cannot be checked")
+
+// Recall identifies a caller from what is already known, at almost no cost.
+func (r *Resolver) Recall(c Credentials, now time.Time) (Caller, Finding) {
+	caller, finding, _ := r.resolve(context.Background(), c, now, false)
+	return caller, finding
+}
+
+// Resolve identifies a caller, whatever that takes. Credentials that fail are as
+// good as none.
+func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (Caller, Finding, error) {
+	return r.resolve(ctx, c, now, true)
+}
+
+func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mayWork bool) (caller Caller, finding Finding, err error) {
+	var client, user *Caller
+	if c.key != "" {
+		client = r.Clients[DigestOf(c.key)]
 	}
-	return unknown, nil
+	shared := c.key == c.token // one bearer credential, which is a key or a token
+	if c.token != "" && (!shared || client == nil) {
+		user, finding = r.Tokens.verify(ctx, c.token, now, mayWork)
+	}
+	if c.key != "" && client == nil && (!shared || finding == Bad) {
+		keyFinding := Bad
+		if r.Lookup != nil {
+			client, keyFinding, err = r.Lookup.find(ctx, c.key, now, mayWork)
+		}
+		if finding = max(finding, keyFinding); shared {
+			finding = keyFinding
+		}
+	}
+
+	if client != nil {
+		caller = *client
+	}
+	if user != nil {
+		caller.User, caller.Claims, caller.Plan = user.User, user.Claims, cmp.Or(caller.Plan, user.Plan)
+	}
+	if client == nil && user == nil {
+		caller.Plan = Anonymous
+	}
+	return caller, finding, err
 }

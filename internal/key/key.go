@@ -19,6 +19,7 @@ const (
 	IP     Kind = "ip"
 	Client Kind = "client"
 	Group  Kind = "group"
+	User   Kind = "user"
 	Host   Kind = "host"
 	Method Kind = "method"
 	Path   Kind = "path"
@@ -28,11 +29,12 @@ const (
 	Cookie Kind = "cookie"
 	Query  Kind = "query"
 	Param  Kind = "param"
+	Claim  Kind = "claim"
 )
 
 var (
-	plainKinds = []Kind{IP, Client, Group, Host, Method, Path, Route, Global}
-	namedKinds = []Kind{Header, Cookie, Query, Param}
+	plainKinds = []Kind{IP, Client, Group, User, Host, Method, Path, Route, Global}
+	namedKinds = []Kind{Header, Cookie, Query, Param, Claim}
 )
 
 // A Part is one element of a key.
@@ -51,8 +53,8 @@ func ParsePart(text string) (Part, error) {
 	case slices.Contains(plainKinds, p.Kind) && !named:
 		return p, nil
 	case !slices.Contains(namedKinds, p.Kind):
-		return p, fmt.Errorf("use one of %s, or header:NAME, cookie:NAME, query:NAME or param:NAME", joinKinds(plainKinds))
-	case p.Name == "" || p.Kind != Query && !httpguts.ValidHeaderFieldName(p.Name):
+		return p, fmt.Errorf("use one of %s, or header:NAME, cookie:NAME, query:NAME, param:NAME or claim:NAME", joinKinds(plainKinds))
+	case p.Name == "" || p.Kind != Query && p.Kind != Claim && !httpguts.ValidHeaderFieldName(p.Name):
 		return p, fmt.Errorf("write %s:NAME, where NAME is one word", p.Kind)
 	case p.Kind == Header:
 		if p.Name = http.CanonicalHeaderKey(p.Name); p.Name == "Host" {
@@ -78,7 +80,10 @@ func (p Part) String() string {
 }
 
 // FromCredentials reports whether the part comes from the caller's identity.
-func (p Part) FromCredentials() bool { return p.Kind == Client || p.Kind == Group }
+func (p Part) FromCredentials() bool { return p.Kind == Client || p.Kind == Group || p.FromToken() }
+
+// FromToken reports whether the part comes from a verified JWT.
+func (p Part) FromToken() bool { return p.Kind == User || p.Kind == Claim }
 
 // Secret reports whether the part's value may be a secret, and so is only ever
 // kept or shown as a digest.

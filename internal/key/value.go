@@ -66,6 +66,9 @@ func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Par
 	s := from.Subject
 	var value string
 	var err error
+	if p.Secret() && s.IsPreflight() {
+		p = Part{Kind: IP}
+	}
 	switch p.Kind {
 	case IP:
 	case Global:
@@ -90,6 +93,10 @@ func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Par
 		}
 	case Client:
 		value = s.Caller.Client
+	case User:
+		value = s.Caller.User
+	case Claim:
+		value = s.Caller.Claims[p.Name]
 	case Group:
 		if value = s.Caller.Group; value == "" {
 			value, p = s.Caller.Client, Part{Kind: Client}

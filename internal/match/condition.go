@@ -83,6 +83,31 @@ func (cs Conditions) Exempts(s *Subject) bool {
 	return false
 }
 
+// MayCover reports whether some request of this caller could be covered.
+func (cs Conditions) MayCover(s *Subject) bool {
+	return len(cs) == 0 || slices.ContainsFunc(cs, func(c Condition) bool {
+		ofCaller := c.ofCaller()
+		return ofCaller.failedField(s, generous) == ""
+	})
+}
+
+// AlwaysExempts reports whether every request of this caller is exempt.
+func (cs Conditions) AlwaysExempts(s *Subject) bool {
+	return slices.ContainsFunc(cs, func(c Condition) bool {
+		return len(c.Paths)+len(c.PathRegexes)+len(c.Methods)+len(c.Hosts)+len(c.Headers)+len(c.Routes) == 0 &&
+			c.failedField(s, strict) == ""
+	})
+}
+
+func (c *Condition) ofCaller() Condition {
+	return Condition{Networks: c.Networks, Clients: c.Clients, Plans: c.Plans}
+}
+
+// NeedIdentity reports whether the conditions ask for a client or a plan.
+func (cs Conditions) NeedIdentity() bool {
+	return slices.ContainsFunc(cs, func(c Condition) bool { return len(c.Clients)+len(c.Plans) > 0 })
+}
+
 // Param returns what {name} captures from the request's path, or "".
 func (cs Conditions) Param(s *Subject, name string) string {
 	for _, reading := range s.Path.Readings {

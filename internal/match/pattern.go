@@ -67,6 +67,15 @@ func (p *Pattern) HasParam(name string) bool {
 	return slices.Contains(p.segments, segment{name, true})
 }
 
+// Includes reports whether p matches every path that other does.
+func (p *Pattern) Includes(other *Pattern) bool {
+	n := len(p.segments)
+	if n > len(other.segments) || n == len(other.segments) && p.subtree != other.subtree || n < len(other.segments) && !p.subtree {
+		return false
+	}
+	return slices.EqualFunc(p.segments, other.segments[:n], func(a, b segment) bool { return a.isParam || a == b })
+}
+
 // match compares path with the pattern, and returns what {param} captured.
 // A loose match ignores letter case and the final slash.
 func (p *Pattern) match(path string, loose bool, param string) (captured string, ok bool) {

@@ -24,6 +24,8 @@ type Request struct {
 	Header Header
 	Peer   netip.Addr
 
+	HasBody bool
+
 	// Time is set for a request from the past. Zero means now.
 	Time time.Time
 }
@@ -41,7 +43,7 @@ type View struct {
 // the upstream might act on the one that was not counted.
 var ErrConflict = errors.New("a key is given twice with different values")
 
-var errFragment = errors.New("the request target holds a '#'")
+var errTarget = errors.New("the request target holds a '#', a space or a control character")
 
 // Read fills the view from r. An error says why r deserves a 400.
 func (v *View) Read(r *Request, proxies *Proxies) error {
@@ -54,8 +56,9 @@ func (v *View) Read(r *Request, proxies *Proxies) error {
 	if err := v.Path.Read(path); err != nil {
 		return err
 	}
-	if strings.Contains(r.Target, "#") {
-		return errFragment // upstreams differ on whether it ends the target
+	// Upstreams differ on whether these end the target.
+	if strings.ContainsFunc(r.Target, func(c rune) bool { return c == '#' || c <= ' ' || c == 0x7f }) {
+		return errTarget
 	}
 	return nil
 }
@@ -76,15 +79,16 @@ func SplitURL(url string) (host, target string) {
 
 // Hostname returns host without its port and final dot.
 func Hostname(host string) string {
-	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
-		host = host[:i]
+	bracketed := strings.IndexByte(host, ']') + 1
+	if i := strings.IndexByte(host[bracketed:], ':'); i >= 0 {
+		host = host[:bracketed+i]
 	}
 	return strings.TrimRight(host, ".")
 }
 
 // IsPreflight reports whether a browser is asking leave for a CORS request.
 func (v *View) IsPreflight() bool {
-	return v.Method == "OPTIONS" && len(v.Header.Values("Origin")) > 0 &&
+	return v.Method == "OPTIONS" && !v.HasBody && len(v.Header.Values("Origin")) > 0 &&
 		len(v.Header.Values("Access-Control-Request-Method")) > 0
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"time"
 
@@ -20,7 +19,7 @@ func (leftOpen) Close() error { return nil }
 // openLogs spools both logs, so that a reader that stalls never stalls traffic.
 func (s *Server) openLogs() {
 	s.stderr = accesslog.NewSpool(leftOpen{s.options.Stderr}, func(int, error) {})
-	s.log = slog.New(slog.NewTextHandler(s.stderr, nil))
+	s.log = accesslog.NewDiagnostics(s.stderr)
 
 	var unreported int
 	var reportedAt time.Time

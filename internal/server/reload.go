@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -53,7 +54,8 @@ func (s *Server) keepRestartSettings(c *config.Config) {
 }
 
 func (s *Server) apply(c *config.Config) error {
-	rules, err := compile.Rules(c)
+	sources := s.sources.For(c, func(what string, cause error) { s.log.Trouble(what, slog.Any("cause", cause)) })
+	rules, err := compile.Rules(c, sources)
 	if err != nil {
 		return err
 	}
@@ -75,6 +77,7 @@ func (s *Server) apply(c *config.Config) error {
 	if c.AccessLog != config.LogOff {
 		settings.AccessLog = s.accessLog
 	}
+	s.sources = sources
 	s.config.Store(c)
 	s.gateway.Configure(settings)
 	return nil
@@ -89,15 +92,8 @@ const watchInterval = 200 * time.Millisecond
 // alike, whereas a watch on the folder would miss some of them and would wake
 // for every write to a log or state file beside the config.
 func (s *Server) watch(ctx context.Context) {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
 	var before []config.File
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	every(ctx, watchInterval, func() {
 		loaded := *s.watched.Load()
 		now := make([]config.File, len(loaded))
 		for i, file := range loaded {
@@ -107,5 +103,18 @@ func (s *Server) watch(ctx context.Context) {
 			s.Reload()
 		}
 		before = now
+	})
+}
+
+func every(ctx context.Context, interval time.Duration, work func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			work()
+		}
 	}
 }

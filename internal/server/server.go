@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -17,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/noren/noren"
 	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/gateway"
 )
@@ -39,13 +38,14 @@ type Server struct {
 	options   Options
 	started   *config.Config // for the settings that only a restart changes
 	listener  net.Listener
-	store     noren.Store
+	store     store
 	gateway   *gateway.Gateway
 	accessLog *accesslog.Spool
 	stderr    *accesslog.Spool
-	log       *slog.Logger
+	log       *accesslog.Diagnostics
 
 	reloading sync.Mutex
+	sources   compile.Sources
 	config    atomic.Pointer[config.Config]
 	watched   atomic.Pointer[[]config.File]
 }
@@ -61,12 +61,14 @@ func New(options Options) (*Server, error) {
 	if s.listener, err = listen(c.Listen); err != nil {
 		return nil, err
 	}
-	s.store = noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory})
+	if s.store, err = openStore(c.Store); err != nil {
+		return nil, errors.Join(err, s.listener.Close())
+	}
 	s.openLogs()
 	s.gateway = gateway.New(s.log, options.Now)
 	if err := s.apply(c); err != nil {
 		s.closeLogs()
-		return nil, errors.Join(err, s.listener.Close())
+		return nil, errors.Join(err, s.listener.Close(), s.store.Close())
 	}
 	s.watched.Store(&c.Files)
 	return s, nil
@@ -99,16 +101,15 @@ func (s *Server) URL() string {
 // Run serves until ctx ends, then lets the requests in progress finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.closeLogs()
-	requests, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutOff()
+	defer s.gateway.CutOff()
 	server := s.gateway.NewServer()
-	server.BaseContext = func(net.Listener) context.Context { return requests }
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var background sync.WaitGroup
 	var serveErr error
 	background.Go(func() { s.watch(ctx) })
+	background.Go(func() { s.reportEvictions(ctx) })
 	background.Go(func() {
 		if err := s.serve(server); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
@@ -122,14 +123,17 @@ func (s *Server) Run(ctx context.Context) error {
 	s.log.Info("Stopping: requests in progress have " + timeout.String() + " to finish.")
 	deadline := time.AfterFunc(timeout, func() {
 		s.log.Warn("Cutting off the requests that are still in progress.")
-		cutOff()
+		s.gateway.CutOff()
 		_ = server.Close()
 	})
 	defer deadline.Stop()
-	_ = server.Shutdown(requests)
+	_ = server.Shutdown(context.Background())
 	s.gateway.Wait()
 	background.Wait()
-	return serveErr
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	s.sources.Close()
+	return errors.Join(serveErr, s.store.Close())
 }
 
 func (s *Server) serve(server *http.Server) error {

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// cpuPerRequest runs a gateway under 64 connections and 10,000 keys, and returns
+// all the CPU time that it took, in microseconds a request.
+func cpuPerRequest(b *testing.B, config string) float64 {
+	const connections, requests = 64, 64_000
+	p := launch(b, "serve", "-c", writeConfig(b, config))
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
+	defer client.CloseIdleConnections()
+	var load sync.WaitGroup
+	for connection := range connections {
+		load.Go(func() {
+			for i := connection; i < requests; i += connections {
+				r, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, p.url, nil)
+				r.Header.Set("X-API-Key", fmt.Sprint(i%10_000))
+				response, err := client.Do(r)
+				if err != nil || response.StatusCode != http.StatusOK {
+					b.Error(response, err)
+					return
+				}
+				_, _ = io.Copy(io.Discard, response.Body)
+				_ = response.Body.Close()
+			}
+		})
+	}
+	load.Wait()
+	p.signal(syscall.SIGTERM)
+	_ = p.cmd.Wait()
+	return float64((p.cmd.ProcessState.UserTime()+p.cmd.ProcessState.SystemTime())/time.Microsecond) / requests
+}
+
+// BenchmarkDurableQuota compares a gateway with a rate limit and the same with a
+// quota added, in interleaved rounds. It reports the median of the paired ratios.
+func BenchmarkDurableQuota(b *testing.B) {
+	b.Setenv("GOMAXPROCS", "1") // of the gateway
+	plain := "upstream: " + upstream(b, func(*http.Request) {}) + "\naccess_log: off\nlimits:\n" +
+		"  - {name: rate, key: header:X-API-Key, rate: 1000/s}\n"
+	durable := plain + "  - {name: quota, key: header:X-API-Key, quota: 1M/month}\n"
+	for b.Loop() {
+		var ratios, costs []float64
+		for range 7 {
+			without := cpuPerRequest(b, plain)
+			ratios, costs = append(ratios, cpuPerRequest(b, durable)/without), append(costs, without)
+		}
+		slices.Sort(ratios)
+		slices.Sort(costs)
+		b.ReportMetric(ratios[len(ratios)/2], "x-CPU")
+		b.ReportMetric(costs[len(costs)/2], "plain-µs/request")
+	}
+}
+
+func BenchmarkStartWithAHundredThousandClients(b *testing.B) {
+	var text strings.Builder
+	text.WriteString("upstream: http://127.0.0.1:9001\nlimits: [{name: q, key: client, quota: 10k/month, plans: {pro: 1M/month}}]\nclients:\n")
+	for i := range 100_000 {
+		fmt.Fprintf(&text, "  c%d: {keys: [\"sha256:%064x\"], plan: pro, timezone: Asia/Tokyo, starts: 2026-01-%02d}\n", i, i, 1+i%31)
+	}
+	config := writeConfig(b, text.String())
+	for b.Loop() {
+		p := launch(b, "serve", "-c", config)
+		p.signal(syscall.SIGTERM)
+		_ = p.cmd.Wait()
+	}
+}

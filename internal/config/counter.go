@@ -1,0 +1,49 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/noren/noren"
+)
+
+// checkCounters makes sure that limits which share a counter read it alike.
+func (r *reader) checkCounters() {
+	first := map[string]*Limit{}
+	for _, limit := range r.Limits {
+		other := first[limit.Counter]
+		if other == nil || limit.Counter == "" {
+			first[limit.Counter] = limit
+			continue
+		}
+		var differs string
+		switch {
+		case !slices.Equal(limit.Key, other.Key):
+			differs = "key"
+		case limit.Kind != other.Kind || !countAlike(limit.Numbers, other.Numbers):
+			differs = other.Kind + " and algorithm"
+		case limit.Calendar != other.Calendar:
+			differs = "timezone and starts"
+		case !maps.EqualFunc(limit.ByPlan, other.ByPlan, countAlike):
+			differs = "plans"
+		case !maps.EqualFunc(limit.ByClient, other.ByClient, countAlike):
+			differs = "overrides under clients"
+		default:
+			continue
+		}
+		s := r.limitSettings[limit]
+		at := s["counter"]
+		if !at.present() {
+			at = s["name"]
+		}
+		at.failf("%q and %q share the counter %q, so they need the same %s", other.Name, limit.Name, limit.Counter, differs)
+	}
+}
+
+func countAlike(a, b *noren.Limit) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Rate == b.Rate && a.Per == b.Per && (a.Period == b.Period || a.Period != nil && b.Period != nil && *a.Period == *b.Period) &&
+		(a.Resolved().Algorithm == b.Resolved().Algorithm || isBucket(a) && isBucket(b))
+}

@@ -1,0 +1,214 @@
+package engine
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/request"
+)
+
+// An Outcome is what has become of a request since its verdict.
+type Outcome struct {
+	// Time is set for a request from the past. Zero means now.
+	Time time.Time
+
+	// Abandoned means that the caller hung up during the verdict's delay.
+	Abandoned bool
+
+	// Reached means that the upstream may have received the request.
+	Reached bool
+
+	Status int            // of the response, or 0 if there was none
+	Header request.Header // of the response; may be nil
+
+	Meter    *meter.Meter // closed; nil unless the body was measured
+	Complete bool         // the response's body was read to its end
+	Bytes    int64        // of both bodies
+}
+
+// Needs tell a front door what it must learn of the response.
+type Needs struct {
+	Outcome   bool         // anything at all
+	Response  bool         // its cost, even if the caller hangs up first
+	CostPaths []meter.Path // for a meter on its body
+}
+
+// Needs returns what the verdict's charges depend on.
+func (v *Verdict) Needs() (needs Needs) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for i := range v.charges {
+		if c := &v.charges[i]; v.decision(c).Ticket != (noren.Ticket{}) {
+			needs.Outcome = needs.Outcome || c.limit.Kind != Rate || c.limit.reserves()
+			needs.Response = needs.Response || c.limit.costsByResponse()
+			needs.CostPaths = append(needs.CostPaths, c.limit.CostPaths...)
+		}
+	}
+	return needs
+}
+
+// Responded settles the charges that the response's status and headers decide,
+// so that the verdict's own headers can show the result. Calling it is optional.
+func (v *Verdict) Responded(ctx context.Context, outcome *Outcome) error {
+	return v.settle(ctx, outcome, false)
+}
+
+// Finish settles all that is still open. Every verdict must be finished before
+// it is reused; finishing it again changes nothing.
+func (v *Verdict) Finish(ctx context.Context, outcome *Outcome) error {
+	v.stopRenewing()
+	return v.settle(ctx, outcome, true)
+}
+
+// notYetKnown is the cost of a charge that must stay open for now.
+const notYetKnown = noren.MaxAmount + 1
+
+func (v *Verdict) settle(ctx context.Context, outcome *Outcome, final bool) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	// Limits that share a counter charge it the highest of their costs.
+	v.costs = append(v.costs[:0], make([]int64, len(v.ops))...)
+	for i := range v.charges {
+		if c := &v.charges[i]; v.decision(c).Ticket != (noren.Ticket{}) {
+			v.costs[c.op] = max(v.costs[c.op], v.costOf(c, outcome, final))
+		}
+	}
+
+	v.followUp.reset()
+	for i, cost := range v.costs {
+		ticket := &v.decisions[i].Ticket
+		if cost == notYetKnown || *ticket == (noren.Ticket{}) {
+			continue
+		}
+		if cost != ticket.Cost || ticket.Hold != 0 {
+			v.followUp.add(i, noren.Op{Action: noren.Settle, Limit: v.ops[i].Limit, Key: v.ops[i].Key, Ticket: *ticket, Cost: cost})
+		}
+		*ticket = noren.Ticket{} // even if the store fails: nothing is settled twice
+	}
+	return v.applyFollowUp(ctx, outcome.Time)
+}
+
+// costOf returns what a charge comes to.
+func (v *Verdict) costOf(c *charge, o *Outcome, final bool) int64 {
+	l := c.limit
+	switch {
+	case l.Kind == Concurrency && !final:
+		return notYetKnown
+	case o.Abandoned && v.decision(c).Delay > 0:
+		// A place in a queue is not given back: those behind it have been told
+		// their times, and a newcomer would leave together with the last of them.
+		return l.Cost
+	case o.Abandoned, l.chargesForService() && !o.Reached:
+		return 0
+	case len(l.CountIf) > 0 && (o.Status != 0 || !o.Reached) && !l.CountIf.Contain(o.Status):
+		return 0
+	case l.Kind != Bandwidth && !l.costsByResponse():
+		return l.Cost
+	}
+
+	if l.CostHeader != "" && o.Header != nil {
+		for _, value := range slices.Backward(o.Header.Values(l.CostHeader)) {
+			if cost, ok := meter.ParseCost(value); ok {
+				return cost
+			}
+		}
+	}
+	if !final {
+		return notYetKnown
+	}
+	if l.Kind == Bandwidth {
+		return min(o.Bytes, noren.MaxAmount)
+	}
+	if o.Meter != nil {
+		if cost, found := o.Meter.Sum(l.CostPaths); found && o.Complete {
+			return cost
+		} else if found {
+			return max(cost, l.Cost) // the rest of the body may have said more
+		}
+	}
+	if o.Status >= http.StatusBadRequest {
+		return 0
+	}
+	v.Uncosted = l
+	return l.Cost
+}
+
+// A followUp is a batch about some of a verdict's ops.
+type followUp struct {
+	about     []int
+	ops       []noren.Op
+	decisions []noren.Decision
+}
+
+func (f *followUp) reset() { f.about, f.ops, f.decisions = f.about[:0], f.ops[:0], f.decisions[:0] }
+
+func (f *followUp) add(about int, op noren.Op) {
+	f.about, f.ops, f.decisions = append(f.about, about), append(f.ops, op), append(f.decisions, noren.Decision{})
+}
+
+// applyFollowUp sends the batch, and takes its decisions for the verdict's own.
+func (v *Verdict) applyFollowUp(ctx context.Context, at time.Time) error {
+	f := &v.followUp
+	if len(f.ops) == 0 {
+		return nil
+	}
+	now := at
+	if at.IsZero() {
+		now = time.Now()
+	}
+	if err := v.engine.store.Apply(ctx, at, f.ops, f.decisions); err != nil {
+		return err
+	}
+	for j, i := range f.about {
+		v.decisions[i], v.decidedAt[i] = f.decisions[j], now
+	}
+	return nil
+}
+
+// startRenewing keeps the request's slots for as long as it lasts.
+func (v *Verdict) startRenewing() {
+	if v.Status != 0 || !v.Subject.Time.IsZero() {
+		return
+	}
+	i := slices.IndexFunc(v.ops, func(op noren.Op) bool { return op.Limit.Algorithm == noren.Concurrency })
+	if i < 0 {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.renewEvery = v.ops[i].Limit.Per / 3
+	if v.renewal == nil {
+		v.renewal = time.AfterFunc(v.renewEvery, v.renew)
+	} else {
+		v.renewal.Reset(v.renewEvery)
+	}
+}
+
+func (v *Verdict) renew() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.renewEvery == 0 {
+		return
+	}
+	v.followUp.reset()
+	for i, op := range v.ops {
+		if ticket := v.decisions[i].Ticket; op.Limit.Algorithm == noren.Concurrency && ticket.Hold != 0 {
+			v.followUp.add(i, noren.Op{Action: noren.Renew, Limit: op.Limit, Key: op.Key, Ticket: ticket})
+		}
+	}
+	_ = v.applyFollowUp(context.Background(), time.Time{}) // the lease outlasts one failure
+	v.renewal.Reset(v.renewEvery)
+}
+
+func (v *Verdict) stopRenewing() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.renewEvery != 0 {
+		v.renewEvery = 0
+		v.renewal.Stop()
+	}
+}
