@@ -146,11 +146,15 @@ func (l *Limit) forPlan(plan string) string {
 	}
 }
 
+// terse makes the table fit a terminal.
+var terse = strings.NewReplacer(" requests in any ", "/", " request in any ", "/", " requests each ", "/", " request each ", "/",
+	" requests every ", "/", " request every ", "/", " each ", "/")
+
 func (t table) aligned() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range t {
-		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
+		_, _ = fmt.Fprintln(w, terse.Replace(strings.Join(row, "\t")))
 	}
 	_ = w.Flush()
 	return text.String()

@@ -1,0 +1,29 @@
+# Plans for a paid API: a speed limit, a monthly quota and a monthly transfer.
+upstream: http://127.0.0.1:9001
+usage_path: /rate_limit          # callers read their own allowances here
+
+clients:
+  # Each month starts on the customer's billing day, in their own time zone.
+  acme: {keys: [demo-key-1], plan: pro, timezone: Asia/Tokyo, starts: 2026-01-31}
+  hobby: {keys: [demo-key-2], plan: free}
+  ops: {keys: [demo-key-3], plan: internal}
+
+limits:
+  - name: address
+    rate: 2000/5m
+
+  - name: speed
+    key: client
+    rate: 5/s
+    plans: {anonymous: 1/s, pro: 100/s, internal: unlimited}
+
+  - name: monthly
+    key: client
+    quota: 10,000/month
+    count_if: {status: [2xx, 3xx, 4xx]}   # our own errors are free
+    plans: {anonymous: 100/day, pro: 1M/month, internal: unlimited}
+
+  - name: transfer
+    key: client
+    bandwidth: 1GB/month
+    plans: {pro: 100GB/month, internal: unlimited}
