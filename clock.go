@@ -15,12 +15,17 @@ type clock struct {
 }
 
 func (c *clock) now() int64 {
-	elapsed := time.Since(c.start).Microseconds()
+	elapsed := int64(uint64(time.Since(c.start)) / uint64(time.Microsecond))
 	if elapsed >= c.nextCheck.Load() {
-		wall := time.Now()
-		elapsed = wall.Sub(c.start).Microseconds()
-		c.offset.Store(max(c.offset.Load(), wall.UnixMicro()-elapsed))
-		c.nextCheck.Store(elapsed + second)
+		elapsed = c.catchUp()
 	}
 	return elapsed + c.offset.Load()
+}
+
+func (c *clock) catchUp() (elapsed int64) {
+	wall := time.Now()
+	elapsed = wall.Sub(c.start).Microseconds()
+	c.offset.Store(max(c.offset.Load(), wall.UnixMicro()-elapsed))
+	c.nextCheck.Store(elapsed + second)
+	return elapsed
 }

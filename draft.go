@@ -40,11 +40,8 @@ func (d *draft) homeless() bool {
 }
 
 func (d *draft) admit(now, cost int64, out *Decision) {
-	if d.hasMarks() {
-		d.makeRoomForMark(now)
-		d.mark(now, cost)
-	}
-	d.used += cost
+	d.makeRoomForMark(now)
+	d.charge(now, cost)
 	out.Allowed = true
 	if d.used > d.burst && cost > 0 {
 		out.Delay = d.waitFor(now, d.burst)
@@ -100,7 +97,7 @@ func until(now, then int64) time.Duration {
 }
 
 func (d *draft) makeRoomForMark(now int64) {
-	if d.hasMarks() && !d.older.hasRoom() && d.startsMark(now) {
+	if d.lacksRoomForMark(now) {
 		d.older = d.shard.growLog(d.position)
 	}
 }

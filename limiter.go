@@ -16,11 +16,17 @@ var ErrWaitTooLong = errors.New("noren: no room before the deadline")
 type Limiter struct {
 	store Store
 	now   func() time.Time
+
+	memory *MemoryStore // the store, if its shorter way can be taken
 }
 
 // New returns a limiter that counts in store, on the store's own clock.
 func New(store Store) *Limiter {
-	return &Limiter{store: store}
+	l := &Limiter{store: store}
+	if memory, ok := store.(*MemoryStore); ok && memory.ledger == nil {
+		l.memory = memory
+	}
+	return l
 }
 
 // WithClock returns a limiter on the same store that takes the time from now,
@@ -31,14 +37,18 @@ func (l *Limiter) WithClock(now func() time.Time) *Limiter {
 
 // Allow spends one unit of key's allowance, if there is room.
 func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision, err error) {
-	err = l.take(ctx, &limit, key, 1, &d)
-	return d, err
+	if l.memory != nil && l.memory.take(&limit, key, 1, &d) {
+		return d, nil
+	}
+	return l.apply(ctx, Op{Limit: limit, Key: key, Cost: 1})
 }
 
 // AllowN spends cost units of key's allowance, or none.
 func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision, err error) {
-	err = l.take(ctx, &limit, key, cost, &d)
-	return d, err
+	if l.memory != nil && l.memory.take(&limit, key, cost, &d) {
+		return d, nil
+	}
+	return l.apply(ctx, Op{Limit: limit, Key: key, Cost: cost})
 }
 
 // Peek tells whether there is room for one unit, and spends nothing.
@@ -181,14 +191,6 @@ func sleep(ctx context.Context, wait time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func (l *Limiter) take(ctx context.Context, limit *Limit, key string, cost int64, out *Decision) (err error) {
-	if memory, ok := l.store.(*MemoryStore); ok && l.now == nil && memory.takesAlone(limit) && memory.take(limit, key, cost, out) {
-		return nil
-	}
-	*out, err = l.apply(ctx, Op{Limit: *limit, Key: key, Cost: cost})
-	return err
 }
 
 // A call is a batch of one. What passes through an interface lives on the heap,

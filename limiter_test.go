@@ -3,6 +3,7 @@ package noren_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -161,6 +162,25 @@ func TestWaitTakesNoTurnThatWouldComeTooLate(t *testing.T) {
 		}
 		if err := limiter.Wait(t.Context(), limit, "key"); err != nil || time.Since(began) != time.Second {
 			t.Errorf("the next turn came after %v: %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestTheMemoryStoresShortCutChangesNoDecision(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		short, long := newLimiter(), noren.New(otherStore{noren.NewMemoryStore(noren.MemoryOptions{})})
+		random := rand.New(rand.NewPCG(1, 2))
+		var limit noren.Limit
+		for i := range 20_000 {
+			if i%50 == 0 {
+				limit = noren.Limit{Name: "api", Algorithm: 1 + noren.Algorithm(random.IntN(4)), Rate: 1 + random.Int64N(40), Per: time.Second << random.IntN(3)}
+			}
+			time.Sleep(time.Duration(random.Int64N(1 << random.IntN(31))))
+			cost := random.Int64N(4)
+			got, _ := short.AllowN(t.Context(), limit, "key", cost)
+			if want, _ := long.AllowN(t.Context(), limit, "key", cost); got != want {
+				t.Fatalf("step %d under %+v: got %+v, want %+v", i, limit, got, want)
+			}
 		}
 	})
 }

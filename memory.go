@@ -68,7 +68,7 @@ func NewMemoryStore(options MemoryOptions) *MemoryStore {
 		s.seeds[i] = maphash.MakeSeed()
 	}
 	for i := range s.shards {
-		s.shards[i].budget = maxBytes / count
+		s.shards[i].setBudget(maxBytes / count)
 	}
 	return s
 }
@@ -131,31 +131,41 @@ func (s *MemoryStore) undo(now int64, ops []Op, out []Decision, cause error) err
 	return errors.Join(cause, err)
 }
 
-// takesAlone reports whether a take under limit touches one entry and no ledger.
-func (s *MemoryStore) takesAlone(limit *Limit) bool {
-	return s.ledger == nil && limit.Ban == 0 && limit.Period == nil && limit.Algorithm != Concurrency
-}
-
-// take is Apply for a single take that [MemoryStore.takesAlone], on the store's
-// clock. It runs the same steps without the batch around them, which halves the
-// cost. It reports false, having charged nothing, for all but a plain admission.
+// take is a short cut through Apply, at a third of its cost, for the commonest
+// case: a known key with room to spare under a plain rate. For any other it
+// reports false, and has charged nothing.
 func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) bool {
+	id := s.identify(limit.Name, key)
 	now := s.clock.now()
-	if limit.validate(cost) != nil {
+	if limit.Ban != 0 || limit.validate(cost) != nil {
 		return false
 	}
-	var d draft
-	d.id = s.identify(limit.Name, key)
-	d.judgeBy(limit)
-	d.shard = &s.shards[s.shardOf(d.id)]
-	d.shard.lock(now, 1)
-	d.open(now)
-	admitted := d.fits(cost) && !d.homeless()
-	if admitted {
-		d.admit(now, cost, out)
+	var c counter
+	c.judgeBy(limit)
+	sh := &s.shards[s.shardOf(id)]
+	sh.mu.Lock()
+	if c.shape > bucket || now-sh.sweptAt >= sweepEvery {
+		sh.mu.Unlock()
+		return false
 	}
-	d.shard.mu.Unlock()
-	return admitted
+	e, position := sh.find(id)
+	taken := e != nil && e.shape == c.shape && !e.expired(now)
+	if taken {
+		if c.tally = e.tally; c.shape == sliding {
+			c.older = sh.log(position)
+		}
+		c.advance(now)
+		if taken = cost > 0 && c.used+cost < c.burst && !c.lacksRoomForMark(now); taken {
+			c.charge(now, cost)
+			wholeAt := c.freeAt(c.used)
+			e.expires, e.spent = expiry(wholeAt), spentRank(c.used, c.capacity)
+			out.Allowed, out.Limit, out.Used, out.Remaining = true, max(c.rate, c.burst), c.used, c.burst-c.used
+			out.ResetAfter, out.Ticket.Cost, out.Ticket.Until = until(now, wholeAt), cost, wholeAt
+		}
+		e.at, e.used, e.part = c.at, c.used, c.part
+	}
+	sh.mu.Unlock()
+	return taken
 }
 
 func (s *MemoryStore) shardOf(id counterID) uint64 {

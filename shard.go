@@ -53,11 +53,12 @@ type shard struct {
 	count int
 
 	bytes, budget int64
+	evictAt       int64 // lies short of full, so that a batch finds room for all its keys
 	sweptAt       int64
 	stuck         bool // the last sweep could not make room
 	evictions     int64
 
-	_ [24]byte // keeps neighbouring locks off one cache line
+	_ [16]byte // keeps neighbouring locks off one cache line
 }
 
 func (s *shard) entry(position int) *entry {

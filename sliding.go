@@ -57,6 +57,10 @@ func (c *counter) mark(now, cost int64) {
 	c.part += cost
 }
 
+func (c *counter) lacksRoomForMark(now int64) bool {
+	return c.hasMarks() && !c.older.hasRoom() && c.startsMark(now)
+}
+
 func (c *counter) startsMark(now int64) bool {
 	if c.part == 0 || now <= c.at {
 		return false

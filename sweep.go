@@ -33,19 +33,22 @@ func (s *shard) full() bool { return s.bytes >= s.budget-headroom }
 
 func (s *shard) overflowing() bool { return s.bytes >= s.budget-headroom/2 }
 
-// evictAt is the size at which a shard starts to evict. It lies short of full,
-// so that a batch finds room for all its keys.
-func (s *shard) evictAt() int64 { return (s.budget - headroom) / 16 * 15 }
+func (s *shard) setBudget(bytes int64) {
+	s.budget, s.evictAt = bytes, (bytes-headroom)/16*15
+}
 
 // lock locks the shard and readies it for a batch that may add incoming entries.
 // Entries move only here, so positions hold for the length of a batch.
 func (s *shard) lock(now int64, incoming int) {
 	s.mu.Lock()
-	idle := now - s.sweptAt
-	crowded := s.bytes >= s.evictAt() && (!s.stuck || idle >= second)
-	if crowded || idle >= sweepEvery || (s.count+incoming)*4 > len(s.index)*3 {
+	if s.needsSweep(now, incoming) {
 		s.sweep(now, incoming)
 	}
+}
+
+func (s *shard) needsSweep(now int64, incoming int) bool {
+	idle := now - s.sweptAt
+	return idle >= sweepEvery || (s.count+incoming)*4 > len(s.index)*3 || s.bytes >= s.evictAt && (!s.stuck || idle >= second)
 }
 
 // sweep removes the expired entries and, if the shard would still be crowded,
@@ -65,9 +68,9 @@ func (s *shard) sweep(now int64, incoming int) {
 	}
 
 	// From here on, evictable holds the bytes of each rank that may stay.
-	target := s.evictAt() / 16 * 15
+	target := s.evictAt / 16 * 15
 	excess := liveBytes - target
-	if s.bytes < s.evictAt() {
+	if s.bytes < s.evictAt {
 		excess = 0
 	}
 	for rank := 0; rank < len(evictable) && excess > 0; rank++ {
