@@ -6,9 +6,7 @@ const (
 	// busyRetry is the wait given when room may appear at any moment.
 	busyRetry = time.Second
 
-	// reservationLease is how long a reservation that is never settled, as by a
-	// process that died, stays open. After that its estimate stands.
-	reservationLease = 5 * 60 * second
+	entriesPerAccount = 3
 )
 
 // An account is all that one op may touch: the counter itself, the holds on it
@@ -91,10 +89,15 @@ func (a *account) runOnCounter(now int64, op *Op, admitted bool, out *Decision) 
 	case op.Action == Take && admitted:
 		a.admit(now, op.Cost, out)
 		if op.Reserve {
-			out.Ticket.Hold = a.hold(min(out.Ticket.Until, now+reservationLease), op.Cost)
+			out.Ticket.Hold = a.hold(min(out.Ticket.Until, now+ReservationLease.Microseconds()), op.Cost)
 		}
 	case op.Action == Take || op.Action == Peek:
 		a.turnDown(now, op, out)
+	case op.Action == Renew:
+		a.close(now, out)
+		if out.Ticket = op.Ticket; op.Ticket.Until > now {
+			out.Ticket.Hold = a.hold(min(op.Ticket.Until, now+ReservationLease.Microseconds()), op.Ticket.Cost)
+		}
 	case op.Action == Settle:
 		a.makeRoomForMark(now)
 		a.settle(now, op.Ticket, op.Cost)
@@ -151,6 +154,12 @@ func (a *account) runOnSlots(now int64, op *Op, admitted bool, out *Decision) {
 
 // hold adds a hold, and returns the time that names it.
 func (a *account) hold(leaseEnd, units int64) int64 {
+	if units == 0 {
+		return 0
+	}
+	if a.holds.used == 0 {
+		a.holds.restart(0, 0)
+	}
 	leaseEnd = max(leaseEnd, a.holds.at+1)
 	a.holds.makeRoomForMark(leaseEnd)
 	a.holds.charge(leaseEnd, units)

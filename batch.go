@@ -37,7 +37,6 @@ func (s *MemoryStore) run(now int64, ops []Op, out []Decision) (committed func()
 		involved |= 1 << s.shardOf(id)
 	}
 	// Locking in ascending order rules out deadlock.
-	const entriesPerAccount = 3
 	for rest := involved; rest != 0; rest &= rest - 1 {
 		s.shards[bits.TrailingZeros64(rest)].lock(now, entriesPerAccount*len(ops))
 	}

@@ -22,6 +22,10 @@ type Decision struct {
 	// Banned reports whether the key is under the limit's ban.
 	Banned bool
 
+	// Unchecked means that a shared store did not ask this limit, in an outage or
+	// a flood. Allowed is then true, and there are no figures.
+	Unchecked bool
+
 	// Limit is the allowance to show to callers: Rate, or Burst if larger.
 	Limit int64
 

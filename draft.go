@@ -25,7 +25,7 @@ func (d *draft) open(now int64) {
 	}
 	switch {
 	case e.expired(now):
-		d.restart(max(now, e.at), 0)
+		d.restart(now, 0)
 	case e.shape != d.shape:
 		d.restart(e.at, e.used)
 	default:

@@ -86,7 +86,39 @@ type Limit struct {
 	// limit of the same batch, refuses. Such charges fill the allowance but
 	// never exceed it, so a caller that backs off as told gets in again.
 	CountRefused bool
+
+	// These matter only to a store that several nodes share.
+	Scope        Scope
+	OnStoreError OnStoreError
 }
+
+// A Scope says which nodes count a limit together.
+type Scope uint8
+
+const (
+	// Shared makes all nodes together allow the limit.
+	Shared Scope = iota
+
+	// PerNode makes each node allow the whole limit, with no round trip.
+	PerNode
+
+	// Split makes each node allow its share, rounded up, with no round trip.
+	Split
+)
+
+// OnStoreError says what a shared limit does while its store fails.
+type OnStoreError uint8
+
+const (
+	// LocalOnError makes each node allow its share of what it last saw left.
+	LocalOnError OnStoreError = iota
+
+	// AllowOnError lets everything pass.
+	AllowOnError
+
+	// RefuseOnError makes the decision fail with the store's error.
+	RefuseOnError
+)
 
 // Resolved returns the limit with its defaults filled in: Algorithm is not
 // [Auto], and Burst is the number of units that pass at once.
@@ -129,8 +161,8 @@ func (l *Limit) validate(cost int64) error {
 	switch algorithm := l.algorithm(); {
 	case l.Name == "":
 		return errors.New("noren: a Limit needs a Name, which keeps its counters apart from other limits'")
-	case algorithm > Concurrency:
-		fault = "unknown Algorithm"
+	case algorithm > Concurrency || l.Scope > Split || l.OnStoreError > RefuseOnError:
+		fault = "unknown Algorithm, Scope or OnStoreError"
 	case uint64(l.Rate) > MaxAmount || uint64(l.Burst) > MaxAmount || uint64(l.Queue) > MaxAmount:
 		fault = "Rate, Burst and Queue must be between 0 and 10^15"
 	case (algorithm == Quota) != (l.Period != nil) || l.Period != nil && (l.Per != 0 || !l.Period.valid()):

@@ -77,8 +77,8 @@ func (l *Limiter) Settle(ctx context.Context, limit Limit, key string, ticket *T
 	return l.apply(ctx, op)
 }
 
-// Renew keeps a [Concurrency] limit's slots for another Per, and updates the
-// ticket.
+// Renew keeps a [Concurrency] limit's slots for another Per, or a reservation open
+// for another [ReservationLease], and updates the ticket.
 func (l *Limiter) Renew(ctx context.Context, limit Limit, key string, ticket *Ticket) error {
 	if *ticket == (Ticket{}) {
 		return nil

@@ -18,6 +18,10 @@ type Store interface {
 	Apply(ctx context.Context, now time.Time, ops []Op, out []Decision) error
 }
 
+// ReservationLease is how long a reservation stays open if it is neither settled
+// nor renewed, as when its process has died. After that its estimate stands.
+const ReservationLease = 5 * time.Minute
+
 // An Action is what an [Op] does to its counter.
 type Action uint8
 
@@ -33,7 +37,8 @@ const (
 	// room or no room. Under [Concurrency] it frees the slots.
 	Settle
 
-	// Renew extends the lease of the slots behind Ticket, and gives a new ticket.
+	// Renew extends the lease of the slots or the reservation behind Ticket, and
+	// gives a new ticket.
 	Renew
 
 	// Reset forgets the counter and its ban.

@@ -22,9 +22,11 @@ limits:
   - name: tokens
     key: group
     quota: 1M/day
-    cost: {json: usage.total_tokens, estimate: 4000}
-    on_missing_key: reject
+    match: {method: POST}
+    # Streams of the Responses API have their usage one level down.
+    cost: {json: [usage.total_tokens, response.usage.total_tokens], estimate: 4000}
 
   - name: parallel
     key: client
     concurrency: 4
+    on_missing_key: reject

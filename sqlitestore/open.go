@@ -79,8 +79,10 @@ func connect(path, query string) (*file, error) {
 // inspect judges an existing file through a connection that cannot change it.
 func inspect(path string) error {
 	query := "mode=ro"
-	if _, err := os.Stat(path + "-wal"); err != nil {
+	if log, err := os.Open(path + "-wal"); err != nil {
 		query += "&immutable=1" // all is in the one file, so leave no others beside it
+	} else if usable := logIsUsable(log, path); !usable {
+		return ErrCorrupt
 	}
 	f, err := connect(path, query)
 	if err != nil {
@@ -102,6 +104,18 @@ func inspect(path string) error {
 		return ErrCorrupt
 	}
 	return err
+}
+
+// logIsUsable closes the write-ahead log after a look. SQLite discards, without a
+// word, a log whose header is damaged or whose database is empty.
+func logIsUsable(log *os.File, path string) bool {
+	defer log.Close()
+	magic := make([]byte, 3)
+	if n, _ := log.Read(magic); n == 0 {
+		return true
+	}
+	database, err := os.Stat(path)
+	return string(magic) == "\x37\x7f\x06" && err == nil && database.Size() > 0
 }
 
 // takeOver locks the file for as long as it is open, and sets it up if it is new.

@@ -242,6 +242,18 @@ func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+func TestALogThatSQLiteWouldDiscardStopsTheStart(t *testing.T) {
+	path := newPath(t)
+	open(t, path, 0).take(monthly, "key", 1)
+	for suffix, content := range map[string]string{"": "", "-wal": "overwritten"} {
+		copied := crashed(t, path)
+		must(t, os.WriteFile(copied+suffix, []byte(content), 0o600))
+		if _, err := sqlitestore.Open(copied, sqlitestore.Options{}); !errors.Is(err, sqlitestore.ErrCorrupt) {
+			t.Errorf("%q: got %v", suffix, err)
+		}
+	}
+}
+
 func TestAFileHasOneOwnerAndNeedsItsFolder(t *testing.T) {
 	path := newPath(t)
 	s := open(t, path, 0)

@@ -39,6 +39,18 @@ var holdScenarios = []scenario{
 		s.retryIsTrue(monthly(1), 1)
 	}},
 
+	{"a reservation that is renewed stays open", func(s *session) {
+		limit := monthly(1)
+		limit.Ban = time.Hour
+		ticket := s.reserve(limit, 1).Ticket
+		for range 3 {
+			s.wait(noren.ReservationLease - time.Second)
+			ticket = s.apply(noren.Op{Action: noren.Renew, Limit: limit, Key: "key", Ticket: ticket})[0].Ticket
+			equal(s, "RetryAfter", s.take(limit, 1).RetryAfter, time.Second)
+		}
+		equal(s, "Remaining", s.settle(limit, ticket, 0).Remaining, 1)
+	}},
+
 	{"a slot is held until it is settled, and is freed only once", func(s *session) {
 		first := s.take(slots(2), 1).Ticket
 		s.take(slots(2), 1)

@@ -146,6 +146,31 @@ func (r *rig) readUntil(from *bufio.Reader, prefix string) {
 	}
 }
 
+func TestHangingUpDoesNotAvoidACostInATrailer(t *testing.T) {
+	r := newRig(t)
+	hungUp := make(chan struct{})
+	r.handler = func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "begun")
+		_ = http.NewResponseController(w).Flush()
+		<-hungUp
+		fmt.Fprint(w, strings.Repeat("x", 10<<20))
+		w.Header().Set(http.TrailerPrefix+"X-Cost", "50000")
+	}
+	conn, stream := r.start("usage_path: /usage\nlimits: [{name: points, quota: 9/day, cost: {header: X-Cost}}]").dial("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	r.readUntil(stream, "begun")
+	r.must(conn.Close())
+	close(hungUp)
+	r.logged(1)
+	equal(r, "points used", r.used("points"), 50_000)
+}
+
+func TestACallThatTimesOutCostsItsEstimate(t *testing.T) {
+	r := newRig(t)
+	r.holdUpstream(echoHandler)
+	r.start(budget+"upstream_timeout: 500ms").expect("504", "/")
+	equal(r, "tokens used", r.used("tokens"), 400)
+}
+
 func TestAnAbandonedStreamIsNotReadForEver(t *testing.T) {
 	r := newRig(t)
 	r.handler = func(w http.ResponseWriter, req *http.Request) {

@@ -131,7 +131,7 @@ limits: [{name: org, key: "claim:org.id", rate: 2/h, on_missing_key: reject}]`)
 }
 
 func TestKeysRotateAndOutliveAnOutage(t *testing.T) {
-	r, first, second := newRig(t), newSigner("first"), newSigner("second")
+	r, first, second := newRig(t), newSigner("first"), newSigner("first") // even the key ID stays
 	jwks := r.newService()
 	jwks.serve(first.jwks())
 	config := "jwt: {jwks_url: " + jwks.url + "}\n" + roomy
@@ -178,7 +178,7 @@ limits: [{name: q, key: client, quota: 100/month, plans: {pro: 500/month}, on_mi
 
 	lookup.answer.Store(nil)
 	r.wait(time.Hour)
-	r.reload(config + "\nheaders: [x-ratelimit]")
+	r.reload(strings.Replace(config, "ttl: 1m", "ttl: 59s", 1))
 	r.expectHeaders(r.seen("/", asA).Header, "X-Noren-Client: 42", "X-Noren-Plan: pro")
 	r.expectHeaders(r.expect("503", "/", asB).Header, "Retry-After: 1")
 	r.says(1, "The client lookup failed")
@@ -190,6 +190,20 @@ limits: [{name: q, key: client, quota: 100/month, plans: {pro: 500/month}, on_mi
 	lookup.serve("")
 	r.wait(time.Minute)
 	r.expect("401", "/", asA)
+}
+
+func TestOneBearerIsEitherAKeyOrAToken(t *testing.T) {
+	r := newRig(t)
+	lookup := r.newService()
+	lookup.serve(`{"client":"looked-up"}`)
+	r.start("api_key: bearer\njwt: {secret: s}\nclient_lookup: {url: " + lookup.url + "}\n" + roomy)
+	r.expectHeaders(r.seen("/", hmacToken("s", `"sub":"ann"`)).Header, "X-Noren-User: ann", "X-Noren-Client:")
+	r.expectHeaders(r.seen("/", hmacToken("forged", `"sub":"ann"`)).Header, "X-Noren-User:", "X-Noren-Client:")
+	r.expectHeaders(r.seen("/", "Authorization: Bearer key.with.dots").Header, "X-Noren-Client: looked-up")
+	equal(r, "lookups", lookup.asked.Load(), 1)
+
+	lookup.serve(`{"client":false}`)
+	r.expect("503", "/", "Authorization: Bearer another")
 }
 
 func TestASpentAddressCostsNoLookupAndIsStillBanned(t *testing.T) {

@@ -39,10 +39,12 @@ func TestAMonthIsARealMonth(t *testing.T) {
 
 func TestEachPeriodRenewsWhenItsCalendarSays(t *testing.T) {
 	for quota, instants := range map[string][]string{
-		"1/day, timezone: Europe/Warsaw":        {"2030-03-30T12:00:00Z", "2030-03-31T00:00:00+01:00", "2030-04-01T00:00:00+02:00"},
-		"1/1d, timezone: Europe/Warsaw":         {"2030-10-26T12:00:00Z", "2030-10-27T00:00:00+02:00", "2030-10-28T00:00:00+01:00"},
-		"1/month, starts: 2026-01-31":           {"2030-02-01T00:00:00Z", "2030-02-28T00:00:00Z", "2030-03-31T00:00:00Z"},
-		"1/hour, timezone: Asia/Kathmandu":      {"2030-01-01T10:20:00+05:45", "2030-01-01T11:00:00+05:45"},
+		"1/day, timezone: Europe/Warsaw":                                  {"2030-03-30T12:00:00Z", "2030-03-31T00:00:00+01:00", "2030-04-01T00:00:00+02:00"},
+		"1/1d, timezone: Europe/Warsaw":                                   {"2030-10-26T12:00:00Z", "2030-10-27T00:00:00+02:00", "2030-10-28T00:00:00+01:00"},
+		"1/month, starts: 2026-01-31":                                     {"2030-02-01T00:00:00Z", "2030-02-28T00:00:00Z", "2030-03-31T00:00:00Z"},
+		"1/hour, timezone: Asia/Kathmandu":                                {"2030-01-01T10:20:00+05:45", "2030-01-01T11:00:00+05:45"},
+		"1/hour, starts: 0001-01-01, timezone: Asia/Tokyo":                {"2030-01-01T10:20:00Z", "2030-01-01T11:00:00Z"},
+		"1/day, starts: 0001-01-01T00:00:00Z, timezone: America/New_York": {"2030-01-01T10:20:00Z", "2030-01-02T00:00:00Z"},
 		"1/week":                                {"2030-01-02T00:00:00Z", "2030-01-07T00:00:00Z"},
 		"1 per Year":                            {"2030-06-01T00:00:00Z", "2031-01-01T00:00:00Z"},
 		"1/3000s, starts: 0001-01-01T00:00:00Z": {"2022-01-21T02:53:16Z", "2022-01-21T03:20:00Z"},
@@ -84,25 +86,29 @@ func TestALifetimeQuotaPromisesNoReset(t *testing.T) {
 func TestAQuotaKeepsItsCountThroughNewNumbersPlansAndRestarts(t *testing.T) {
 	config := func(plan string) string {
 		return "clients: {a: {keys: [key-a], plan: " + plan + "}}\n" +
-			"limits: [{name: q, key: client, quota: 10/month, plans: {pro: 20/month, tiny: {quota: 5/month}}}, {name: r, rate: 21/h}]"
+			"limits: [{name: q, key: client, quota: 10/month, plans: {pro: 20/month, tiny: {quota: 5/month}, daily: 9/day}}, {name: r, rate: 21/h}]"
 	}
 	r := start(t, config("free"))
 	r.expect(times(10, "200")+"429", "/", asA)
 	r.reload(config("pro"))
 	r.expect(times(5, "200"), "/", asA)
 	r.stop()
-	r.run().expect(times(5, "200")+"429", "/", asA)
+	r.expectHeaders(r.run().expect(times(5, "200")+"429", "/", asA).Header, "RateLimit: q;a=0;w=2678400, r;a=1;w=3600")
+	r.reload(config("daily"))
+	r.expect("200", "/", asA)
+	r.wait(24 * time.Hour)
+	r.expect("200", "/", asA)
 	r.reload(config("tiny"))
-	r.expectHeaders(r.expect("429", "/", asA).Header, "X-RateLimit-Limit: 5", "Retry-After: 2678400", "RateLimit: q;a=0;w=2678400, r;a=1;w=3600")
+	r.expectHeaders(r.expect("429", "/", asA).Header, "X-RateLimit-Limit: 5", "Retry-After: 2592000")
 }
 
 func TestOnlyWhatReachesTheUpstreamSpendsQuota(t *testing.T) {
-	r := start(t, `routes: [{match: {path: /api/}, upstream: $UPSTREAM}]
+	r := start(t, `routes: [{match: {path: /api/}, upstream: $UPSTREAM, set_headers: {X-Provider-Key: ours}}]
 limits: [{name: q, quota: 10/day}, {name: r, rate: 3/h, match: {path: /api/rated}}]`)
 	r.expect("200 200 200 429 429", "/api/rated")
 	r.expect("404", "/elsewhere")
 	preflight := r.seen("OPTIONS /api/", "Origin: https://a.test", "Access-Control-Request-Method: PUT", "Authorization: Bearer x")
-	r.expectHeaders(preflight.Header, "Authorization:")
+	r.expectHeaders(preflight.Header, "Authorization:", "X-Provider-Key:")
 	r.do(r.request("OPTIONS /api/", strings.NewReader("work"), "Origin: https://a.test", "Access-Control-Request-Method: PUT"))
 	r.upstream.Close()
 	r.eventually("a refused connection", func() bool { return r.send("/api/").Status == 502 })

@@ -31,6 +31,10 @@ func (c Calendar) Or(other Calendar) Calendar {
 	return Calendar{cmp.Or(c.Zone, other.Zone), cmp.Or(c.Starts, other.Starts)}
 }
 
+// Before this year a zone may be on local mean time, some odd minutes off, so an
+// older start is not read in it.
+const standardTime = 1970
+
 // Place returns the period on this calendar. Without a start of its own, it
 // keeps the period's, as a reading of the zone's clock.
 func (c Calendar) Place(period noren.Period) noren.Period {
@@ -38,9 +42,14 @@ func (c Calendar) Place(period noren.Period) noren.Period {
 	switch {
 	case !c.Starts.given:
 	case c.Starts.local:
-		period.Start = c.Starts.at
+		if period.Start = c.Starts.at; period.Start.Year() < standardTime && period.Every > 0 {
+			period.Start, _ = (&noren.Period{Every: period.Every, Start: period.Start}).Bounds(time.Unix(1e9, 0))
+			period.Start = period.Start.UTC()
+		}
+	case c.Zone == nil || c.Starts.at.Year() < standardTime:
+		period.Start, period.Location = c.Starts.at, nil
 	default:
-		period.Start, period.Location = c.Starts.at.In(cmp.Or(c.Zone, c.Starts.at.Location())), nil
+		period.Start, period.Location = c.Starts.at.In(c.Zone), nil
 	}
 	return period
 }
@@ -59,7 +68,7 @@ func (s Start) String() string {
 // ParseStart reads a date, a date and time, or an instant with its offset.
 func ParseStart(text string) (Start, error) {
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range []string{"2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04:05", "2006-1-2T15:04Z07:00", "2006-1-2T15:04:05Z07:00"} {
+	for _, layout := range []string{"2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04:05", "2006-1-2T15:04Z07:00", "2006-1-2T15:04:05Z07:00", "2006-1-2T15:04:05Z0700", "2006-1-2T15:04:05Z07"} {
 		if at, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
 			return Start{at.Truncate(time.Second), true, !strings.Contains(layout, "Z")}, nil
 		}

@@ -22,7 +22,7 @@ type Sources struct {
 func (s Sources) For(c *config.Config, trouble func(what string, cause error)) (next Sources) {
 	if c.Lookup != nil {
 		if next.Lookup = s.Lookup; s.Lookup == nil || s.Lookup.Options() != *c.Lookup {
-			next.Lookup = identity.NewLookup(*c.Lookup, func(err error) {
+			next.Lookup = identity.NewLookup(*c.Lookup, s.Lookup, func(err error) {
 				trouble("The client lookup failed: known keys keep their last answer, and new ones get 503.", err)
 			})
 		}
@@ -30,7 +30,7 @@ func (s Sources) For(c *config.Config, trouble func(what string, cause error)) (
 	if c.JWT != nil {
 		if next.Tokens = s.Tokens; s.Tokens == nil || !reflect.DeepEqual(s.Tokens.Options(), *c.JWT) {
 			next.Tokens = identity.NewVerifier(*c.JWT, s.Tokens, func(err error) {
-				trouble("The JWKS cannot be fetched: tokens are checked against the last keys seen.", err)
+				trouble("The JWKS cannot be fetched: tokens are checked against the last keys seen, if any.", err)
 			})
 		}
 	}

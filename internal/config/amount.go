@@ -88,6 +88,9 @@ func parseSize(text string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if len(rest) == 2 && rest[1] == 'b' && rest[0] < 'a' {
+		return 0, errors.New("a small b could mean bits; write bytes, as in GB")
+	}
 	factor, known := map[string]int64{
 		"": 1, "byte": 1, "bytes": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
 		"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,

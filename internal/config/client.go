@@ -90,7 +90,10 @@ func parseAPIKey(text string) (digest identity.Digest, err error) {
 		if err != nil || len(decoded) != len(digest) {
 			return digest, errors.New("sha256: takes 64 hex digits, as from: printf %s KEY | sha256sum")
 		}
-		return identity.Digest(decoded), nil
+		if digest = identity.Digest(decoded); digest == identity.DigestOf("") {
+			return digest, errors.New("this is the digest of nothing; was the key's variable set?")
+		}
+		return digest, nil
 	}
 	if _, err := parseHeaderValue(text); err != nil || text == "" || strings.Contains(text, ",") {
 		return digest, errors.New("a key is one line of text without a comma, and several go in a [list]")

@@ -74,6 +74,11 @@ func defaults() *Config {
 type Store struct {
 	MaxMemory int64
 	Path      string // of the SQLite file; empty for none
+
+	Redis   *Redis // if set, there is no file
+	Prefix  string
+	Timeout time.Duration
+	Nodes   int
 }
 
 // A Route sends some requests to an upstream of their own, or just names them.

@@ -22,6 +22,8 @@ func (r *reader) checkCounters() {
 			differs = "key"
 		case limit.Kind != other.Kind || !countAlike(limit.Numbers, other.Numbers):
 			differs = other.Kind + " and algorithm"
+		case limit.Numbers.Scope != other.Numbers.Scope || limit.Numbers.OnStoreError != other.Numbers.OnStoreError:
+			differs = "scope and on_store_error"
 		case limit.Calendar != other.Calendar:
 			differs = "timezone and starts"
 		case !maps.EqualFunc(limit.ByPlan, other.ByPlan, countAlike):

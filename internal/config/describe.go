@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/match"
@@ -43,7 +44,9 @@ func (c *Config) Describe() string {
 	if c.JWT != nil {
 		text.WriteString(describeJWT(c.JWT))
 	}
-	if c.Store.Path == "" && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return l.Numbers.Period != nil }) {
+	if redis := c.Store.Redis; redis != nil {
+		fmt.Fprintf(&text, "Counts are shared through Redis at %s.\n", strings.Join(redis.Addresses, ", "))
+	} else if c.Store.Path == "" && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return l.Numbers.Period != nil }) {
 		text.WriteString("There is no state file, so a restart clears the quotas.\n")
 	}
 	for _, limit := range c.Limits {
@@ -90,12 +93,15 @@ func (l *Limit) describe(allDry bool) []string {
 	add(l.Numbers.Period != nil && !l.Numbers.Period.IsLifetime(), "Periods follow the clock of %s", l.describeCalendar())
 	add(l.Cost != 1 && !l.costsByResponse(), "A request counts as %d", l.Cost)
 	add(l.costsByResponse(), "A request counts as %s, and as %d until that is known", l.describeCost(), l.Cost)
-	add(l.Numbers.Rate > 0 && l.Cost > l.Resolve(l.Numbers).Burst+l.Numbers.Queue, "That is more than the limit holds, so every request is refused")
 	add(len(l.CountIf) > 0, "Only responses with %s count", either("status", l.CountIf))
 	add(l.Numbers.Ban > 0, "A key that it refuses is banned for %s", describeDuration(l.Numbers.Ban))
 	add(slices.ContainsFunc(l.Key, key.Part.Optional), "A request without this key %s", map[string]string{
 		MissingByAddress: "is counted by its address", MissingReject: "gets 401", MissingSkip: "is not limited",
 	}[l.OnMissingKey])
+	add(l.Numbers.Scope == noren.PerNode, "Each gateway allows all of this by itself")
+	add(l.Numbers.Scope == noren.Split, "Each gateway allows its share of this by itself")
+	add(l.Numbers.OnStoreError == noren.AllowOnError, "While Redis fails, every request passes")
+	add(l.Numbers.OnStoreError == noren.RefuseOnError, "While Redis fails, every request gets 503")
 	add(l.Numbers.CountRefused, "Refused requests count too")
 	add(l.Counter != l.Name, "Counts in the counter %s", l.Counter)
 	add(l.Status != defaultLimit().Status, "Refuses with status %d", l.Status)

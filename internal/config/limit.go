@@ -42,7 +42,7 @@ func (r *reader) readLimits(v value) {
 func (r *reader) readLimit(v value) *Limit {
 	before := len(v.Problems)
 	s := v.settings(append([]string{"name", "key", "match", "except", "plans", "timezone", "starts", "cost", "count_if",
-		"count_refused", "ban", "on_missing_key", "counter", "status", "body", "header_names", "dry_run"}, numberSettings...)...)
+		"count_refused", "ban", "on_missing_key", "counter", "status", "body", "header_names", "dry_run", "scope", "on_store_error"}, numberSettings...)...)
 	wellFormed := len(v.Problems) == before // or else what is missing was probably misspelt
 	limit := defaultLimit()
 	r.limitSettings[limit] = s
@@ -71,6 +71,7 @@ func (r *reader) readLimit(v value) *Limit {
 	var base noren.Limit
 	set(&base.CountRefused, s["count_refused"], parseBool)
 	set(&base.Ban, s["ban"], parseDuration)
+	r.readSharing(&base, s)
 	limit.Numbers = readNumbers(s, limit.Kind, base)
 	limit.ByPlan, limit.ByClient = map[string]*noren.Limit{}, map[string]*noren.Limit{}
 	for _, entry := range s["plans"].entries(strings.ToLower) {

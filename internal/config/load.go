@@ -174,20 +174,6 @@ func (r *reader) readUpstreamCAs(v value) {
 	}
 }
 
-func (r *reader) readStore(v value) {
-	s := v.settings("max_memory", "path")
-	if set(&r.Store.Path, s["path"], parseText) {
-		if strings.EqualFold(r.Store.Path, "none") || strings.EqualFold(r.Store.Path, "off") {
-			r.Store.Path = ""
-		} else {
-			r.Store.Path, _ = s["path"].path()
-		}
-	}
-	if set(&r.Store.MaxMemory, s["max_memory"], parseSize) && r.Store.MaxMemory < noren.MinMaxBytes {
-		s["max_memory"].reject("it must be at least 256KB")
-	}
-}
-
 func (r *reader) readDialects(v value) {
 	if !v.present() {
 		return

@@ -17,6 +17,9 @@ import (
 // Allows says what some of the limit's numbers allow. Nil is unlimited.
 func (l *Limit) Allows(numbers *noren.Limit) string {
 	text := l.briefly(numbers)
+	if numbers != nil && numbers.Rate > 0 && l.Cost > l.Resolve(numbers).Burst+numbers.Queue {
+		return text + ", which is less than a request counts as, so none passes"
+	}
 	if numbers != nil && numbers.Rate > 0 && l.Kind == Rate {
 		text += " (" + strings.ReplaceAll(numbers.Resolved().Algorithm.String(), "_", " ") + ")"
 	}

@@ -63,7 +63,7 @@ func (v *Verdict) showAllowances(f *header.Fields) (headline int) {
 	v.shown, headline = v.shown[:0], -1
 	for i := range v.charges {
 		c := &v.charges[i]
-		if c.limit.DryRun {
+		if c.limit.DryRun || v.decision(c).Unchecked {
 			continue
 		}
 		a := v.allowance(c)

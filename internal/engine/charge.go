@@ -94,7 +94,7 @@ func (v *Verdict) charge(limit *Limit) error {
 		v.note(limit, unlimited, "")
 		return nil
 	}
-	if numbers != limit.Default && !limit.isPersonal(&s.Caller) {
+	if numbers != limit.Default && (numbers.Period != nil || !limit.isPersonal(&s.Caller)) {
 		v.keys = appendPace(v.keys, numbers, limit.Default)
 	}
 	// The bytes stay as they are until the verdict is reused, and no store
@@ -118,8 +118,9 @@ func paceOf(l *noren.Limit) pace {
 	}
 }
 
-// appendPace keeps plans that forget at different paces on separate counters of
-// a shared key. Otherwise the faster would wipe out what the slower has used.
+// appendPace keeps plans that forget at different paces on separate counters.
+// Otherwise the faster would wipe out what the slower has used: for a key that
+// several plans share, or for a quota whose owner changes plans and back.
 func appendPace(name []byte, numbers, usual *noren.Limit) []byte {
 	if p := paceOf(numbers); p != paceOf(usual) {
 		for _, n := range [...]int64{p.kind, p.length, p.refill} {

@@ -130,7 +130,8 @@ func (v *Verdict) costOf(c *charge, o *Outcome, final bool) int64 {
 			return max(cost, l.Cost) // the rest of the body may have said more
 		}
 	}
-	if o.Status >= http.StatusBadRequest {
+	// An upstream that we gave up on has not said that it failed.
+	if timedOut := o.Status == http.StatusGatewayTimeout && o.Header == nil; o.Status >= http.StatusBadRequest && !timedOut {
 		return 0
 	}
 	v.Uncosted = l
@@ -164,51 +165,8 @@ func (v *Verdict) applyFollowUp(ctx context.Context, at time.Time) error {
 		return err
 	}
 	for j, i := range f.about {
+		f.decisions[j].Delay = v.decisions[i].Delay // a renewal may come during it
 		v.decisions[i], v.decidedAt[i] = f.decisions[j], now
 	}
 	return nil
-}
-
-// startRenewing keeps the request's slots for as long as it lasts.
-func (v *Verdict) startRenewing() {
-	if v.Status != 0 || !v.Subject.Time.IsZero() {
-		return
-	}
-	i := slices.IndexFunc(v.ops, func(op noren.Op) bool { return op.Limit.Algorithm == noren.Concurrency })
-	if i < 0 {
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.renewEvery = v.ops[i].Limit.Per / 3
-	if v.renewal == nil {
-		v.renewal = time.AfterFunc(v.renewEvery, v.renew)
-	} else {
-		v.renewal.Reset(v.renewEvery)
-	}
-}
-
-func (v *Verdict) renew() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.renewEvery == 0 {
-		return
-	}
-	v.followUp.reset()
-	for i, op := range v.ops {
-		if ticket := v.decisions[i].Ticket; op.Limit.Algorithm == noren.Concurrency && ticket.Hold != 0 {
-			v.followUp.add(i, noren.Op{Action: noren.Renew, Limit: op.Limit, Key: op.Key, Ticket: ticket})
-		}
-	}
-	_ = v.applyFollowUp(context.Background(), time.Time{}) // the lease outlasts one failure
-	v.renewal.Reset(v.renewEvery)
-}
-
-func (v *Verdict) stopRenewing() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.renewEvery != 0 {
-		v.renewEvery = 0
-		v.renewal.Stop()
-	}
 }

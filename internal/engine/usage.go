@@ -87,6 +87,9 @@ func (v *Verdict) isCallersOwn(l *Limit) bool {
 
 func figuresOf(a header.Allowance) *figures {
 	d := a.Decision
+	if d.Unchecked {
+		return nil
+	}
 	f := &figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: a.Per().Seconds(), Banned: d.Banned}
 	if a.Limit.Algorithm != noren.Concurrency {
 		f.Reset, _ = a.Reset()

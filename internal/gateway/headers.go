@@ -63,7 +63,7 @@ func (x *exchange) setHeaders(r *httputil.ProxyRequest) {
 		switch {
 		case name == "Host":
 			r.Out.Host = value
-		case value == "":
+		case value == "" || s.IsPreflight(): // nor does a preflight get our own credentials
 			out.Del(name)
 		default:
 			out.Set(name, value)

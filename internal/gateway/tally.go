@@ -74,14 +74,18 @@ func (x *exchange) tallyResponse(r *http.Response) {
 	}
 	t.outcome.Header = r.Header
 	upgraded := r.StatusCode == http.StatusSwitchingProtocols
-	if len(t.needs.CostPaths) > 0 && !upgraded {
-		t.outcome.Meter = meter.New(t.needs.CostPaths, r.Header.Get("Content-Type"), r.Header.Get("Content-Encoding"))
-	} else if t.needs.Response {
+	x.settleByStatus(r.StatusCode)
+	still := x.verdict.Needs()
+	if t.needs.Response && (upgraded || !still.Response) {
 		context.AfterFunc(x.request.Context(), func() { t.giveUp(0) })
 	}
-	if !upgraded {
-		r.Body = &talliedBody{source: r.Body, response: r, exchange: x}
+	if upgraded {
+		return
 	}
+	if len(still.CostPaths) > 0 {
+		t.outcome.Meter = meter.New(still.CostPaths, r.Header.Get("Content-Type"), r.Header.Get("Content-Encoding"))
+	}
+	r.Body = &talliedBody{source: r.Body, response: r, exchange: x, costsMore: still.Response}
 }
 
 func (x *exchange) currentOutcome() *engine.Outcome {
@@ -124,6 +128,8 @@ type talliedBody struct {
 	response *http.Response
 	exchange *exchange
 	ended    bool
+
+	costsMore bool // the cost is yet to come, so the rest is read even without a caller
 }
 
 func (b *talliedBody) Read(p []byte) (int, error) {
@@ -140,9 +146,13 @@ func (b *talliedBody) Read(p []byte) (int, error) {
 }
 
 func (b *talliedBody) Close() error {
-	if t := &b.exchange.tally; !b.ended && t.outcome.Meter != nil {
+	if t := &b.exchange.tally; !b.ended && b.costsMore {
 		t.giveUp(b.exchange.UpstreamTimeout)
-		_, err := io.Copy(t.outcome.Meter, b.source)
+		rest := io.Discard
+		if t.outcome.Meter != nil {
+			rest = t.outcome.Meter
+		}
+		_, err := io.Copy(rest, b.source)
 		b.end(cmp.Or(err, io.EOF))
 	}
 	return b.source.Close()

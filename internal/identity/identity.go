@@ -133,7 +133,7 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, ma
 	if c.token != "" && (!shared || client == nil) {
 		user, finding = r.Tokens.verify(ctx, c.token, now, mayWork)
 	}
-	if c.key != "" && client == nil && (!shared || finding == Bad) {
+	if c.key != "" && client == nil && (!shared || !looksLikeJWT(c.token)) {
 		keyFinding := Bad
 		if r.Lookup != nil {
 			client, keyFinding, err = r.Lookup.find(ctx, c.key, now, mayWork)

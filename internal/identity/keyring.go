@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 // refreshInterval is how soon a key that the issuer has withdrawn stops working.
 const refreshInterval = 5 * time.Minute
 
-// fetchBudget keeps tokens with made-up key IDs from hammering the issuer.
+// fetchBudget keeps forged tokens from hammering the issuer.
 var fetchBudget = noren.Limit{Name: "jwks", Rate: 1, Per: 5 * time.Second, Burst: 3}
 
 type keySet struct {
@@ -54,10 +53,6 @@ func parseKeySet(text []byte) (*keySet, error) {
 		return nil, errors.New("it holds no public signing key")
 	}
 	return set, nil
-}
-
-func (s *keySet) has(id string) bool {
-	return id != "" && slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id })
 }
 
 // open returns the payload, if one of the keys signed it.

@@ -52,7 +52,11 @@ type answer struct {
 }
 
 // NewLookup returns a lookup that reports the service's failures to trouble.
-func NewLookup(options LookupOptions, trouble func(error)) *Lookup {
+// It takes over the answers that previous, which may be nil, has from the same URL.
+func NewLookup(options LookupOptions, previous *Lookup, trouble func(error)) *Lookup {
+	if previous != nil && previous.options.URL == options.URL {
+		return &Lookup{options: options, service: previous.service, trouble: trouble, known: previous.known, unknown: previous.unknown}
+	}
 	l := &Lookup{options: options, service: newService(options.URL), trouble: trouble}
 	l.known, _ = lru.New[Digest, answer](cacheSize)
 	l.unknown, _ = lru.New[Digest, answer](cacheSize)
@@ -140,34 +144,38 @@ func (l *Lookup) ask(key string) (*Caller, error) {
 
 	var owner struct{ Client, Plan, Group, Timezone, Starts scalar }
 	if json.Unmarshal(body, &owner) != nil || owner.Client == "" {
-		return nil, errors.New(`its answer is not a JSON object with a "client"`)
+		return nil, errors.New(`its answer is not a JSON object with a "client", and with strings or numbers as values`)
 	}
 	client := &Caller{Client: string(owner.Client), Group: string(owner.Group), Plan: strings.ToLower(string(owner.Plan))}
 	if owner.Timezone != "" {
 		if client.Calendar.Zone, err = calendar.ParseZone(string(owner.Timezone)); err != nil {
-			return nil, fmt.Errorf("the timezone in its answer is not valid: %w", err)
+			return nil, fmt.Errorf("the timezone of %q is not valid: %w", owner.Client, err)
 		}
 	}
 	if owner.Starts != "" {
 		if client.Calendar.Starts, err = calendar.ParseStart(string(owner.Starts)); err != nil {
-			return nil, fmt.Errorf("the starts in its answer is not valid: %w", err)
+			return nil, fmt.Errorf("the starts of %q is not valid: %w", owner.Client, err)
 		}
 	}
 	client.GroupCalendar = client.Calendar
 	return client, nil
 }
 
-// A scalar is a JSON string, number or boolean that is fit for a name, as text.
-// Anything else is empty.
+// A scalar is a JSON string or number that is fit for a name, as text.
 type scalar string
 
 func (s *scalar) UnmarshalJSON(data []byte) error {
 	var text string
-	if json.Unmarshal(data, &text) != nil && data[0] != '{' && data[0] != '[' {
-		text = string(data)
+	if json.Unmarshal(data, &text) != nil {
+		var number json.Number
+		if err := json.Unmarshal(data, &number); err != nil {
+			return err
+		}
+		text = number.String()
 	}
-	if ValidName(text) {
-		*s = scalar(text)
+	if text != "" && !ValidName(text) {
+		return errors.New("not a name")
 	}
+	*s = scalar(text)
 	return nil
 }

@@ -71,8 +71,14 @@ func (v *Verifier) Options() TokenOptions { return v.options }
 // Close drops idle connections. The verifier goes on working.
 func (v *Verifier) Close() { v.keys.service.close() }
 
+// looksLikeJWT tells a token from an API key: it has three parts, and the first
+// is a JSON object in base64.
+func looksLikeJWT(text string) bool {
+	return strings.Count(text, ".") == 2 && (strings.HasPrefix(text, "ey") || strings.HasPrefix(text, "ew"))
+}
+
 func (v *Verifier) verify(ctx context.Context, token string, now time.Time, mayWork bool) (*Caller, Finding) {
-	if strings.Count(token, ".") != 2 {
+	if !looksLikeJWT(token) {
 		return nil, Bad
 	}
 	digest, keys := DigestOf(token), v.keys.current(now)
@@ -99,7 +105,7 @@ func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now ti
 		return verifiedToken{}, false
 	}
 	payload, ok := keys.open(signed)
-	if !ok && !keys.has(signed.Signatures[0].Header.KeyID) {
+	if !ok {
 		// The issuer may have turned to a new key.
 		if newer := v.keys.refreshed(ctx, now); newer != keys {
 			keys = newer

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"reflect"
 	"slices"
 	"time"
 
@@ -41,7 +42,7 @@ func (s *Server) Reload() {
 func (s *Server) keepRestartSettings(c *config.Config) {
 	for setting, changed := range map[string]bool{
 		"listen": c.Listen != s.started.Listen,
-		"store":  c.Store != s.started.Store,
+		"store":  !reflect.DeepEqual(c.Store, s.started.Store),
 		"tls":    (c.Certificate == nil) != (s.started.Certificate == nil),
 	} {
 		if changed {

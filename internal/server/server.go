@@ -61,10 +61,11 @@ func New(options Options) (*Server, error) {
 	if s.listener, err = listen(c.Listen); err != nil {
 		return nil, err
 	}
-	if s.store, err = openStore(c.Store); err != nil {
+	s.openLogs()
+	if s.store, err = openStore(c.Store, s.log); err != nil {
+		s.closeLogs()
 		return nil, errors.Join(err, s.listener.Close())
 	}
-	s.openLogs()
 	s.gateway = gateway.New(s.log, options.Now)
 	if err := s.apply(c); err != nil {
 		s.closeLogs()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/sqlitestore"
 )
@@ -22,7 +23,10 @@ type memoryStore struct{ *noren.MemoryStore }
 
 func (memoryStore) Close() error { return nil }
 
-func openStore(c config.Store) (store, error) {
+func openStore(c config.Store, log *accesslog.Diagnostics) (store, error) {
+	if c.Redis != nil {
+		return openRedis(c, log)
+	}
 	if c.Path == "" {
 		return memoryStore{noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.MaxMemory})}, nil
 	}
@@ -31,7 +35,7 @@ func openStore(c config.Store) (store, error) {
 	case err == nil:
 		return opened, nil
 	case errors.Is(err, sqlitestore.ErrCorrupt):
-		return nil, fmt.Errorf("%w; restore it from a backup, or move it away to start every count from zero", err)
+		return nil, fmt.Errorf("%w; move it and its -wal file away, then restore a backup or start every count from zero", err)
 	case errors.Is(err, sqlitestore.ErrNewer):
 		return nil, fmt.Errorf("%w; upgrade noren, or set store.path to another file", err)
 	case errors.Is(err, sqlitestore.ErrInUse):

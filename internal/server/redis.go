@@ -1,0 +1,93 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/redisstore"
+)
+
+// quietRedis stops go-redis from writing each failed dial to stderr.
+var quietRedis = sync.OnceFunc(logging.Disable)
+
+type redisStore struct {
+	*redisstore.Store
+	client redis.UniversalClient
+	stop   func()
+}
+
+func (s redisStore) Close() error {
+	s.stop()
+	return errors.Join(s.Store.Close(), s.client.Close())
+}
+
+func openRedis(c config.Store, log *accesslog.Diagnostics) (store, error) {
+	quietRedis()
+	client, err := newRedisClient(c.Redis, c.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	serving := make(chan struct{})
+	firstServing := sync.OnceFunc(func() { close(serving) })
+	opened, err := redisstore.New(client, redisstore.Options{
+		Prefix: c.Prefix, Timeout: c.Timeout, Nodes: c.Nodes, MaxBytes: c.MaxMemory,
+		OnChange: func(cause error) {
+			if cause != nil {
+				log.Warn("Redis is unavailable, so each limit follows its on_store_error.", slog.Any("cause", cause))
+				return
+			}
+			log.Info("Redis answers, and counts are shared.")
+			firstServing()
+		},
+	})
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var inspecting sync.WaitGroup
+	inspecting.Go(func() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-serving:
+		}
+		risks, err := opened.Risks(ctx)
+		if err != nil && ctx.Err() == nil {
+			log.Warn("Redis does not show whether its settings could lose quotas.", slog.Any("cause", err))
+		}
+		for _, risk := range risks {
+			log.Warn(risk)
+		}
+	})
+	return redisStore{opened, client, func() { cancel(); inspecting.Wait() }}, nil
+}
+
+func newRedisClient(c *config.Redis, timeout time.Duration) (redis.UniversalClient, error) {
+	tlsConfig, err := c.TLSConfig()
+	if err != nil {
+		return nil, err
+	}
+	patience := max(time.Second, timeout)
+	return redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs: c.Addresses, MasterName: c.Master, IsClusterMode: c.Cluster, DB: c.DB, TLSConfig: tlsConfig,
+		Username: c.Username, Password: c.Password, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
+
+		// The store keeps its own deadlines, and tries again by itself.
+		ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
+		DialTimeout: patience, ReadTimeout: patience, WriteTimeout: patience,
+		MinIdleConns: 3, // a handshake may take longer than a decision is given
+
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}), nil
+}

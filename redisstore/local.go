@@ -1,0 +1,135 @@
+package redisstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/noren/noren"
+)
+
+// A ticket of this node's own store has its Until complemented, which makes it
+// negative. That brings its settlement back to the store that granted it.
+func issuedHere(ticket noren.Ticket) bool { return ticket.Until < 0 }
+
+// neverFits makes sure that a batch is refused.
+var neverFits = noren.Op{Limit: noren.Limit{Name: "\theld back", Per: time.Second}, Cost: 1}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+
+// share returns the limit that this node enforces alone, and how many units of
+// it one unit of cost takes.
+//
+// A rate is divided among the nodes. A shared quota keeps its numbers and is
+// spent so many times as fast, so its mirror stays right however the number of
+// nodes changes within a month.
+func (s *Store) share(limit noren.Limit) (_ noren.Limit, weight int64) {
+	nodes := s.nodes.Load()
+	switch {
+	case limit.Scope == noren.PerNode:
+		return limit, 1
+	case limit.Scope == noren.Shared && limit.Period != nil:
+		return limit, nodes
+	}
+	limit.Rate, limit.Burst, limit.Queue = ceilDiv(limit.Rate, nodes), ceilDiv(limit.Burst, nodes), ceilDiv(limit.Queue, nodes)
+	return limit, 1
+}
+
+// localOp returns op as this node's store is to see it. A cost that fits the
+// whole limit also fits the share, once.
+func (s *Store) localOp(op noren.Op) noren.Op {
+	whole := op.Limit.Burst + op.Limit.Queue
+	var weight int64
+	op.Limit, weight = s.share(op.Limit)
+	weighed := func(cost int64) int64 {
+		if cost > whole {
+			return cost
+		}
+		return min(min(cost, noren.MaxAmount/weight)*weight, op.Limit.Burst+op.Limit.Queue)
+	}
+	op.Cost, op.Ticket.Cost = weighed(op.Cost), weighed(op.Ticket.Cost)
+	if issuedHere(op.Ticket) {
+		op.Ticket.Until = ^op.Ticket.Until
+	} else {
+		op.Ticket.Hold = 0
+	}
+	return op
+}
+
+// decideHere applies some of the ops to this node's store.
+func (t *transaction) decideHere(places []int, heldBack bool) error {
+	if len(places) == 0 {
+		return nil
+	}
+	ops := make([]noren.Op, len(places), len(places)+1)
+	for j, i := range places {
+		ops[j] = t.store.localOp(t.ops[i])
+	}
+	if heldBack {
+		ops = append(ops, neverFits)
+	}
+	out := make([]noren.Decision, len(ops))
+	if err := t.store.local.Apply(context.Background(), t.now, ops, out); err != nil {
+		return err
+	}
+	for j, i := range places {
+		if ticket := &out[j].Ticket; *ticket != (noren.Ticket{}) {
+			ticket.Until, ticket.Cost = ^ticket.Until, t.ops[i].Cost
+			if t.ops[i].Action == noren.Renew {
+				ticket.Cost = t.ops[i].Ticket.Cost
+			}
+		}
+		t.out[i] = out[j]
+	}
+	return nil
+}
+
+// fallBack decides, without Redis, ops that are Redis's to decide. If notRun is
+// false, Redis may have run them after all.
+func (t *transaction) fallBack(places []int, heldBack bool, outage error, notRun bool) error {
+	var local []int
+	var refusal error
+	for _, i := range places {
+		op := &t.ops[i]
+		t.out[i] = noren.Decision{Allowed: true, Unchecked: true}
+		switch {
+		case op.Action == noren.Renew:
+			t.out[i].Ticket = op.Ticket
+		case op.Action == noren.Settle:
+			// Freeing a slot twice does no harm; any other settlement would.
+			if notRun || op.Limit.Algorithm == noren.Concurrency {
+				t.store.backlog.addSettlement(*op, t.now)
+			}
+			if op.Limit.Algorithm != noren.Concurrency && op.Limit.OnStoreError == noren.LocalOnError {
+				local = append(local, i)
+			}
+		case op.Action == noren.Reset, op.Limit.OnStoreError == noren.RefuseOnError && !op.DryRun,
+			op.Limit.Period != nil && !op.DryRun && t.store.backlog.full():
+			refusal = outage
+		case op.Limit.OnStoreError == noren.LocalOnError:
+			local = append(local, i)
+		}
+	}
+	if refusal != nil {
+		return refusal
+	}
+	return t.decideHere(local, heldBack)
+}
+
+// remember notes Redis's decisions, for refusing locally and for an outage.
+func (s *Store) remember(p *part, sentAt, answeredAt time.Time) {
+	for i := range p.ops {
+		op, d := &p.ops[i], p.out[i]
+		if p.now.IsZero() {
+			s.recent.note(p.keys[i], op, d, sentAt, answeredAt)
+		}
+		if op.Limit.OnStoreError != noren.LocalOnError || op.Limit.Algorithm == noren.Concurrency {
+			continue
+		}
+		share, _ := s.share(op.Limit)
+		if op.Limit.Period == nil {
+			left := max(0, op.Limit.Burst+op.Limit.Queue-d.Used)
+			d.Used = share.Burst + share.Queue - ceilDiv(left, s.nodes.Load())
+		}
+		s.local.Adopt(p.now, share, op.Key, d)
+	}
+}

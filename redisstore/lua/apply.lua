@@ -1,0 +1,119 @@
+-- Decides many batches in one call. Each key is read once and written once.
+--
+-- KEYS are the accounts, ARGV[1] the limits and ARGV[2] the batches, packed as
+-- wire.go describes. The reply is the server's time, then a decision for each
+-- op. It is the time alone if that lies outside a period that was sent, and
+-- then nothing has changed.
+
+-- An account is one string, in format version 1: this header, the holds, the marks.
+local HEADER, HEADER_BYTES = '<BdddddddI4I4', 65
+local LIMIT, BATCH, OP = '<BBBdddddddd', '<dI4I4B', '<I4I4BBBdddd'
+
+-- A caller that hands the time in may let it stand still.
+local GIVEN_TIME_SLACK = 3600 * SECOND
+
+local function load(value)
+  if not value then
+    return {
+      shape = 0, at = 0, used = 0, part = 0, expires = 0, ban_end = 0, no_ban_before = 0, held = 0,
+      holds = '', marks = '', head = 0, saved = 0, stored = false, now = 0,
+    }
+  end
+  local shape, at, used, part, expires, ban_end, no_ban_before, held, hold_bytes, head = unpack_at(HEADER, value)
+  local holds, marks = '', ''
+  if #value > HEADER_BYTES then
+    holds, marks = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes), sub(value, HEADER_BYTES + hold_bytes + 1)
+  end
+  return {
+    shape = shape, at = at, used = used, part = part, expires = expires, ban_end = ban_end, no_ban_before = no_ban_before,
+    held = held, holds = holds, marks = marks, head = head,
+    saved = #marks, -- bytes of marks that Redis still has, in their place
+    stored = true, now = 0,
+  }
+end
+
+local call, format = redis.call, string.format
+
+local function save(key, c, server_now)
+  local needed_until = c.expires
+  if c.ban_end > 0 or c.held > 0 then
+    needed_until = max(needed_until, c.ban_end, c.no_ban_before, last_hold(c) + 1)
+  end
+  if needed_until <= c.now then return c.stored and call('DEL', key) end
+  local ttl = needed_until < END_OF_TIME and
+      format('%d', (needed_until - c.now + (c.now == server_now and 0 or GIVEN_TIME_SLACK)) / 1000 + 2)
+
+  -- A long log is patched in place, which spares replicas and the disk.
+  local patch = c.saved > 512 and c.head < c.saved / 2 and ttl
+  if not patch and c.head > 0 then c.marks, c.head = sub(c.marks, c.head + 1), 0 end
+  local header = pack(HEADER, c.shape, c.at, c.used, c.part, c.expires, c.ban_end, c.no_ban_before, c.held, #c.holds, c.head)
+  if patch then
+    call('SETRANGE', key, '0', header)
+    if #c.marks > c.saved then call('APPEND', key, sub(c.marks, c.saved + 1)) end
+    call('PEXPIRE', key, ttl)
+  elseif ttl then
+    call('SET', key, header .. c.holds .. c.marks, 'PX', ttl)
+  else
+    call('SET', key, header .. c.holds .. c.marks)
+  end
+end
+
+local time = call('TIME')
+local server_now = time[1] * SECOND + time[2]
+local reply = { pack('<d', server_now) }
+
+local limits, offset = {}, 1
+while offset <= #ARGV[1] do
+  local shape, counts_refused, on_server_clock, rate, window, burst, capacity, ban, period_start, period_end, every
+  shape, counts_refused, on_server_clock, rate, window, burst, capacity, ban, period_start, period_end, every, offset =
+      unpack_at(LIMIT, ARGV[1], offset)
+  if shape == QUOTA and on_server_clock == 1 and (server_now < period_start or server_now >= period_end) then
+    if every == 0 then return reply[1] end
+    period_start = server_now - fmod(fmod(server_now - period_start, every) + every, every)
+    period_end = period_start + every
+  end
+  limits[#limits + 1] = {
+    shape = shape, counts_refused = counts_refused == 1, rate = rate, window = window, burst = burst,
+    capacity = capacity, ban = ban, period_start = period_start, period_end = period_end,
+  }
+end
+
+local accounts = {}
+for first = 1, #KEYS, 1000 do
+  for i, value in ipairs(call('MGET', unpack(KEYS, first, min(first + 999, #KEYS)))) do
+    accounts[first + i - 1] = load(value)
+  end
+end
+
+local batches, ops, replies = ARGV[2], {}, 1
+offset = 1
+while offset <= #batches do
+  local now, count, repeats, held_back
+  now, count, repeats, held_back, offset = unpack_at(BATCH, batches, offset)
+  if now < 0 then now = server_now end
+  for i = 1, count do
+    local op = ops[i] or {}
+    local key, limit, reserves, dry_run
+    key, limit, op.action, reserves, dry_run, op.cost, op.charged, op.counts_until, op.hold, offset = unpack_at(OP, batches, offset)
+    op.account, op.limit, op.reserves, op.dry_run = accounts[key], limits[limit], reserves == 1, dry_run == 1
+    ops[i], op.account.now = op, now
+  end
+
+  for _ = 1, repeats do
+    -- First ask every counter, and only then charge any.
+    local enforced_fit, all_fit = held_back == 0, held_back == 0
+    for i = 1, count do
+      local op = ops[i]
+      op.fits = open(op.account, op.limit, now, op.cost)
+      if not op.fits and op.action == TAKE then all_fit, enforced_fit = false, enforced_fit and op.dry_run end
+    end
+    for i = 1, count do
+      local op = ops[i]
+      replies = replies + 1
+      reply[replies] = run(op.account, op.limit, now, op, op.fits, all_fit or enforced_fit and not op.dry_run)
+    end
+  end
+end
+
+for i = 1, #KEYS do save(KEYS[i], accounts[i], server_now) end
+return table.concat(reply)

@@ -1,0 +1,134 @@
+package redisstore
+
+import (
+	"sync"
+	"time"
+
+	"github.com/noren/noren"
+)
+
+const (
+	// recheck is the longest that a decision of Redis is repeated, so that a
+	// reset or a refund on another node shows.
+	recheck = time.Second
+
+	// maxRecent bounds the decisions that are kept from one second.
+	maxRecent = 100_000
+
+	// maxInquiries is how often, until its recheck, a refused key goes to Redis
+	// just to learn about the other limits of a batch. Beyond that it is a flood,
+	// and they are left unchecked.
+	maxInquiries = 8
+)
+
+// recent holds the refusals that Redis has just given, and what it has said of
+// other keys in the same batches.
+type recent struct {
+	mu           sync.Mutex
+	newer, older map[string]*answer // by Redis key
+	turnedAt     time.Time
+}
+
+type answer struct {
+	numbers   numbers
+	decision  noren.Decision
+	taken     bool // by a take, which has started any ban that was due
+	at, until time.Time
+	inquiries int
+}
+
+// numbers are what a decision depends on, besides the count.
+type numbers struct {
+	limit  noren.Limit
+	period noren.Period
+	cost   int64
+}
+
+func numbersOf(op *noren.Op) numbers {
+	n := numbers{limit: op.Limit, cost: op.Cost}
+	if n.limit.Name, n.limit.Period = "", nil; op.Limit.Period != nil {
+		n.period = *op.Limit.Period
+	}
+	return n
+}
+
+// note replaces what is known of a key. A decision that charged, or that may
+// change at any moment, is not worth repeating.
+func (r *recent) note(key string, op *noren.Op, d noren.Decision, sentAt, answeredAt time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if answeredAt.Sub(r.turnedAt) >= recheck {
+		r.newer, r.older, r.turnedAt = map[string]*answer{}, r.newer, answeredAt
+	}
+	inquiries := 0
+	if last := r.find(key, answeredAt); last != nil {
+		inquiries = last.inquiries
+	}
+	delete(r.older, key)
+	if op.Action > noren.Peek || d.Ticket != (noren.Ticket{}) || d.Busy || len(r.newer) >= maxRecent {
+		delete(r.newer, key)
+		return
+	}
+	holds := recheck
+	if !d.Allowed {
+		holds = min(holds, d.RetryAfter)
+	}
+	r.newer[key] = &answer{numbersOf(op), d, op.Action == noren.Take, answeredAt, sentAt.Add(holds), inquiries}
+}
+
+func (r *recent) find(key string, now time.Time) *answer {
+	a := r.newer[key]
+	if a == nil {
+		a = r.older[key]
+	}
+	if a == nil || !now.Before(a.until) {
+		return nil
+	}
+	return a
+}
+
+// answer gives the parts their decisions, if their batch is sure to be refused
+// and Redis need not hear of it.
+func (r *recent) answer(parts []*part, heldBack bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.newer)+len(r.older) == 0 {
+		return false
+	}
+	now := time.Now()
+	var refusal *answer
+	unknown := false
+	for _, p := range parts {
+		for i := range p.ops {
+			op, a := &p.ops[i], r.find(p.keys[i], now)
+			if op.Action > noren.Peek || op.Action == noren.Take && op.Limit.CountRefused {
+				return false
+			}
+			if a == nil || a.numbers != numbersOf(op) {
+				p.out[i], unknown = noren.Decision{Allowed: true, Unchecked: true}, true
+				continue
+			}
+			if !a.decision.Allowed && op.Action == noren.Take && !a.taken {
+				return false
+			}
+			if !a.decision.Allowed && !op.DryRun {
+				refusal = a
+			}
+			p.out[i] = aged(a.decision, now.Sub(a.at))
+		}
+	}
+	if !unknown || refusal == nil {
+		return !unknown && (refusal != nil || heldBack)
+	}
+	refusal.inquiries++
+	return refusal.inquiries > maxInquiries && parts[0].ops[0].Action == noren.Take
+}
+
+func aged(d noren.Decision, by time.Duration) noren.Decision {
+	for _, wait := range [...]*time.Duration{&d.RetryAfter, &d.RefillAfter, &d.ResetAfter} {
+		if *wait != noren.Never {
+			*wait = max(0, *wait-by)
+		}
+	}
+	return d
+}

@@ -1,0 +1,210 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/noren/noren"
+)
+
+// The script's arguments are packed little-endian: d is a float64, I a uint32
+// and B a byte. Indexes count from 1.
+//
+//	limit     B shape, counts refused, on the server's clock
+//	          d rate, window, burst, capacity, ban, period's start, end, fixed length
+//	batch     d time (-1 for the server's), I ops, repeats, B held back; then its ops
+//	op        I key, limit, B action, reserves, dry run, d cost, ticket's cost, until, hold
+//	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold
+
+// formatVersion is part of every key. It changes with the layout of the values.
+const formatVersion = "1"
+
+// redisKey returns prefix + "1:{digest of key}:" + name. Redis Cluster places a
+// key by what is in the first braces, so one caller's counters share a slot, and
+// no caller chooses which.
+func redisKey(prefix, name, key string) (full, tag string) {
+	digest := sha256.Sum256([]byte(key))
+	text := append(append(make([]byte, 0, 128), prefix...), formatVersion+":{"...)
+	start := len(text)
+	text = base64.RawURLEncoding.AppendEncode(text, digest[:18])
+	end := len(text)
+	full = string(append(append(text, "}:"...), name...))
+	return full, full[start:end]
+}
+
+type packed []byte
+
+func (p packed) numbers(numbers ...int64) packed {
+	for _, n := range numbers {
+		p = binary.LittleEndian.AppendUint64(p, math.Float64bits(float64(n)))
+	}
+	return p
+}
+
+func (p packed) index(i int) packed { return binary.LittleEndian.AppendUint32(p, uint32(i)) }
+
+func (p packed) flags(flags ...bool) packed {
+	for _, flag := range flags {
+		if p = append(p, 0); flag {
+			p[len(p)-1] = 1
+		}
+	}
+	return p
+}
+
+var shapes = [...]byte{
+	noren.SlidingWindow: 0, noren.FixedWindow: 1, noren.TokenBucket: 2, noren.LeakyBucket: 2, noren.Quota: 3, noren.Concurrency: 4,
+}
+
+// A message is the arguments of one script call. Keys, limits and whole batches
+// that recur are sent once.
+type message struct {
+	keys    []string
+	limits  packed
+	batches []batch
+
+	keyIndex, limitIndex, batchIndex map[string]int
+	scratch, limitScratch            packed
+}
+
+// A batch is some ops, and the parts that all ask for them.
+type batch struct {
+	ops   string // packed
+	parts []*part
+}
+
+func newMessage(size int) *message {
+	return &message{keyIndex: make(map[string]int, size), limitIndex: map[string]int{}, batchIndex: make(map[string]int, size)}
+}
+
+// add takes serverNow, a guess at the server's clock, to find calendar periods.
+func (m *message) add(p *part, serverNow time.Time) {
+	at := int64(-1)
+	if !p.now.IsZero() {
+		at = p.now.UnixMicro()
+	}
+	b := m.scratch[:0].numbers(at).index(len(p.ops)).index(0).flags(p.heldBack)
+	for i := range p.ops {
+		op := &p.ops[i]
+		if m.keyIndex[p.keys[i]] == 0 {
+			m.keys = append(m.keys, p.keys[i])
+			m.keyIndex[p.keys[i]] = len(m.keys)
+		}
+		b = append(b.index(m.keyIndex[p.keys[i]]).index(m.limit(&op.Limit, p.now, serverNow)), byte(op.Action))
+		b = b.flags(op.Reserve, op.DryRun).numbers(op.Cost, op.Ticket.Cost, op.Ticket.Until, op.Ticket.Hold)
+	}
+	m.scratch = b
+	i, known := m.batchIndex[string(b)]
+	if !known {
+		i, m.batches = len(m.batches), append(m.batches, batch{ops: string(b)})
+		m.batchIndex[m.batches[i].ops] = i
+	}
+	m.batches[i].parts = append(m.batches[i].parts, p)
+}
+
+func (m *message) limit(l *noren.Limit, given, serverNow time.Time) int {
+	var start, end time.Time
+	var every time.Duration
+	if l.Period != nil {
+		if every = l.Period.Every; !given.IsZero() {
+			serverNow = given
+		}
+		start, end = l.Period.Bounds(serverNow)
+	}
+	b := append(m.limitScratch[:0], shapes[l.Algorithm]).flags(l.CountRefused, given.IsZero()).numbers(
+		l.Rate, l.Per.Microseconds(), l.Burst, l.Burst+l.Queue, l.Ban.Microseconds(),
+		max(0, start.UnixMicro()), min(max(0, end.UnixMicro()), math.MaxUint32*1e6), every.Microseconds())
+	m.limitScratch = b
+	if m.limitIndex[string(b)] == 0 {
+		m.limits = append(m.limits, b...)
+		m.limitIndex[string(b)] = len(m.limitIndex) + 1
+	}
+	return m.limitIndex[string(b)]
+}
+
+// args returns what follows the script in EVAL or EVALSHA.
+func (m *message) args() []any {
+	const repeatsAt = 12
+	var batches packed
+	for _, b := range m.batches {
+		start := len(batches)
+		batches = append(batches, b.ops...)
+		binary.LittleEndian.PutUint32(batches[start+repeatsAt:], uint32(len(b.parts)))
+	}
+	args := append(make([]any, 0, len(m.keys)+3), len(m.keys))
+	for _, key := range m.keys {
+		args = append(args, key)
+	}
+	return append(args, []byte(m.limits), []byte(batches))
+}
+
+const (
+	allowedFlag = 1 << iota
+	busyFlag
+	bannedFlag
+	chargedFlag
+
+	decisionBytes = 1 + 7*8
+)
+
+var (
+	errOtherPeriod = errors.New("the server's clock is in another period")
+	errReply       = errors.New("the script's reply is malformed")
+)
+
+func numberAt(text string, offset int) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(text[offset : offset+8]))))
+}
+
+func waitAt(text string, offset int) time.Duration {
+	if micros := numberAt(text, offset); micros >= 0 {
+		return time.Duration(micros) * time.Microsecond
+	}
+	return noren.Never
+}
+
+// read hands each part its decisions, and returns the server's time.
+func (m *message) read(reply string) (serverNow time.Time, err error) {
+	ops := 0
+	for _, b := range m.batches {
+		ops += len(b.parts) * len(b.parts[0].ops)
+	}
+	if len(reply) == 8 {
+		return time.UnixMicro(numberAt(reply, 0)), errOtherPeriod
+	}
+	if len(reply) != 8+ops*decisionBytes {
+		return time.Time{}, errReply
+	}
+	rest := reply[8:]
+	for _, b := range m.batches {
+		for _, p := range b.parts {
+			for i := range p.ops {
+				p.out[i], rest = readDecision(rest, &p.ops[i]), rest[decisionBytes:]
+			}
+		}
+	}
+	return time.UnixMicro(numberAt(reply, 0)), nil
+}
+
+func readDecision(text string, op *noren.Op) noren.Decision {
+	flags := text[0]
+	d := noren.Decision{
+		Allowed: flags&allowedFlag != 0, Busy: flags&busyFlag != 0, Banned: flags&bannedFlag != 0,
+		Limit: max(op.Limit.Rate, op.Limit.Burst), Used: numberAt(text, 1),
+		Delay: waitAt(text, 9), RetryAfter: waitAt(text, 17), RefillAfter: waitAt(text, 25), ResetAfter: waitAt(text, 33),
+	}
+	if !d.Banned {
+		d.Remaining = max(0, op.Limit.Burst-d.Used)
+	}
+	if flags&chargedFlag != 0 {
+		d.Ticket = noren.Ticket{Cost: op.Cost, Until: numberAt(text, 41), Hold: numberAt(text, 49)}
+		if op.Action == noren.Renew {
+			d.Ticket.Cost = op.Ticket.Cost
+		}
+	}
+	return d
+}
