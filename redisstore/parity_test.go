@@ -1,8 +1,10 @@
 package redisstore_test
 
 import (
+	"maps"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -125,6 +127,36 @@ func TestLuaDecidesAsGoDoes(t *testing.T) {
 		}
 		if line.tickets[0] = append(line.tickets[0], out[0][0].Ticket); out[0] != out[1] {
 			t.Fatalf("step %d, %+v\n Go: %+v\nLua: %+v", i, ops[0], out[0], out[1])
+		}
+	}
+}
+
+func TestMergedCallersEachGetTheirOwnDecision(t *testing.T) {
+	t.Parallel()
+	lua := healthy(t, single(t, redistest.Start(t).Addr), "").Store
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, limit := range []noren.Limit{
+		{Name: "sliding", Rate: 500, Per: time.Hour}, {Name: "queue", Rate: 7, Per: time.Hour, Burst: 400, Queue: 100}, lifetime("quota", 500),
+	} {
+		var counts [2]map[noren.Decision]int
+		for i, store := range []noren.Store{noren.NewMemoryStore(noren.MemoryOptions{}), lua} {
+			decisions := make([]noren.Decision, 300)
+			var callers sync.WaitGroup
+			for j := range decisions {
+				callers.Go(func() {
+					if err := store.Apply(t.Context(), now, []noren.Op{{Limit: limit, Key: "key", Cost: 3}}, decisions[j:]); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			callers.Wait()
+			counts[i] = map[noren.Decision]int{}
+			for _, d := range decisions {
+				counts[i][d]++
+			}
+		}
+		if !maps.Equal(counts[0], counts[1]) {
+			t.Errorf("%s:\n Go: %v\nLua: %v", limit.Name, counts[0], counts[1])
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,20 @@ type part struct {
 	done     *sync.WaitGroup
 	out      []noren.Decision
 	err      error
+}
+
+var spareParts = sync.Pool{New: func() any { return new(part) }}
+
+func newPart(now time.Time, tag string, heldBack bool) *part {
+	p, _ := spareParts.Get().(*part)
+	*p = part{now: now, tag: tag, heldBack: heldBack, ops: p.ops[:0], keys: p.keys[:0], places: p.places[:0], out: p.out[:0]}
+	return p
+}
+
+func recycle(parts []*part) {
+	for _, p := range parts {
+		spareParts.Put(p)
+	}
 }
 
 // A sender carries parts to Redis. One that finds the line free leaves at once;
@@ -81,6 +96,7 @@ func (s *sender) sendWithin(parts []*part, timeout time.Duration) {
 
 func (s *sender) run() {
 	for {
+		runtime.Gosched() // lets the callers that are ready join; with none, it takes no time
 		s.mu.Lock()
 		n := 0
 		for ops := 0; n < len(s.waiting) && ops < maxOpsPerCall; n++ {

@@ -18,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -101,16 +102,20 @@ func New(client redis.UniversalClient, options Options) (*Store, error) {
 // Stats describes the counters in this node's memory.
 func (s *Store) Stats() noren.MemoryStats { return s.local.Stats() }
 
+var spareTransactions = sync.Pool{New: func() any { return new(transaction) }}
+
 // Apply implements [noren.Store]. It does not heed ctx: it returns within the
 // timeout, and a charge that is under way should be answered.
 func (s *Store) Apply(_ context.Context, now time.Time, ops []noren.Op, out []noren.Decision) error {
 	if err := noren.CheckBatch(now, ops, out); err != nil {
 		return err
 	}
-	t := &transaction{store: s, now: now, ops: make([]noren.Op, len(ops)), out: out[:len(ops)]}
-	for i, op := range ops {
-		op.Limit = op.Limit.Resolved()
-		if t.ops[i] = op; op.Limit.Scope != noren.Shared || issuedHere(op.Ticket) {
+	t, _ := spareTransactions.Get().(*transaction)
+	defer spareTransactions.Put(t)
+	*t = transaction{store: s, now: now, ops: append(t.ops[:0], ops...), out: out[:len(ops)], here: t.here[:0], shared: t.shared[:0]}
+	for i := range t.ops {
+		op := &t.ops[i]
+		if op.Limit = op.Limit.Resolved(); op.Limit.Scope != noren.Shared || issuedHere(op.Ticket) {
 			t.here = append(t.here, i)
 		} else {
 			t.shared = append(t.shared, i)

@@ -50,19 +50,18 @@ func (t *transaction) decideShared(heldBack bool) error {
 		return t.fallBack(t.shared, heldBack, *outage, true)
 	}
 	parts := t.partsOf(t.shared, t.ops, heldBack)
+	defer recycle(parts)
 	if t.now.IsZero() && s.recent.answer(parts, heldBack) {
 		t.collect(parts)
 		return nil
 	}
 
 	s.sender.send(parts)
-	var answered, failed []int
+	var failed []int
 	var outage error
 	notRun := true
 	for _, p := range parts {
-		if p.err == nil {
-			answered = append(answered, p.places...)
-		} else {
+		if p.err != nil {
 			failed, outage, notRun = append(failed, p.places...), s.fail(p.err), notRun && surelyNotRun(p.err)
 		}
 	}
@@ -70,22 +69,22 @@ func (t *transaction) decideShared(heldBack bool) error {
 	if outage == nil {
 		return nil
 	}
+	answered := slices.DeleteFunc(slices.Clone(t.shared), func(i int) bool { return slices.Contains(failed, i) })
 	return t.fallBack(failed, heldBack || t.refused(answered, false), outage, notRun)
 }
 
 // partsOf groups some of ops by where Redis keeps their counters.
 func (t *transaction) partsOf(places []int, ops []noren.Op, heldBack bool) (parts []*part) {
-	byTag := map[string]*part{}
 	for _, i := range places {
 		key, tag := redisKey(t.store.options.Prefix, ops[i].Limit.Name, ops[i].Key)
 		if !t.store.sharded {
 			tag = ""
 		}
-		p := byTag[tag]
-		if p == nil {
-			p = &part{now: t.now, tag: tag, heldBack: heldBack}
-			byTag[tag], parts = p, append(parts, p)
+		j := slices.IndexFunc(parts, func(p *part) bool { return p.tag == tag })
+		if j < 0 {
+			j, parts = len(parts), append(parts, newPart(t.now, tag, heldBack))
 		}
+		p := parts[j]
 		p.ops, p.keys, p.places, p.out = append(p.ops, ops[i]), append(p.keys, key), append(p.places, i), append(p.out, noren.Decision{})
 	}
 	return parts

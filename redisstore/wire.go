@@ -1,11 +1,14 @@
 package redisstore
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/noren/noren"
@@ -19,6 +22,7 @@ import (
 //	batch     d time (-1 for the server's), I ops, repeats, B held back; then its ops
 //	op        I key, limit, B action, reserves, dry run, d cost, ticket's cost, until, hold
 //	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold
+//	plain run B flags, I decisions, d used, part, at or until
 
 // formatVersion is part of every key. It changes with the layout of the values.
 const formatVersion = "1"
@@ -35,6 +39,9 @@ func redisKey(prefix, name, key string) (full, tag string) {
 	full = string(append(append(text, "}:"...), name...))
 	return full, full[start:end]
 }
+
+// endOfTime is when a lifetime ends, in Unix microseconds.
+const endOfTime = math.MaxUint32 * 1_000_000
 
 type packed []byte
 
@@ -117,7 +124,7 @@ func (m *message) limit(l *noren.Limit, given, serverNow time.Time) int {
 	}
 	b := append(m.limitScratch[:0], shapes[l.Algorithm]).flags(l.CountRefused, given.IsZero()).numbers(
 		l.Rate, l.Per.Microseconds(), l.Burst, l.Burst+l.Queue, l.Ban.Microseconds(),
-		max(0, start.UnixMicro()), min(max(0, end.UnixMicro()), math.MaxUint32*1e6), every.Microseconds())
+		max(0, start.UnixMicro()), min(max(0, end.UnixMicro()), endOfTime), every.Microseconds())
 	m.limitScratch = b
 	if m.limitIndex[string(b)] == 0 {
 		m.limits = append(m.limits, b...)
@@ -147,8 +154,10 @@ const (
 	busyFlag
 	bannedFlag
 	chargedFlag
+	plainFlag
 
 	decisionBytes = 1 + 7*8
+	plainBytes    = 1 + 4 + 3*8
 )
 
 var (
@@ -169,25 +178,64 @@ func waitAt(text string, offset int) time.Duration {
 
 // read hands each part its decisions, and returns the server's time.
 func (m *message) read(reply string) (serverNow time.Time, err error) {
-	ops := 0
+	if len(reply) < 8 {
+		return serverNow, errReply
+	}
+	serverNow, rest := time.UnixMicro(numberAt(reply, 0)), reply[8:]
+	if rest == "" {
+		return serverNow, errOtherPeriod
+	}
 	for _, b := range m.batches {
-		ops += len(b.parts) * len(b.parts[0].ops)
-	}
-	if len(reply) == 8 {
-		return time.UnixMicro(numberAt(reply, 0)), errOtherPeriod
-	}
-	if len(reply) != 8+ops*decisionBytes {
-		return time.Time{}, errReply
-	}
-	rest := reply[8:]
-	for _, b := range m.batches {
-		for _, p := range b.parts {
+		parts := b.parts
+		if len(rest) >= plainBytes && rest[0] == plainFlag {
+			count := min(int(binary.LittleEndian.Uint32([]byte(rest[1:5]))), len(parts))
+			readPlainRun(rest, parts[:count], cmp.Or(parts[0].now, serverNow))
+			parts, rest = parts[count:], rest[plainBytes:]
+		}
+		for _, p := range parts {
+			if len(rest) < len(p.ops)*decisionBytes {
+				return serverNow, errReply
+			}
 			for i := range p.ops {
 				p.out[i], rest = readDecision(rest, &p.ops[i]), rest[decisionBytes:]
 			}
 		}
 	}
-	return time.UnixMicro(numberAt(reply, 0)), nil
+	return serverNow, nil
+}
+
+// readPlainRun spells out like charges from the state that they left. Doing that
+// here spares Redis, whose one thread is what limits a hot key.
+func readPlainRun(text string, parts []*part, now time.Time) {
+	used, fraction, at := numberAt(text, 5), numberAt(text, 13), numberAt(text, 21)
+	for _, p := range slices.Backward(parts) {
+		l, cost, until := &p.ops[0].Limit, p.ops[0].Cost, at
+		if l.Algorithm == noren.TokenBucket || l.Algorithm == noren.LeakyBucket {
+			until += refillTime(used, fraction, l)
+		}
+		p.out[0] = noren.Decision{
+			Allowed: true, Limit: max(l.Rate, l.Burst), Used: used, Remaining: l.Burst - used,
+			ResetAfter: time.Duration(until-now.UnixMicro()) * time.Microsecond, Ticket: noren.Ticket{Cost: cost, Until: until},
+		}
+		if until == endOfTime {
+			p.out[0].ResetAfter = noren.Never
+		}
+		used -= cost
+	}
+}
+
+// refillTime is (used*window - fraction) / rate in microseconds, rounded up, and
+// at most the script's LONGEST_REFILL.
+func refillTime(used, fraction int64, l *noren.Limit) int64 {
+	const longest = 100 * 365 * 24 * 3600 * 1_000_000
+	window := l.Per.Microseconds()
+	hi, lo := bits.Mul64(uint64(used-1), uint64(window))
+	lo, carry := bits.Add64(lo, uint64(window-fraction+l.Rate-1), 0)
+	if hi += carry; hi >= uint64(l.Rate) {
+		return longest
+	}
+	micros, _ := bits.Div64(hi, lo, uint64(l.Rate))
+	return int64(min(micros, longest))
 }
 
 func readDecision(text string, op *noren.Op) noren.Decision {

@@ -8,6 +8,10 @@ local BUSY_RETRY, RESERVATION_LEASE = SECOND, 300 * SECOND
 
 -- flags, used, delay, retry, refill, reset, the ticket's until and hold
 local DECISION = '<Bddddddd'
+-- The commonest decision is a charge with room to spare. A run of like ones is
+-- sent as one: flags, how many, and then the counter's used, part and at, or
+-- for all but a bucket when it is whole.
+local PLAIN_RUN, PLAIN = '<BI4ddd', 16
 
 local function last_hold(c)
   return c.held > 0 and unpack_at('<d', c.holds, #c.holds - MARK_BYTES + 1) or 0
@@ -52,6 +56,7 @@ local function open(c, l, now, cost)
     if c.shape ~= l.shape then restart(c, l, c.at, c.used) end
     advance(c, l, now)
   end
+  c.shape = l.shape
   return c.used + cost <= l.capacity and (l.ban == 0 or now >= c.ban_end)
 end
 
@@ -88,6 +93,23 @@ local function turn_down(c, l, now, op)
   return retry, false
 end
 
+local function note_expiry(c, whole_at)
+  local rounded = whole_at + SECOND - 1
+  c.expires = whole_at < END_OF_TIME and rounded - fmod(rounded, SECOND) or END_OF_TIME
+end
+
+-- Charges cost as often as that leaves room to spare, but at most count times.
+-- Returns how often, and the packed run.
+local function run_plainly(c, l, now, cost, count)
+  local room = l.burst - 1 - c.used
+  if room < cost then return 0 end
+  if room < cost * count then count = divide(room, cost) end
+  charge(c, l, now, cost * count)
+  local whole_at = free_at(c, l, c.used)
+  note_expiry(c, whole_at)
+  return count, pack(PLAIN_RUN, PLAIN, count, c.used, c.part, l.shape == BUCKET and c.at or whole_at)
+end
+
 -- Carries out op on an open account, and returns the packed decision.
 local function run(c, l, now, op, fits, admitted)
   local action = op.action
@@ -115,11 +137,10 @@ local function run(c, l, now, op, fits, admitted)
   end
 
   local used, whole_at, refill = c.used, now, 0
-  c.shape, c.expires = l.shape, 0
+  c.expires = 0
   if used > 0 then
     whole_at = free_at(c, l, used)
-    local rounded = whole_at + SECOND - 1
-    c.expires = whole_at < END_OF_TIME and rounded - fmod(rounded, SECOND) or END_OF_TIME
+    note_expiry(c, whole_at)
   end
   local reset = whole_at == END_OF_TIME and NEVER or whole_at - now
   if used >= l.burst then refill = wait_for(c, l, now, l.burst - 1) end

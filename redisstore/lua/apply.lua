@@ -5,57 +5,58 @@
 -- op. It is the time alone if that lies outside a period that was sent, and
 -- then nothing has changed.
 
--- An account is one string, in format version 1: this header, the holds, the marks.
-local HEADER, HEADER_BYTES = '<BdddddddI4I4', 65
+-- An account is one string, in format version 1. It is the counter alone or, if
+-- there is more, that followed by the extras, the holds and the marks.
+local COUNTER, COUNTER_BYTES = '<Bdddd', 33
+local EXTRAS, HEADER_BYTES = '<dddI4I4', COUNTER_BYTES + 32
 local LIMIT, BATCH, OP = '<BBBdddddddd', '<dI4I4B', '<I4I4BBBdddd'
 
 -- A caller that hands the time in may let it stand still.
 local GIVEN_TIME_SLACK = 3600 * SECOND
 
+-- Most accounts never have these, and a smaller table is quicker to make.
+-- saved is the bytes of marks that Redis still has, in their place.
+local without_extras = { __index = { ban_end = 0, no_ban_before = 0, held = 0, holds = '', marks = '', head = 0, saved = 0 } }
+local call, setmetatable = redis.call, setmetatable
+
 local function load(value)
-  if not value then
-    return {
-      shape = 0, at = 0, used = 0, part = 0, expires = 0, ban_end = 0, no_ban_before = 0, held = 0,
-      holds = '', marks = '', head = 0, saved = 0, stored = false, now = 0,
-    }
+  local shape, at, used, part, expires = 0, 0, 0, 0, 0
+  if value then shape, at, used, part, expires = unpack_at(COUNTER, value) end
+  local c = setmetatable({ shape = shape, at = at, used = used, part = part, expires = expires, stored = value, now = 0 }, without_extras)
+  if value and #value > COUNTER_BYTES then
+    local hold_bytes
+    c.ban_end, c.no_ban_before, c.held, hold_bytes, c.head = unpack_at(EXTRAS, value, COUNTER_BYTES + 1)
+    c.holds, c.marks = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes), sub(value, HEADER_BYTES + hold_bytes + 1)
+    c.saved = #c.marks
   end
-  local shape, at, used, part, expires, ban_end, no_ban_before, held, hold_bytes, head = unpack_at(HEADER, value)
-  local holds, marks = '', ''
-  if #value > HEADER_BYTES then
-    holds, marks = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes), sub(value, HEADER_BYTES + hold_bytes + 1)
-  end
-  return {
-    shape = shape, at = at, used = used, part = part, expires = expires, ban_end = ban_end, no_ban_before = no_ban_before,
-    held = held, holds = holds, marks = marks, head = head,
-    saved = #marks, -- bytes of marks that Redis still has, in their place
-    stored = true, now = 0,
-  }
+  return c
 end
 
-local call, format = redis.call, string.format
+local ttl_texts = {} -- expiries are whole seconds, so a call has few
 
 local function save(key, c, server_now)
-  local needed_until = c.expires
-  if c.ban_end > 0 or c.held > 0 then
-    needed_until = max(needed_until, c.ban_end, c.no_ban_before, last_hold(c) + 1)
-  end
+  local needed_until, value = c.expires, pack(COUNTER, c.shape, c.at, c.used, c.part, c.expires)
+  local has_extras = c.ban_end > 0 or c.held > 0 or c.head < #c.marks
+  if has_extras then needed_until = max(needed_until, c.ban_end, c.no_ban_before, last_hold(c) + 1) end
   if needed_until <= c.now then return c.stored and call('DEL', key) end
-  local ttl = needed_until < END_OF_TIME and
-      format('%d', (needed_until - c.now + (c.now == server_now and 0 or GIVEN_TIME_SLACK)) / 1000 + 2)
 
-  -- A long log is patched in place, which spares replicas and the disk.
-  local patch = c.saved > 512 and c.head < c.saved / 2 and ttl
-  if not patch and c.head > 0 then c.marks, c.head = sub(c.marks, c.head + 1), 0 end
-  local header = pack(HEADER, c.shape, c.at, c.used, c.part, c.expires, c.ban_end, c.no_ban_before, c.held, #c.holds, c.head)
-  if patch then
-    call('SETRANGE', key, '0', header)
-    if #c.marks > c.saved then call('APPEND', key, sub(c.marks, c.saved + 1)) end
-    call('PEXPIRE', key, ttl)
-  elseif ttl then
-    call('SET', key, header .. c.holds .. c.marks, 'PX', ttl)
-  else
-    call('SET', key, header .. c.holds .. c.marks)
+  local lifetime = needed_until - c.now + (c.now == server_now and 0 or GIVEN_TIME_SLACK)
+  local ttl = needed_until < END_OF_TIME and (ttl_texts[lifetime] or string.format('%d', lifetime / 1000 + 2))
+  ttl_texts[lifetime] = ttl
+
+  if has_extras then
+    -- A long log is patched in place, which spares replicas and the disk.
+    local patch = c.saved > 512 and c.head < c.saved / 2 and ttl
+    if not patch and c.head > 0 then c.marks, c.head = sub(c.marks, c.head + 1), 0 end
+    value = value .. pack(EXTRAS, c.ban_end, c.no_ban_before, c.held, #c.holds, c.head)
+    if patch then
+      call('SETRANGE', key, '0', value)
+      if #c.marks > c.saved then call('APPEND', key, sub(c.marks, c.saved + 1)) end
+      return call('PEXPIRE', key, ttl)
+    end
+    value = value .. c.holds .. c.marks
   end
+  if ttl then call('PSETEX', key, ttl, value) else call('SET', key, value) end
 end
 
 local time = call('TIME')
@@ -80,12 +81,11 @@ end
 
 local accounts = {}
 for first = 1, #KEYS, 1000 do
-  for i, value in ipairs(call('MGET', unpack(KEYS, first, min(first + 999, #KEYS)))) do
-    accounts[first + i - 1] = load(value)
-  end
+  local values = call('MGET', unpack(KEYS, first, min(first + 999, #KEYS)))
+  for i = 1, #values do accounts[first + i - 1] = load(values[i]) end
 end
 
-local batches, ops, replies = ARGV[2], {}, 1
+local batches, ops = ARGV[2], {}
 offset = 1
 while offset <= #batches do
   local now, count, repeats, held_back
@@ -99,6 +99,13 @@ while offset <= #batches do
     ops[i], op.account.now = op, now
   end
 
+  local only = count == 1 and held_back == 0 and ops[1]
+  if only and only.action == TAKE and only.cost > 0 and not only.reserves and only.limit.shape ~= SLOTS and
+      open(only.account, only.limit, now, only.cost) then
+    local done, run = run_plainly(only.account, only.limit, now, only.cost, repeats)
+    repeats, reply[#reply + 1] = repeats - done, run
+  end
+
   for _ = 1, repeats do
     -- First ask every counter, and only then charge any.
     local enforced_fit, all_fit = held_back == 0, held_back == 0
@@ -109,11 +116,10 @@ while offset <= #batches do
     end
     for i = 1, count do
       local op = ops[i]
-      replies = replies + 1
-      reply[replies] = run(op.account, op.limit, now, op, op.fits, all_fit or enforced_fit and not op.dry_run)
+      reply[#reply + 1] = run(op.account, op.limit, now, op, op.fits, all_fit or enforced_fit and not op.dry_run)
     end
   end
 end
 
-for i = 1, #KEYS do save(KEYS[i], accounts[i], server_now) end
+for i, key in ipairs(KEYS) do save(key, accounts[i], server_now) end
 return table.concat(reply)

@@ -52,7 +52,8 @@ local function replace_mark(c, offset, at, units)
 end
 
 local function restart(c, l, at, used)
-  c.at, c.used, c.part, c.marks, c.head, c.saved = at, used, 0, '', 0, 0
+  c.at, c.used, c.part = at, used, 0
+  if c.marks ~= '' then c.marks, c.head, c.saved = '', 0, 0 end
   if l.shape == SLIDING then c.part = used elseif l.shape == QUOTA then c.part = l.period_end end
 end
 

@@ -1,0 +1,194 @@
+package redisstore_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/redistest"
+	"github.com/noren/noren/redisstore"
+)
+
+func durable(t *testing.T) *redistest.Server {
+	return redistest.Start(t, "appendonly yes", "appendfsync no")
+}
+
+// ofTwo opens one of two nodes, on a client with go-redis's own defaults.
+func ofTwo(t *testing.T, server *redistest.Server) *node {
+	n := open(t, single(t, server.Addr), redisstore.Options{Nodes: 2, Timeout: time.Second})
+	n.awaitServing()
+	return n
+}
+
+func TestEachLimitFollowsItsRuleThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string][2]func(*redistest.Server){
+		"killed": {(*redistest.Server).Kill, (*redistest.Server).Restart},
+		"frozen": {(*redistest.Server).Freeze, (*redistest.Server).Thaw},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := durable(t)
+			n := ofTwo(t, server)
+			rate, quota, spent := noren.Limit{Name: "rate", Rate: 10, Per: time.Hour}, lifetime("quota", 10), lifetime("spent", 2)
+			banned := noren.Limit{Name: "banned", Rate: 1, Per: time.Second, Ban: time.Hour}
+			allowing, refusing := lifetime("allowing", 1), lifetime("refusing", 9)
+			allowing.OnStoreError, refusing.OnStoreError = noren.AllowOnError, noren.RefuseOnError
+			n.admits(4, 4, rate)
+			n.admits(4, 4, quota)
+			n.admits(2, 2, spent)
+			redistest.Eventually(t, "a ban", func() bool { d, _ := n.Allow(t.Context(), banned, "key"); return d.Banned })
+
+			fault[0](server)
+			if _, err := n.Peek(t.Context(), refusing, "key"); !errors.Is(err, redisstore.ErrUnavailable) {
+				t.Fatalf("got %v", err)
+			}
+			n.admits(3, 9, rate)
+			n.admits(3, 9, quota)
+			n.admits(0, 9, spent)
+			n.admits(0, 9, banned)
+			n.admits(9, 9, allowing)
+			n.admits(5, 9, noren.Limit{Name: "never seen", Rate: 10, Per: time.Hour})
+			if err := n.Reset(t.Context(), quota, "key"); err == nil {
+				t.Error("a reset that Redis never saw reported success")
+			}
+
+			fault[1](server)
+			n.awaitServing()
+			n.uses(9, allowing)
+			ofTwo(t, server).admits(3, 9, quota)
+		})
+	}
+}
+
+func TestSettlementsFindTheStoreThatGrantedThem(t *testing.T) {
+	t.Parallel()
+	server := durable(t)
+	n, ctx := ofTwo(t, server), t.Context()
+	budget, slots := lifetime("budget", 10_000), noren.Limit{Name: "slots", Rate: 2, Per: time.Hour, Algorithm: noren.Concurrency}
+	reserve := func(limit noren.Limit, estimate int64) *noren.Ticket {
+		d, err := n.Reserve(ctx, limit, "key", estimate)
+		if err != nil || !d.Allowed {
+			t.Fatal(d, err)
+		}
+		return &d.Ticket
+	}
+	settle := func(limit noren.Limit, ticket *noren.Ticket, cost int64) {
+		if _, err := n.Settle(ctx, limit, "key", ticket, cost); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before, slotBefore := reserve(budget, 400), reserve(slots, 1)
+
+	server.Kill()
+	if <-n.changes == nil {
+		t.Fatal("the outage was not reported")
+	}
+	settle(budget, before, 1)
+	settle(slots, slotBefore, 0)
+	settle(budget, reserve(budget, 400), 20)
+	cheaper, dearer, slotDuring := reserve(budget, 400), reserve(budget, 400), reserve(slots, 1)
+	n.admits(0, 1, slots)
+
+	server.Restart()
+	n.awaitServing()
+	n.uses(0, slots)
+	reserve(slots, 1)
+	settle(slots, slotDuring, 0)
+	n.uses(1, slots)
+	settle(budget, cheaper, 300)
+	settle(budget, dearer, 4000)
+	if err := n.Close(); err != nil {
+		t.Fatal(err)
+	}
+	ofTwo(t, server).uses(4321, budget)
+}
+
+func TestTheStoreStartsWithoutRedisAndSaysWhatItCouldNotHandOver(t *testing.T) {
+	t.Parallel()
+	server := durable(t)
+	server.Kill()
+	stays, leaves := open(t, single(t, server.Addr), redisstore.Options{}), open(t, single(t, server.Addr), redisstore.Options{})
+	stays.admits(3, 3, lifetime("quota", 5))
+	leaves.admits(1, 1, lifetime("quota", 5))
+	if err := leaves.Close(); !errors.Is(err, redisstore.ErrUnavailable) {
+		t.Errorf("Close: %v", err)
+	}
+	server.Restart()
+	stays.awaitServing()
+	ofTwo(t, server).uses(3, lifetime("quota", 5))
+}
+
+// A lossyConn hangs up instead of delivering a script's reply, when armed.
+type lossyConn struct {
+	net.Conn
+	armed   *atomic.Bool
+	loseNow bool
+}
+
+func (c *lossyConn) Write(p []byte) (int, error) {
+	c.loseNow = c.loseNow || bytes.Contains(p, []byte("}:quota")) && c.armed.CompareAndSwap(true, false)
+	return c.Conn.Write(p)
+}
+
+func (c *lossyConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.loseNow {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestAChargeWhoseReplyIsLostIsNeverSentAgain(t *testing.T) {
+	t.Parallel()
+	_, cluster := redistest.StartCluster(t)
+	for _, addrs := range [][]string{{redistest.Start(t).Addr}, cluster} {
+		var armed atomic.Bool
+		n := open(t, connect(t, &redis.UniversalOptions{Addrs: addrs, MaxRetries: 5, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return &lossyConn{Conn: conn, armed: &armed}, err
+		}}), redisstore.Options{Timeout: patient})
+		n.awaitServing()
+		quota := lifetime("quota", 100)
+		quota.OnStoreError = noren.RefuseOnError
+		for i, charges := range [][]noren.Charge{
+			{{Limit: quota, Key: "key"}},
+			{{Limit: quota, Key: "key"}, {Limit: lifetime("other", 9), Key: "another slot"}},
+		} {
+			armed.Store(true)
+			if _, err := n.AllowAll(t.Context(), charges...); !errors.Is(err, redisstore.ErrUnavailable) {
+				t.Fatalf("got %v", err)
+			}
+			n.awaitServing()
+			n.uses(int64(i+1), quota)
+		}
+	}
+}
+
+func TestNodesWithSkewedClocksMintNothing(t *testing.T) {
+	t.Parallel()
+	n := healthy(t, single(t, redistest.Start(t).Addr), "")
+	bucket := noren.Limit{Name: "bucket", Rate: 10, Per: time.Second, Burst: 20}
+	now, passed := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), 0
+	for i := range 1001 { // ten seconds
+		skewed := n.WithClock(func() time.Time {
+			return now.Add(time.Duration(i)*10*time.Millisecond - time.Duration(i%2)*5*time.Second)
+		})
+		if d, err := skewed.Allow(t.Context(), bucket, "key"); err != nil {
+			t.Fatal(err)
+		} else if d.Allowed {
+			passed++
+		}
+	}
+	if passed != 20+10*10 {
+		t.Errorf("%d passed, want 120", passed)
+	}
+}
