@@ -16,6 +16,8 @@ const (
 	beatInterval  = time.Second
 	probeInterval = 250 * time.Millisecond // during an outage
 
+	longestHoldOff = 2 * time.Second
+
 	// patience is how long work that no caller waits for may take.
 	patience = time.Second
 
@@ -28,7 +30,8 @@ var errStarting = errors.New("it has not answered yet")
 // A pulse is the state of the goroutine that watches Redis.
 type pulse struct {
 	*Store
-	countedAt time.Time // when the node count was last confirmed, or Redis came back
+	countedAt   time.Time // when the node count was last confirmed, or Redis came back
+	recoveredAt time.Time
 }
 
 func (s *Store) start() {
@@ -40,24 +43,37 @@ func (s *Store) start() {
 		s.outage.Store(nil)
 		_ = s.fail(err)
 	}
-	go func() {
-		defer close(s.stopped)
-		for {
-			interval, suspect := beatInterval, s.suspect
-			if s.outage.Load() != nil {
-				interval, suspect = probeInterval, nil
+	go p.run(ctx)
+}
+
+func (p *pulse) run(ctx context.Context) {
+	defer close(p.stopped)
+	var holdOff time.Duration
+	for {
+		wait := beatInterval
+		if p.outage.Load() != nil {
+			wait = probeInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		case <-p.suspect:
+			// One failure may be a blip, so ask at once. A Redis that answers
+			// probes yet keeps failing is given ever longer rests.
+			if holdOff = min(max(2*holdOff, probeInterval), longestHoldOff); time.Since(p.recoveredAt) > nodeLifetime {
+				holdOff = 0
 			}
 			select {
 			case <-ctx.Done():
 				return
-			case <-suspect:
-			case <-time.After(interval):
-			}
-			if err := p.beat(ctx); err != nil && ctx.Err() == nil {
-				_ = s.fail(err)
+			case <-time.After(holdOff):
 			}
 		}
-	}()
+		if err := p.beat(ctx); err != nil && ctx.Err() == nil {
+			_ = p.fail(err)
+		}
+	}
 }
 
 func (s *Store) nodesKey() string { return s.options.Prefix + formatVersion + ":nodes" }
@@ -72,7 +88,12 @@ func (p *pulse) beat(ctx context.Context) error {
 				return nil, err
 			}
 		}
-		return heartbeatScript.Run(ctx, p.client, []string{p.nodesKey()}, p.id, nodeLifetime.Milliseconds()).Int64Slice()
+		began := time.Now()
+		reply, err := heartbeatScript.Run(ctx, p.client, []string{p.nodesKey()}, p.id, nodeLifetime.Milliseconds()).Int64Slice()
+		if took := time.Since(began); err == nil && down && took > p.options.Timeout {
+			return nil, fmt.Errorf("it takes %v to answer, and the timeout is %v", took.Round(time.Millisecond), p.options.Timeout)
+		}
+		return reply, err
 	})
 	if err != nil {
 		return err
@@ -90,6 +111,7 @@ func (p *pulse) beat(ctx context.Context) error {
 	if err := p.catchUp(); err != nil || !down {
 		return err
 	}
+	p.recoveredAt = time.Now()
 	p.outage.Store(nil)
 	p.options.OnChange(nil)
 	return p.catchUp() // what was charged while the first lot was on its way

@@ -142,6 +142,7 @@ func (c *lossyConn) Write(p []byte) (int, error) {
 func (c *lossyConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if c.loseNow {
+		_ = c.Close()
 		return 0, io.EOF
 	}
 	return n, err
@@ -191,4 +192,22 @@ func TestNodesWithSkewedClocksMintNothing(t *testing.T) {
 	if passed != 20+10*10 {
 		t.Errorf("%d passed, want 120", passed)
 	}
+}
+
+func TestARedisThatAnswersProbesButFailsDecisionsIsGivenRests(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	n := ofTwo(t, server)
+	server.Do("ACL", "SETUSER", "default", "-mget")
+	began := time.Now()
+	n.admits(2000, 2000, lifetime("quota", 1e6))
+	if changes, most := len(n.changes), 2+10*(1+int(time.Since(began).Seconds())); changes == 0 || changes > most {
+		t.Errorf("the breaker moved %d times, want 1 to %d", changes, most)
+	}
+	server.Do("ACL", "SETUSER", "default", "+mget")
+	other := ofTwo(t, server)
+	redistest.Eventually(t, "the charges", func() bool {
+		d, _ := other.Peek(t.Context(), lifetime("quota", 1e6), "key")
+		return d.Used == 2000
+	})
 }

@@ -41,11 +41,12 @@ func openFile(path string) (*file, error) {
 	}
 	// SQLite would create it readable by everyone.
 	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
+	switch {
+	case err == nil:
 		err = created.Close()
-	} else if errors.Is(err, fs.ErrExist) {
+	case errors.Is(err, fs.ErrExist):
 		err = inspect(path)
-	} else {
+	default:
 		err = fmt.Errorf("%w: %w", ErrUnwritable, errors.Unwrap(err))
 	}
 	if err != nil {

@@ -221,7 +221,11 @@ func TestSentinelFailsOverUnderLoad(t *testing.T) {
 
 func TestASlotMigratesUnderLoad(t *testing.T) {
 	shards, addrs := redistest.StartCluster(t)
-	f := launchFleet(t, 3, `{cluster: ["`+strings.Join(addrs, `", "`)+`"]}`)
+	for _, shard := range shards {
+		rule := append(strings.Fields(documentedACL()), "+cluster|slots", "+cluster|shards")
+		shard.Client.ACLSetUser(t.Context(), "noren", rule[2:]...)
+	}
+	f := launchFleet(t, 3, `{username: noren, password: PASSWORD, cluster: ["`+strings.Join(addrs, `", "`)+`"]}`)
 	f.underLoad(0, 0, func(progress func()) {
 		for _, limit := range []string{"paid", "spent"} {
 			from := slices.IndexFunc(shards, func(s *redistest.Server) bool { return s.Do("KEYS", "*:"+limit) != "[]" })
@@ -276,6 +280,25 @@ limits:
 	}
 }
 
+func documentedACL() string {
+	manual, _ := os.ReadFile("../../docs/redis.md")
+	return string(regexp.MustCompile(`(?m)^user noren .*$`).Find(manual))
+}
+
+func TestAShardIsKilledUnderLoad(t *testing.T) {
+	shards, addrs := redistest.StartCluster(t)
+	f := launchFleet(t, 3, `{cluster: ["`+strings.Join(addrs, `", "`)+`"]}`)
+	f.underLoad(0, inFlight, func(progress func()) {
+		shard := shards[slices.IndexFunc(shards, func(s *redistest.Server) bool { return s.Do("KEYS", "*:paid") != "[]" })]
+		shard.Kill()
+		f.allSay("Redis is unavailable")
+		progress()
+		shard.Restart()
+		redistest.Eventually(t, "the shard", func() bool { return strings.Contains(shard.Do("CLUSTER", "INFO"), "cluster_state:ok") })
+		f.allSay("Redis answers")
+	})
+}
+
 func TestRedisIsReachedWithTLSAndTheDocumentedACL(t *testing.T) {
 	t.Parallel()
 	lender := httptest.NewTLSServer(nil)
@@ -283,11 +306,9 @@ func TestRedisIsReachedWithTLSAndTheDocumentedACL(t *testing.T) {
 	private, _ := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
 	cert := writeConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
 	key := writeConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
-	manual, _ := os.ReadFile("../../docs/redis.md")
-	acl := regexp.MustCompile(`(?m)^user noren .*$`).Find(manual)
 
 	port := redistest.FreePort()
-	server := redistest.Start(t, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+cert, "tls-key-file "+key, string(acl))
+	server := redistest.Start(t, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+cert, "tls-key-file "+key, documentedACL())
 	settings := fmt.Sprintf("{url: 'rediss://127.0.0.1:%s/2', username: noren, password: PASSWORD, tls: {ca: %q}}", port, cert)
 	launchFleet(t, 1, settings).admitsExactlyFifty("secure")
 	if denied := server.Do("ACL", "LOG"); denied != "[]" {
