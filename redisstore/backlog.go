@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -27,8 +28,10 @@ type debtKey struct {
 }
 
 type settlement struct {
-	op  noren.Op
-	now time.Time
+	op     noren.Op
+	now    time.Time
+	ifHeld bool
+	isDebt bool
 }
 
 // detached returns op without any memory of its caller's.
@@ -48,10 +51,21 @@ func (b *backlog) size() int {
 
 func (b *backlog) full() bool { return b.size() >= maxBacklog }
 
-func (b *backlog) addSettlement(op noren.Op, now time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.settlements = append(b.settlements, settlement{detached(op), now})
+// keep holds on to a settlement that Redis has failed on, unless trying again
+// could count it twice. One with a hold cannot, since settling removes the hold.
+func (b *backlog) keep(s settlement, surelyNotRun bool) bool {
+	switch {
+	case !surelyNotRun && s.op.Ticket.Hold == 0:
+		return false
+	case s.isDebt:
+		b.owe(&s.op, s.op.Ticket.Until, s.op.Cost-s.op.Ticket.Cost)
+	default:
+		s.op, s.ifHeld = detached(s.op), s.ifHeld || !surelyNotRun
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.settlements = append(b.settlements, s)
+	}
+	return true
 }
 
 // add notes what a finished transaction has charged to shared quotas, or
@@ -62,23 +76,35 @@ func (b *backlog) add(t *transaction) {
 		if op.Limit.Period == nil || op.Limit.Scope != noren.Shared {
 			continue
 		}
-		periodEnd := func() int64 {
-			_, end := op.Limit.Period.Bounds(cmp.Or(t.now, time.Now()))
-			return end.UnixMicro()
-		}
 		if op.Action == noren.Take && d.Unchecked && !op.DryRun && !t.refused(t.here, false) && !t.refused(t.shared, false) {
-			d.Ticket = noren.Ticket{Cost: op.Cost, Until: ^periodEnd()}
+			d.Ticket = noren.Ticket{Cost: op.Cost, Until: ^periodEnd(op, t.now)}
 		}
 		switch {
 		case op.Action == noren.Take && issuedHere(d.Ticket):
 			b.owe(op, ^d.Ticket.Until, op.Cost)
 		case op.Action != noren.Settle || !issuedHere(op.Ticket):
 		case op.Cost > op.Ticket.Cost:
-			b.owe(op, periodEnd(), op.Cost-op.Ticket.Cost)
+			b.owe(op, periodEnd(op, t.now), op.Cost-op.Ticket.Cost)
 		default:
 			b.owe(op, ^op.Ticket.Until, op.Cost-op.Ticket.Cost)
 		}
 	}
+}
+
+func periodEnd(op *noren.Op, now time.Time) int64 {
+	_, end := op.Limit.Period.Bounds(cmp.Or(now, time.Now()))
+	return end.UnixMicro()
+}
+
+// owed returns the net amount that op's counter has been charged without Redis.
+func (b *backlog) owed(op *noren.Op, now time.Time) int64 {
+	key := debtKey{op.Limit.Name, op.Key, periodEnd(op, now)}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if debt := b.debts[key]; debt != nil {
+		return debt.Cost - debt.Ticket.Cost
+	}
+	return 0
 }
 
 func (b *backlog) owe(op *noren.Op, periodEnd, amount int64) {
@@ -103,31 +129,35 @@ func (b *backlog) take(now time.Time) []settlement {
 	all := b.settlements
 	for debt := range maps.Values(b.debts) {
 		if debt.Cost != debt.Ticket.Cost && debt.Ticket.Until > now.UnixMicro() {
-			all = append(all, settlement{op: *debt})
+			all = append(all, settlement{op: *debt, isDebt: true})
 		}
 	}
 	b.debts, b.settlements = nil, nil
 	return all
 }
 
-// catchUp tells Redis what it has missed. What it may have run is not kept for
-// another try, since that could count twice.
+// catchUp tells Redis what it has missed.
 func (s *Store) catchUp() (err error) {
+	inDoubt := 0
 	for chunk := range slices.Chunk(s.backlog.take(s.sender.serverNow()), maxOpsPerCall) {
 		parts := make([]*part, len(chunk))
 		for i, entry := range chunk {
 			t := transaction{store: s, now: entry.now}
 			parts[i] = t.partsOf([]int{0}, []noren.Op{entry.op}, false)[0]
-			parts[i].err = errNotSent
+			parts[i].err, parts[i].ifHeld = errNotSent, entry.ifHeld
 		}
 		if err == nil {
 			s.sender.sendWithin(parts, patience)
 		}
 		for i, p := range parts {
-			if err = cmp.Or(err, p.err); p.err != nil && surelyNotRun(p.err) {
-				s.backlog.addSettlement(chunk[i].op, chunk[i].now)
+			if err = cmp.Or(err, p.err); p.err != nil && !s.backlog.keep(chunk[i], surelyNotRun(p.err)) {
+				inDoubt++
 			}
 		}
+	}
+	if inDoubt > 0 {
+		err = fmt.Errorf("%w, so charges to %d of its counters may be lost", err, inDoubt)
+		s.options.OnChange(err)
 	}
 	return err
 }

@@ -16,7 +16,8 @@ const (
 	beatInterval  = time.Second
 	probeInterval = 250 * time.Millisecond // during an outage
 
-	longestHoldOff = 2 * time.Second
+	reminderInterval = 15 * time.Second
+	longestHoldOff   = 2 * time.Second
 
 	// patience is how long work that no caller waits for may take.
 	patience = time.Second
@@ -49,6 +50,7 @@ func (s *Store) start() {
 func (p *pulse) run(ctx context.Context) {
 	defer close(p.stopped)
 	var holdOff time.Duration
+	remindedAt := time.Now()
 	for {
 		wait := beatInterval
 		if p.outage.Load() != nil {
@@ -70,8 +72,14 @@ func (p *pulse) run(ctx context.Context) {
 			case <-time.After(holdOff):
 			}
 		}
-		if err := p.beat(ctx); err != nil && ctx.Err() == nil {
+		ongoing := p.outage.Load() != nil
+		if err := p.beat(ctx); err == nil || ctx.Err() != nil {
+			remindedAt = time.Now()
+		} else if !ongoing {
 			_ = p.fail(err)
+		} else if time.Since(remindedAt) >= reminderInterval {
+			remindedAt = time.Now()
+			p.options.OnChange(err) // the cause may be another by now
 		}
 	}
 }
@@ -174,7 +182,7 @@ func (s *Store) Close() error {
 		err = s.catchUp()
 	}
 	if lost := s.backlog.size(); lost > 0 {
-		return fmt.Errorf("%w, so %d counters miss what this node has charged meanwhile: %w", ErrUnavailable, lost, err)
+		return fmt.Errorf("%w, so what this node has charged to %d of its counters is lost: %w", ErrUnavailable, lost, err)
 	}
 	return nil
 }

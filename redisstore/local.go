@@ -14,6 +14,10 @@ func issuedHere(ticket noren.Ticket) bool { return ticket.Until < 0 }
 // neverFits makes sure that a batch is refused.
 var neverFits = noren.Op{Limit: noren.Limit{Name: "\theld back", Per: time.Second}, Cost: 1}
 
+func isBucket(l *noren.Limit) bool {
+	return l.Algorithm == noren.TokenBucket || l.Algorithm == noren.LeakyBucket
+}
+
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 // share returns the limit that this node enforces alone, and how many units of
@@ -34,17 +38,20 @@ func (s *Store) share(limit noren.Limit) (_ noren.Limit, weight int64) {
 	return limit, 1
 }
 
-// localOp returns op as this node's store is to see it. A cost that fits the
-// whole limit also fits the share, once.
+// localOp returns op as this node's store is to see it. A cost that fits a
+// whole rate also fits its share, once.
 func (s *Store) localOp(op noren.Op) noren.Op {
 	whole := op.Limit.Burst + op.Limit.Queue
 	var weight int64
 	op.Limit, weight = s.share(op.Limit)
+	if op.Limit.Scope == noren.Shared && op.Limit.Ban > 0 {
+		op.Limit.Ban = noren.MinWindow // bans that Redis gave hold, but a spent share earns none
+	}
 	weighed := func(cost int64) int64 {
-		if cost > whole {
-			return cost
+		if cost > whole || op.Limit.Period != nil {
+			return min(cost, noren.MaxAmount/weight) * weight
 		}
-		return min(min(cost, noren.MaxAmount/weight)*weight, op.Limit.Burst+op.Limit.Queue)
+		return min(cost, op.Limit.Burst+op.Limit.Queue)
 	}
 	op.Cost, op.Ticket.Cost = weighed(op.Cost), weighed(op.Ticket.Cost)
 	if issuedHere(op.Ticket) {
@@ -78,9 +85,35 @@ func (t *transaction) decideHere(places []int, heldBack bool) error {
 				ticket.Cost = t.ops[i].Ticket.Cost
 			}
 		}
-		t.out[i] = out[j]
+		if t.out[i] = out[j]; t.ops[i].Limit.Scope == noren.Shared {
+			t.store.restate(&t.ops[i], &t.out[i], t.now)
+		}
 	}
 	return nil
+}
+
+// restate turns this node's decision on a shared limit into what the caller
+// should be told.
+func (s *Store) restate(op *noren.Op, d *noren.Decision, now time.Time) {
+	if op.Limit.OnStoreError != noren.LocalOnError {
+		*d = noren.Decision{Allowed: true, Unchecked: true} // it has no mirror
+		return
+	}
+	if op.Limit.Period == nil {
+		return
+	}
+	chargedHere := max(0, s.backlog.owed(op, now)) + d.Ticket.Cost
+	if op.Action == noren.Settle && issuedHere(op.Ticket) {
+		chargedHere += op.Cost - op.Ticket.Cost
+	}
+	if d.Used = max(0, d.Used-(s.nodes.Load()-1)*chargedHere); d.Banned {
+		return
+	}
+	d.Remaining = max(0, op.Limit.Rate-d.Used)
+	if !d.Allowed && d.Remaining >= op.Cost {
+		// Only the share is spent. There is room again as soon as Redis is back.
+		d.Busy, d.RetryAfter, d.RefillAfter = true, time.Second, 0
+	}
 }
 
 // fallBack decides, without Redis, ops that are Redis's to decide. If notRun is
@@ -95,10 +128,7 @@ func (t *transaction) fallBack(places []int, heldBack bool, outage error, notRun
 		case op.Action == noren.Renew:
 			t.out[i].Ticket = op.Ticket
 		case op.Action == noren.Settle:
-			// Freeing a slot twice does no harm; any other settlement would.
-			if notRun || op.Limit.Algorithm == noren.Concurrency {
-				t.store.backlog.addSettlement(*op, t.now)
-			}
+			t.store.backlog.keep(settlement{op: *op, now: t.now}, notRun)
 			if op.Limit.Algorithm != noren.Concurrency && op.Limit.OnStoreError == noren.LocalOnError {
 				local = append(local, i)
 			}
@@ -128,7 +158,10 @@ func (s *Store) remember(p *part, sentAt, answeredAt time.Time) {
 		share, _ := s.share(op.Limit)
 		if op.Limit.Period == nil {
 			left := max(0, op.Limit.Burst+op.Limit.Queue-d.Used)
-			d.Used = share.Burst + share.Queue - ceilDiv(left, s.nodes.Load())
+			// A spent window must stay spent even if the share grows.
+			if isBucket(&op.Limit) || left > 0 {
+				d.Used = share.Burst + share.Queue - ceilDiv(left, s.nodes.Load())
+			}
 		}
 		s.local.Adopt(p.now, share, op.Key, d)
 	}

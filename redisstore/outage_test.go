@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,6 +54,9 @@ func TestEachLimitFollowsItsRuleThroughAnOutage(t *testing.T) {
 			}
 			n.admits(3, 9, rate)
 			n.admits(3, 9, quota)
+			if d, _ := n.Allow(t.Context(), quota, "key"); d.Used != 7 || d.RetryAfter != time.Second {
+				t.Errorf("with only its share spent: %+v", d)
+			}
 			n.admits(0, 9, spent)
 			n.admits(0, 9, banned)
 			n.admits(9, 9, allowing)
@@ -110,6 +114,43 @@ func TestSettlementsFindTheStoreThatGrantedThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	ofTwo(t, server).uses(4321, budget)
+}
+
+func TestSettlementsInFlightAtAFaultCountExactlyOnce(t *testing.T) {
+	t.Parallel()
+	for name, mend := range map[string]func(*redistest.Server){
+		"it runs them late": (*redistest.Server).Thaw,
+		"it never does":     func(s *redistest.Server) { s.Kill(); s.Restart() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := durable(t)
+			n, budget := ofTwo(t, server), lifetime("budget", 1e6)
+			tickets := make([]noren.Ticket, 40)
+			for i := range tickets {
+				d, _ := n.Reserve(t.Context(), budget, "key", 1)
+				tickets[i] = d.Ticket
+			}
+			server.Freeze()
+			var settling sync.WaitGroup
+			for i := range tickets {
+				settling.Go(func() { _, _ = n.Settle(t.Context(), budget, "key", &tickets[i], 1000) })
+			}
+			settling.Wait()
+			mend(server)
+			n.awaitServing()
+			ofTwo(t, server).uses(40_000, budget)
+		})
+	}
+}
+
+func TestAValueThatIsNotOursCountsAsNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	n, quota := healthy(t, single(t, server.Addr), ""), lifetime("quota", 2)
+	n.admits(2, 2, quota)
+	server.Do("SET", server.Client.Keys(t.Context(), "*:quota").Val()[0], 0)
+	n.admits(2, 3, quota)
 }
 
 func TestTheStoreStartsWithoutRedisAndSaysWhatItCouldNotHandOver(t *testing.T) {

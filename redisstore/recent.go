@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	// just to learn about the other limits of a batch. Beyond that it is a flood,
 	// and they are left unchecked.
 	maxInquiries = 8
+
+	// maxHeldBackInquiries is the same for all that this node's own limits refuse.
+	maxHeldBackInquiries = 100
 )
 
 // recent holds the refusals that Redis has just given, and what it has said of
@@ -27,6 +31,9 @@ type recent struct {
 	mu           sync.Mutex
 	newer, older map[string]*answer // by Redis key
 	turnedAt     time.Time
+
+	heldBack      int
+	heldBackSince time.Time
 }
 
 type answer struct {
@@ -92,12 +99,15 @@ func (r *recent) find(key string, now time.Time) *answer {
 func (r *recent) answer(parts []*part, heldBack bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.newer)+len(r.older) == 0 {
+	if len(r.newer)+len(r.older) == 0 && !heldBack {
 		return false
 	}
 	now := time.Now()
 	var refusal *answer
-	unknown := false
+	unknown, taking := false, false
+	for _, p := range parts {
+		taking = taking || slices.ContainsFunc(p.ops, func(op noren.Op) bool { return op.Action == noren.Take })
+	}
 	for _, p := range parts {
 		for i := range p.ops {
 			op, a := &p.ops[i], r.find(p.keys[i], now)
@@ -111,17 +121,26 @@ func (r *recent) answer(parts []*part, heldBack bool) bool {
 			if !a.decision.Allowed && op.Action == noren.Take && !a.taken {
 				return false
 			}
-			if !a.decision.Allowed && !op.DryRun {
+			if !a.decision.Allowed && !op.DryRun && (op.Action == noren.Take || !taking) {
 				refusal = a
 			}
 			p.out[i] = aged(a.decision, now.Sub(a.at))
 		}
 	}
-	if !unknown || refusal == nil {
-		return !unknown && (refusal != nil || heldBack)
+
+	switch {
+	case refusal == nil && !heldBack:
+		return false
+	case !unknown:
+		return true
+	case refusal != nil:
+		refusal.inquiries++
+		return taking && refusal.inquiries > maxInquiries
 	}
-	refusal.inquiries++
-	return refusal.inquiries > maxInquiries && parts[0].ops[0].Action == noren.Take
+	if r.heldBack++; now.Sub(r.heldBackSince) >= recheck {
+		r.heldBack, r.heldBackSince = 0, now
+	}
+	return r.heldBack >= maxHeldBackInquiries
 }
 
 func aged(d noren.Decision, by time.Duration) noren.Decision {

@@ -24,7 +24,7 @@ const (
 	maxOpsPerCall = 256
 )
 
-var errNotSent = errors.New("it was not asked in time")
+var errNotSent = errors.New("earlier calls to it failed, or took too long")
 
 // A part is the ops of one batch that one server can decide together.
 type part struct {
@@ -33,6 +33,7 @@ type part struct {
 	keys     []string
 	tag      string // that all keys share, if Redis is sharded
 	heldBack bool   // the batch has been refused elsewhere
+	ifHeld   bool   // settle only if the hold is still there, for it may have been settled
 	places   []int  // of the ops in their batch
 
 	deadline time.Time
@@ -114,6 +115,16 @@ func (s *sender) run() {
 		// wrong when it is about to end.
 		for attempt, left := 0, parts; attempt < 3 && len(left) > 0; attempt++ {
 			left = s.exchange(left)
+		}
+		// What stands in line behind a failure is not sent into it too, so that
+		// it is known not to have run.
+		if slices.ContainsFunc(parts, func(p *part) bool { return p.err != nil && !surelyNotRun(p.err) }) {
+			s.mu.Lock()
+			for _, p := range s.waiting {
+				p.err, parts = errNotSent, append(parts, p)
+			}
+			s.waiting = nil
+			s.mu.Unlock()
 		}
 		for _, p := range parts {
 			p.done.Done()

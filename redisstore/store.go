@@ -52,8 +52,9 @@ type Options struct {
 	// MaxBytes bounds the memory for local counts, as in [noren.MemoryOptions].
 	MaxBytes int64
 
-	// OnChange is called with the cause when Redis stops serving, and with nil
-	// when it serves, for the first time or again. It must not block.
+	// OnChange is called with the cause when Redis stops serving, and now and
+	// then while that lasts. It is called with nil when Redis serves, for the
+	// first time or again. It must not block.
 	OnChange func(cause error)
 }
 

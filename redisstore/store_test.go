@@ -276,3 +276,31 @@ func TestRisksNameTheSettingsThatLoseQuotas(t *testing.T) {
 		}
 	}
 }
+
+func TestARememberedRefusalOfAPeekHoldsNoTakeBack(t *testing.T) {
+	t.Parallel()
+	n, spent, other := healthy(t, single(t, redistest.Start(t).Addr), ""), lifetime("spent", 1), lifetime("other", 100)
+	n.admits(1, 2, spent)
+	for range 30 {
+		ops := []noren.Op{{Limit: other, Key: "key", Cost: 1}, {Action: noren.Peek, Limit: spent, Key: "key", Cost: 1}}
+		if err := n.Apply(t.Context(), time.Time{}, ops, make([]noren.Decision, 2)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	n.uses(30, other)
+}
+
+func TestALocalFloodGuardShieldsRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	n, began := healthy(t, single(t, server.Addr), ""), time.Now()
+	guard := noren.Limit{Name: "guard", Rate: 1, Per: time.Hour, Scope: noren.Split}
+	for i := range 3000 {
+		if _, err := n.AllowAll(t.Context(), noren.Charge{Limit: guard, Key: "key"}, noren.Charge{Limit: lifetime("q", 9), Key: strconv.Itoa(i)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if calls, most := scriptCalls(server), 101*(1+int(time.Since(began).Seconds())); calls > most {
+		t.Errorf("%d calls reached Redis, want at most %d", calls, most)
+	}
+}

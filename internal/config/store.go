@@ -109,6 +109,9 @@ func readRedis(v value) *Redis {
 			idle.failf("%s has no effect without sentinels", idle.label)
 		}
 	}
+	if redis.Username != "" && redis.Password == "" && !s["password"].present() {
+		v.failf("a user needs a password; in a URL, write redis://USER:PASSWORD@HOST, or redis://:PASSWORD@HOST")
+	}
 	if db := s["db"]; db.present() && redis.Cluster {
 		db.failf("db has no effect on a cluster, which has only one")
 	}
@@ -117,7 +120,9 @@ func readRedis(v value) *Redis {
 
 func readRedisTLS(redis *Redis, v value) {
 	if !v.present() || v.isText() {
-		set(&redis.TLS, v, parseBool)
+		if byURL := redis.TLS; set(&redis.TLS, v, parseBool) && byURL && !redis.TLS {
+			v.failf("tls is off, but the URL asks for it; remove one of the two")
+		}
 		return
 	}
 	s, readable := v.settings("ca", "cert", "key"), true
@@ -142,6 +147,9 @@ func parseRedisURL(text string) (Redis, error) {
 		Addresses: []string{net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "6379"))},
 		Username:  u.User.Username(), TLS: u.Scheme == "rediss" || u.Scheme == "valkeys",
 	}
+	if _, err := parseHostPort(redis.Addresses[0]); err != nil {
+		return Redis{}, errors.New("the port must be at most 65535")
+	}
 	redis.Password, _ = u.User.Password()
 	if redis.DB, err = strconv.Atoi(cmp.Or(strings.Trim(u.Path, "/"), "0")); err != nil || redis.DB < 0 || u.RawQuery+u.Fragment != "" {
 		return Redis{}, errors.New("after the port, the URL holds only the number of a database")
@@ -150,7 +158,7 @@ func parseRedisURL(text string) (Redis, error) {
 }
 
 func parseHostPort(text string) (string, error) {
-	if _, err := ParseListen(text); err != nil || strings.Index(text, ":") < 1 || strings.ContainsAny(text, "/@") {
+	if _, err := ParseListen(text); err != nil || !strings.Contains(text, ":") || text[0] == ':' || strings.ContainsAny(text, "/@") {
 		return "", errors.New("write each address as HOST:PORT, and several as a [list]")
 	}
 	return text, nil

@@ -34,16 +34,18 @@ local function hold(c, lease_end, units)
   return lease_end
 end
 
+-- Returns whether the hold was there.
 local function release(c, lease_end, units)
   local name, first = pack('<d', lease_end), 0
   repeat
     first = string.find(c.holds, name, first + 1, true)
   until not first or first % MARK_BYTES == 1
-  if not first then return end
+  if not first then return false end
   local left = max(0, unpack_at('<d', c.holds, first + 8) - units)
   c.held = c.held - (unpack_at('<d', c.holds, first + 8) - left)
   local mark = left > 0 and pack(MARK, lease_end, left) or ''
   c.holds, c.saved = sub(c.holds, 1, first - 1) .. mark .. sub(c.holds, first + MARK_BYTES), 0
+  return true
 end
 
 -- Brings the account up to now, and returns whether cost fits.
@@ -115,8 +117,8 @@ local function run(c, l, now, op, fits, admitted)
   local action = op.action
   if action == RESET then
     c.holds, c.held, c.saved = '', 0, 0
-  elseif action >= SETTLE and op.hold ~= 0 then
-    release(c, op.hold, op.charged)
+  elseif action >= SETTLE and op.hold ~= 0 and not release(c, op.hold, op.charged) and op.if_held then
+    op.cost = op.charged
   end
   if l.shape == SLOTS then return run_on_slots(c, l, now, op, fits, admitted) end
 

@@ -9,7 +9,7 @@
 -- there is more, that followed by the extras, the holds and the marks.
 local COUNTER, COUNTER_BYTES = '<Bdddd', 33
 local EXTRAS, HEADER_BYTES = '<dddI4I4', COUNTER_BYTES + 32
-local LIMIT, BATCH, OP = '<BBBdddddddd', '<dI4I4B', '<I4I4BBBdddd'
+local LIMIT, BATCH, OP = '<BBBdddddddd', '<dI4I4BB', '<I4I4BBBdddd'
 
 -- A caller that hands the time in may let it stand still.
 local GIVEN_TIME_SLACK = 3600 * SECOND
@@ -20,10 +20,13 @@ local without_extras = { __index = { ban_end = 0, no_ban_before = 0, held = 0, h
 local call, setmetatable = redis.call, setmetatable
 
 local function load(value)
+  -- Whatever else an operator may have put there counts as nothing used.
+  local sound = value and (#value == COUNTER_BYTES or #value >= HEADER_BYTES and (#value - HEADER_BYTES) % MARK_BYTES == 0) and
+      string.byte(value) <= SLOTS
   local shape, at, used, part, expires = 0, 0, 0, 0, 0
-  if value then shape, at, used, part, expires = unpack_at(COUNTER, value) end
+  if sound then shape, at, used, part, expires = unpack_at(COUNTER, value) end
   local c = setmetatable({ shape = shape, at = at, used = used, part = part, expires = expires, stored = value, now = 0 }, without_extras)
-  if value and #value > COUNTER_BYTES then
+  if sound and #value > COUNTER_BYTES then
     local hold_bytes
     c.ban_end, c.no_ban_before, c.held, hold_bytes, c.head = unpack_at(EXTRAS, value, COUNTER_BYTES + 1)
     c.holds, c.marks = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes), sub(value, HEADER_BYTES + hold_bytes + 1)
@@ -88,15 +91,15 @@ end
 local batches, ops = ARGV[2], {}
 offset = 1
 while offset <= #batches do
-  local now, count, repeats, held_back
-  now, count, repeats, held_back, offset = unpack_at(BATCH, batches, offset)
+  local now, count, repeats, held_back, if_held
+  now, count, repeats, held_back, if_held, offset = unpack_at(BATCH, batches, offset)
   if now < 0 then now = server_now end
   for i = 1, count do
     local op = ops[i] or {}
     local key, limit, reserves, dry_run
     key, limit, op.action, reserves, dry_run, op.cost, op.charged, op.counts_until, op.hold, offset = unpack_at(OP, batches, offset)
     op.account, op.limit, op.reserves, op.dry_run = accounts[key], limits[limit], reserves == 1, dry_run == 1
-    ops[i], op.account.now = op, now
+    op.if_held, ops[i], op.account.now = if_held == 1, op, now
   end
 
   local only = count == 1 and held_back == 0 and ops[1]
