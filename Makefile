@@ -13,7 +13,8 @@ lint:
 	go vet ./... && $(GOLANGCI_LINT) run
 	cd bench && go vet ./... && $(GOLANGCI_LINT) run
 
-bench: tools
+bench:
+	@scripts/test-tools nginx
 	go test -run '^$$' -bench . ./...
 	cd bench && go test -run '^$$' -bench . ./...
 

@@ -91,6 +91,9 @@ func TestEveryCommandPrintsWhatIsShown(t *testing.T) {
 
 func TestEveryProgramPrintsWhatItsCommentSays(t *testing.T) {
 	for _, program := range blocks(t, "go") {
+		if strings.Contains(program, `"API"`) {
+			refuseOnce(t)
+		}
 		path := filepath.Join(t.TempDir(), "main.go")
 		if err := os.WriteFile(path, []byte(program), 0o600); err != nil {
 			t.Fatal(err)

@@ -17,6 +17,8 @@ var mayImport = map[string]string{
 	"sqlitestore": ".",
 	"redisstore":  ".",
 	"redistest":   "",
+	"pace":        "header",
+	"paceproxy":   "pace request",
 	"calendar":    ".",
 	"meter":       ".",
 	"request":     "",
@@ -32,7 +34,7 @@ var mayImport = map[string]string{
 	"explain":     ". request config compile engine",
 	"demo":        "config",
 	"server":      ". match config compile engine accesslog gateway sqlitestore redisstore",
-	"noren":       "request config explain demo server",
+	"noren":       "request config explain demo server paceproxy accesslog",
 	"test":        "",
 	"docs":        "",
 }

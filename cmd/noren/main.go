@@ -29,10 +29,11 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "noren",
 		Short: "A rate limiter for HTTP APIs",
-		Long:  "noren stands in front of an HTTP API, decides who gets in, and tells the others exactly when to return.",
+		Long:  "noren stands in front of an HTTP API, decides who gets in, and tells the others exactly when to return.\nIt also keeps your own programs within other people's limits.",
 		Example: `  noren demo
   noren serve --upstream http://127.0.0.1:9001 --rate 100/1m
-  noren check -c noren.yaml`,
+  noren check -c noren.yaml
+  noren pace https://api.github.com`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -41,7 +42,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), demoCommand(), versionCommand())
+	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), paceCommand(), demoCommand(), versionCommand())
 	return root
 }
 

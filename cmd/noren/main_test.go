@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -177,4 +178,25 @@ func TestTheDemoDoesWhatItSays(t *testing.T) {
 		t.Errorf("the tour:\n%s", tour)
 	}
 	p.expect("200 200 200 200 200 429", "/hello")
+}
+
+func TestWorkersShareOneBudgetThroughPace(t *testing.T) {
+	t.Parallel()
+	gateway := launch(t, "serve", "--upstream", upstream(t, func(*http.Request) {}), "--rate", "20/2s")
+	proxy := launch(t, "pace", gateway.url)
+	proxy.expect("200", "/")
+	var workers sync.WaitGroup
+	for range 20 {
+		workers.Go(func() { proxy.expect("200 200", "/") })
+	}
+	workers.Wait()
+	proxy.readUntil("the server's headers show no room")
+	proxy.expect("200", "/last")
+	if log := gateway.readUntil("/last"); strings.Contains(log, "REJECTED") {
+		t.Errorf("the gateway refused some:\n%s", log)
+	}
+	proxy.signal(syscall.SIGTERM)
+	if err := proxy.cmd.Wait(); err != nil {
+		t.Errorf("the exit: %v", err)
+	}
 }

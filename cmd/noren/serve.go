@@ -60,10 +60,8 @@ connection. On SIGTERM it lets the requests in progress finish.`,
 
 // serve runs a server until a signal stops it. It starts ready with its URL.
 func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(ctx context.Context, url string)) error {
-	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not take the gateway with it
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(cmd)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 
@@ -78,4 +76,12 @@ func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(c
 		}
 	}()
 	return s.Run(ctx)
+}
+
+// untilSignal returns a context that ends on Ctrl-C or SIGTERM.
+func untilSignal(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not take the process with it
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	return ctx, stop
 }

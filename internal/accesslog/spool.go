@@ -100,3 +100,10 @@ func (s *Spool) drain() {
 		}
 	}
 }
+
+// LeftOpen returns w for a spool that is not to close it.
+func LeftOpen(w io.Writer) io.WriteCloser { return leftOpen{w} }
+
+type leftOpen struct{ io.Writer }
+
+func (leftOpen) Close() error { return nil }

@@ -126,8 +126,8 @@ func unitOfTime(name string) (time.Duration, error) {
 	}
 }
 
-// parseDuration reads a length of time such as 30s, "5 min", 1h30m or "hour".
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a length of time such as 30s, "5 min", 1h30m or "hour".
+func ParseDuration(text string) (time.Duration, error) {
 	total := new(big.Rat)
 	for first := true; first || text != ""; first = false {
 		parts := durationPart.FindStringSubmatch(text)
@@ -174,7 +174,7 @@ func parseRate(text string) (rate, error) {
 	if err != nil {
 		return rate{}, err
 	}
-	per, err := parseDuration(parts[1])
+	per, err := ParseDuration(parts[1])
 	if err != nil {
 		return rate{}, err
 	}

@@ -24,7 +24,7 @@ func (r *reader) readLookup(v value) {
 	s := v.settings("url", "ttl")
 	r.Lookup = &identity.LookupOptions{TTL: time.Minute}
 	set(&r.Lookup.URL, s["url"].hidden(), parseServiceURL)
-	set(&r.Lookup.TTL, s["ttl"], parseDuration)
+	set(&r.Lookup.TTL, s["ttl"], ParseDuration)
 	if !s["url"].present() {
 		v.failf("client_lookup needs the url of the service that knows the keys")
 	}

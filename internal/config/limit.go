@@ -70,7 +70,7 @@ func (r *reader) readLimit(v value) *Limit {
 
 	var base noren.Limit
 	set(&base.CountRefused, s["count_refused"], parseBool)
-	set(&base.Ban, s["ban"], parseDuration)
+	set(&base.Ban, s["ban"], ParseDuration)
 	r.readSharing(&base, s)
 	limit.Numbers = readNumbers(s, limit.Kind, base)
 	limit.ByPlan, limit.ByClient = map[string]*noren.Limit{}, map[string]*noren.Limit{}

@@ -56,7 +56,7 @@ func (l *loader) load(path string, content []byte, stateFile string) (*Config, e
 func PerAddress(upstream, rateText string) (*Config, error) {
 	c := defaults()
 	var err error
-	if c.Upstream, err = parseUpstream(upstream); err != nil {
+	if c.Upstream, err = ParseUpstream(upstream); err != nil {
 		return nil, fmt.Errorf("--upstream: %w", err)
 	}
 	rate, err := parseRate(rateText)
@@ -96,9 +96,9 @@ func (r *reader) read(top value) {
 	}
 
 	set(&r.Listen, s["listen"], ParseListen)
-	set(&r.Upstream, s["upstream"].hidden(), parseUpstream)
-	set(&r.UpstreamTimeout, s["upstream_timeout"], parseDuration)
-	set(&r.ShutdownTimeout, s["shutdown_timeout"], parseDuration)
+	set(&r.Upstream, s["upstream"].hidden(), ParseUpstream)
+	set(&r.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
+	set(&r.ShutdownTimeout, s["shutdown_timeout"], ParseDuration)
 	set(&r.IPv6Prefix, s["ipv6_prefix"], between(1, 128))
 	set(&r.APIKey, s["api_key"].hidden(), parseKeyPlace)
 	set(&r.DryRun, s["dry_run"], parseBool)

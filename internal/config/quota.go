@@ -48,7 +48,7 @@ func parsePeriod(text string) (noren.Period, error) {
 	}
 	parts := calendarPeriod.FindStringSubmatch(strings.ToLower(text))
 	if parts == nil {
-		every, err := parseDuration(text)
+		every, err := ParseDuration(text)
 		if err != nil {
 			return noren.Period{}, errors.New(err.Error() + "; a period may also be month, year or lifetime")
 		}

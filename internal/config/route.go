@@ -29,7 +29,7 @@ func (r *reader) readRoutes(v value) {
 			r.routeNames = append(r.routeNames, route.Name)
 		}
 		route.Match = r.readConditions(s["match"], false)
-		set(&route.Upstream, s["upstream"].hidden(), parseUpstream)
+		set(&route.Upstream, s["upstream"].hidden(), ParseUpstream)
 		route.SetHeaders = readSetHeaders(s["set_headers"])
 		if set(&route.StripPrefix, s["strip_prefix"], parseStripPrefix) && !mayStartWith(route.Match, route.StripPrefix) {
 			s["strip_prefix"].reject("it has no effect, because no path of the route's match starts with it")

@@ -65,13 +65,14 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-func parseUpstream(text string) (*url.URL, error) {
+// ParseUpstream reads the URL of an API.
+func ParseUpstream(text string) (*url.URL, error) {
 	u, err := parseURL(text)
 	switch {
 	case err != nil:
 		return nil, err
 	case u.User != nil:
-		return nil, errors.New("the URL cannot hold credentials; send them with a route's set_headers")
+		return nil, errors.New("the URL cannot hold credentials; send them in a header")
 	case u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("the URL cannot have a query or a fragment")
 	}
@@ -82,7 +83,7 @@ func parseOrigin(text string) (string, error) {
 	if text == "*" {
 		return text, nil
 	}
-	u, err := parseUpstream(text)
+	u, err := ParseUpstream(text)
 	if err != nil || strings.Trim(u.Path, "/") != "" || strings.Contains(u.Host, "*") {
 		return "", errors.New(`write a scheme and a host, such as https://app.example.com, or "*"`)
 	}

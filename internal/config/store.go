@@ -69,7 +69,7 @@ func (r *reader) readStore(v value) {
 	}
 
 	r.Store.Path, r.Store.Redis = "", readRedis(s["redis"].hidden())
-	set(&r.Store.Timeout, s["timeout"], parseDuration)
+	set(&r.Store.Timeout, s["timeout"], ParseDuration)
 	set(&r.Store.Nodes, s["nodes"], between(1, 10_000))
 	if set(&r.Store.Prefix, s["prefix"], parseName) && strings.ContainsAny(r.Store.Prefix, "{}") {
 		s["prefix"].reject("it cannot hold braces, which choose a cluster's slot")

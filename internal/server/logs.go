@@ -11,19 +11,14 @@ import (
 	"github.com/noren/noren/internal/config"
 )
 
-// leftOpen is a writer that is not ours to close.
-type leftOpen struct{ io.Writer }
-
-func (leftOpen) Close() error { return nil }
-
 // openLogs spools both logs, so that a reader that stalls never stalls traffic.
 func (s *Server) openLogs() {
-	s.stderr = accesslog.NewSpool(leftOpen{s.options.Stderr}, func(int, error) {})
+	s.stderr = accesslog.NewSpool(accesslog.LeftOpen(s.options.Stderr), func(int, error) {})
 	s.log = accesslog.NewDiagnostics(s.stderr)
 
 	var unreported int
 	var reportedAt time.Time
-	s.accessLog = accesslog.NewSpool(leftOpen{io.Discard}, func(lines int, cause error) {
+	s.accessLog = accesslog.NewSpool(accesslog.LeftOpen(io.Discard), func(lines int, cause error) {
 		if unreported += lines; time.Since(reportedAt) < 10*time.Second {
 			return
 		}
@@ -37,7 +32,7 @@ func (s *Server) openLogs() {
 
 func (s *Server) openAccessLog(where string) error {
 	if where == config.LogToStdout || where == config.LogOff {
-		s.accessLog.Redirect(leftOpen{s.options.Stdout})
+		s.accessLog.Redirect(accesslog.LeftOpen(s.options.Stdout))
 		return nil
 	}
 	file, err := os.OpenFile(where, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)

@@ -58,7 +58,7 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, started: c}
-	if s.listener, err = listen(c.Listen); err != nil {
+	if s.listener, err = Listen(c.Listen); err != nil {
 		return nil, err
 	}
 	s.openLogs()
@@ -75,7 +75,8 @@ func New(options Options) (*Server, error) {
 	return s, nil
 }
 
-func listen(address string) (net.Listener, error) {
+// Listen opens a port, or says in a sentence why it cannot.
+func Listen(address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 	switch {
 	case err == nil:

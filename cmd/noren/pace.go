@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/paceproxy"
+	"github.com/noren/noren/internal/server"
+)
+
+func paceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pace URL",
+		Short: "Keep any program within a remote API's limits",
+		Long: `Run a local proxy for one API. Programs that use its address as their base URL
+share one budget for each credential: it holds requests back before the API
+would refuse them, and retries those that it refuses all the same.`,
+		Example: `  noren pace https://api.github.com
+  noren pace https://api.example.com/v1 --listen 9090 --max-wait 10m --retry-unsafe`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give the API's base URL, as in: noren pace https://api.example.com")
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	listen := cmd.Flags().String("listen", "127.0.0.1:8090", "the `address` to listen on")
+	maxWait := cmd.Flags().String("max-wait", "60s", "the longest `time` to hold a request before handing back a 429")
+	retryUnsafe := cmd.Flags().Bool("retry-unsafe", false, "after a 429, also resend a POST or PATCH that has no Idempotency-Key")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		options := paceproxy.Options{RetryUnsafe: *retryUnsafe}
+		if options.Origin, err = config.ParseUpstream(args[0]); err != nil {
+			return err
+		}
+		if options.MaxWait, err = config.ParseDuration(*maxWait); err != nil {
+			return fmt.Errorf("--max-wait %q: %w", *maxWait, err)
+		}
+		if *listen, err = config.ParseListen(*listen); err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		listener, err := server.Listen(*listen)
+		if err != nil {
+			return err
+		}
+		return runPace(cmd, options, listener)
+	}
+	return cmd
+}
+
+func runPace(cmd *cobra.Command, options paceproxy.Options, listener net.Listener) error {
+	ctx, stop := untilSignal(cmd)
+	defer stop()
+	progress := accesslog.NewSpool(accesslog.LeftOpen(cmd.ErrOrStderr()), func(int, error) {})
+	defer progress.Close()
+	address, _ := listener.Addr().(*net.TCPAddr)
+	options.AnyHost, options.Progress = !address.IP.IsLoopback(), progress
+
+	base := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext, TLSHandshakeTimeout: 30 * time.Second,
+		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
+	}
+	proxy := &http.Server{Handler: paceproxy.New(options, base), ReadHeaderTimeout: time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- proxy.Serve(listener) }()
+	fmt.Fprintf(progress, "Listening on http://%s - use that as the base URL for %s.\n", address, config.Origin(options.Origin))
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if proxy.Shutdown(grace) != nil {
+		return proxy.Close()
+	}
+	return nil
+}

@@ -1,0 +1,256 @@
+package pace_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/request"
+)
+
+func TestASpentBudgetIsWaitedForInEveryDialect(t *testing.T) {
+	const date, unix = "Date: Tue, 01 Jan 2030 00:00:00 GMT|", "1893456020"
+	for name, lines := range map[string]string{
+		"draft 12":    "RateLimit: api;a=0;w=20|RateLimit-Policy: api;q=1;w=20",
+		"draft 8":     `RateLimit: "a";r=5;t=1|RateLimit: "b";r=0;t=20;pk=:R0VU:`,
+		"draft 7":     "RateLimit: limit=100, remaining=0, reset=20",
+		"draft 6":     "RateLimit-Limit: 100|RateLimit-Remaining: 0|RateLimit-Reset: 20|RateLimit-Policy: 100;w=60",
+		"Envoy":       "X-RateLimit-Limit: 10, 10;w=60|X-RateLimit-Remaining: 0|X-RateLimit-Reset: 20",
+		"GitHub":      date + "X-RateLimit-Remaining: 0|X-RateLimit-Reset: " + unix + "|X-RateLimit-Resource: core",
+		"X":           date + "X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: " + unix,
+		"Discord":     "X-RateLimit-Remaining: 0|X-RateLimit-Reset: 1893456999.123|X-RateLimit-Reset-After: 20.000|X-RateLimit-Bucket: abc",
+		"OpenAI":      "X-RateLimit-Limit-Requests: 18|X-RateLimit-Remaining-Requests: 0|X-RateLimit-Reset-Requests: 6m0s",
+		"Anthropic":   date + "Anthropic-RateLimit-Input-Tokens-Limit: 3|Anthropic-RateLimit-Input-Tokens-Remaining: 0|Anthropic-RateLimit-Input-Tokens-Reset: 2030-01-01T00:01:00Z",
+		"Atlassian":   "Date: Tue, 01 Jan 2030 00:00:40 GMT|X-RateLimit-Remaining: 0|X-RateLimit-Reset: 2030-01-01T00:01Z",
+		"Beta":        `Beta-RateLimit: "burst";r=0;t=20, "quota";t=900`,
+		"GitLab":      date + "RateLimit-Remaining: 0|RateLimit-Reset: " + unix + "|RateLimit-Name: throttle|RateLimit-Observed: 67",
+		"Docker Hub":  "RateLimit-Limit: 1080;w=21600|RateLimit-Remaining: 0;w=21600",
+		"Reddit":      "X-RateLimit-Used: 600|X-RateLimit-Remaining: 0.0|X-RateLimit-Reset: 20",
+		"Zendesk":     "X-Rate-Limit: 700|X-Rate-Limit-Remaining: 600|Zendesk-RateLimit-Tickets-Index: total=100; remaining=0; resets=20",
+		"Kong":        "Date: Tue, 01 Jan 2030 00:00:40 GMT|X-RateLimit-Limit-Minute: 5|X-RateLimit-Remaining-Minute: 0|X-RateLimit-Remaining-Hour: 90",
+		"Rocket.Chat": date + "X-RateLimit-Remaining: 0|X-RateLimit-Reset: " + unix + "000",
+		"Shopify":     "X-Shopify-Shop-Api-Call-Limit: 1/1",
+		"two values":  "X-RateLimit-Remaining: 991, 0|X-RateLimit-Reset: 20",
+		"two lines":   "X-RateLimit-Remaining: 598.0|X-RateLimit-Remaining: 0|X-RateLimit-Reset: 20",
+	} {
+		simulate(t, name, func(a *api) {
+			a.first(200, strings.Split(lines, "|")...)
+			a.get(200, "/")
+			a.get(200, "/")
+			if gap := a.arrivals[1]; gap < 20*s || gap > 21*s {
+				a.Errorf("waited %v, want 20s", gap)
+			}
+		})
+	}
+}
+
+func TestHeadersFromACacheChangeNothing(t *testing.T) {
+	for _, mark := range []string{"Age: 30", "X-From-Cache: 1"} {
+		simulate(t, mark, func(a *api) {
+			a.always(200, mark, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 20")
+			a.crowd(1, 3)
+			a.tookNoTime()
+		})
+	}
+}
+
+func TestABudgetHoldsBackOnlyWhatSpendsIt(t *testing.T) {
+	const spent = "X-RateLimit-Remaining: 0|X-RateLimit-Reset: 900"
+	for name, test := range map[string]struct{ lines, first, held, free string }{
+		"a credential":       {spent, "/|Authorization: token A", "/other|Authorization: token A", "/|Authorization: token B"},
+		"a key in the query": {spent, "/?api_key=A", "/?x=1&api_key=A", "/?api_key=B"},
+		"a signer":           {spent, "/|Authorization: AWS4 Credential=A/1, Signature=1", "/|Authorization: AWS4 Credential=A/2, Signature=2", "/|Authorization: AWS4 Credential=B/1, Signature=1"},
+		"a resource":         {spent + "|X-RateLimit-Resource: search", "/search/code", "/search/issues", "/repos/a/b"},
+		"a channel":          {spent + "|X-RateLimit-Bucket: abc", "/api/v10/channels/1/messages/7", "/api/v10/channels/1/messages/8", "/api/v10/channels/2/messages/7"},
+		"an endpoint":        {"X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: 900", "/2/users/1", "/2/users/2", "/2/users/1/tweets"},
+		"one policy of two":  {"RateLimit: key;a=90;w=1, export;a=0;w=900", "/export", "/export", "/orders"},
+	} {
+		simulate(t, name, func(a *api) {
+			a.first(200, strings.Split(test.lines, "|")...)
+			for i, line := range []string{test.first, test.held, test.free} {
+				parts := strings.Split(line, "|")
+				a.get([]int{200, 429, 200}[i], parts[0], parts[1:]...)
+			}
+			a.gaps(0, 0)
+		})
+	}
+}
+
+func TestOneRefusalPausesEveryGoroutine(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		a.first(429, "Retry-After: 10")
+		go a.get(200, "/")
+		time.Sleep(s)
+		a.crowd(20, 20)
+		time.Sleep(5 * s)
+		if len(a.arrivals) != 22 || a.arrivals[1] < 10*s {
+			a.Errorf("requests arrived at %v", a.arrivals)
+		}
+	})
+}
+
+func TestReorderedResponsesNeverRaiseWhatRemains(t *testing.T) {
+	for seed := range uint64(100) {
+		simulate(t, fmt.Sprint(seed), func(a *api) {
+			var mu sync.Mutex
+			var used int
+			var windowEnd time.Time
+			random := rand.New(rand.NewPCG(seed, 0))
+			a.handle = func(int, *http.Request) *http.Response {
+				mu.Lock()
+				if !time.Now().Before(windowEnd) {
+					used, windowEnd = 0, time.Now().Add(5*s)
+				}
+				used++
+				response := reply(map[bool]int{true: 200, false: 429}[used <= 5], "X-RateLimit-Limit: 5",
+					fmt.Sprint("X-RateLimit-Remaining: ", max(0, 5-used)), fmt.Sprint("X-RateLimit-Reset-After: ", time.Until(windowEnd).Seconds()))
+				latency := time.Duration(random.IntN(400)) * time.Millisecond
+				mu.Unlock()
+				time.Sleep(latency)
+				return response
+			}
+			a.get(200, "/") // now the limit is known
+			a.crowd(50, 50)
+			if took := time.Since(a.began); a.refusals.Load() != 0 || took > 58*s {
+				a.Errorf("%d refusals in %v", a.refusals.Load(), took)
+			}
+		})
+	}
+}
+
+// limitedBy puts noren's engine behind the API, a round trip away.
+func (a *api) limitedBy(configText string, roundTrip time.Duration) *engine.Engine {
+	c, err := config.Parse("noren.yaml", []byte("upstream: http://127.0.0.1:9001\n"+configText))
+	if err != nil {
+		a.Fatal(err)
+	}
+	rules, _ := compile.Rules(c, compile.Sources{})
+	e := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}))
+	a.handle = func(n int, r *http.Request) *http.Response {
+		travel := func() { time.Sleep(roundTrip/2 + roundTrip*time.Duration(n*7919%10)/50) }
+		travel()
+		var v engine.Verdict
+		var fields header.Fields
+		e.Decide(r.Context(), &request.Request{Method: "GET", Target: "/", Header: r.Header, Peer: netip.IPv6Loopback()}, &v)
+		time.Sleep(v.Delay)
+		response := reply(max(200, v.Status))
+		v.Headers(&fields, time.Now())
+		for name, value := range fields.All() {
+			response.Header.Add(name, string(value))
+		}
+		travel()
+		_ = v.Finish(r.Context(), &engine.Outcome{Reached: true})
+		return response
+	}
+	return e
+}
+
+func TestItUsesNorensLimitsFullyAndIsRarelyRefused(t *testing.T) {
+	// Fifty requests set out before anything is known, so a limit that takes fewer
+	// at once must refuse the rest.
+	for limit, test := range map[string]struct {
+		perSecond     float64
+		atOnce, first int64
+	}{
+		"rate: 100/s":                          {100, 100, 0},
+		"rate: 100/s, algorithm: fixed_window": {100, 100, 0},
+		"rate: 100/s, algorithm: token_bucket": {100, 100, 0},
+		"rate: 100/s, queue: 50":               {100, 1, 0},
+		"rate: 100/s, burst: 10":               {100, 10, 40},
+		"rate: 10/s, burst: 1":                 {10, 1, 49},
+		"rate: 300/30s":                        {10, 300, 0},
+		"rate: 600/1m, burst: 60":              {10, 60, 0},
+		"rate: 3000/30s, cost: 10":             {10, 300, 0},
+		"quota: 300/30s":                       {10, 300, 0},
+	} {
+		for _, dialect := range []string{"[x-ratelimit, draft-12]", "[draft-8]"} {
+			if strings.Contains(limit, "cost") && dialect == "[draft-8]" {
+				continue // it has no way to tell a cost
+			}
+			simulate(t, limit+dialect, func(a *api) {
+				const requests = 2000
+				a.limitedBy("headers: "+dialect+"\nlimits: [{name: api, "+limit+"}, {name: roomy, rate: 1M/h}]", 10*time.Millisecond)
+				a.crowd(50, requests)
+				used := float64(requests-test.atOnce) / test.perSecond / time.Since(a.began).Seconds()
+				if a.Logf("%d refusals, %.1f%% of the rate", a.refusals.Load(), 100*used); a.refusals.Load() > test.first+requests/200 || used < 0.9 {
+					a.Fail()
+				}
+			})
+		}
+	}
+}
+
+func TestItSharesALimitWithOthersItCannotSee(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		a.limitedBy("limits: [{name: api, rate: 200/10s}]", 10*time.Millisecond)
+		done := make(chan struct{})
+		var other sync.WaitGroup
+		other.Go(func() {
+			for {
+				select {
+				case <-done:
+					return
+				case <-time.After(200 * time.Millisecond):
+					a.handle(0, a.request(a.Context(), "GET", "/", nil))
+				}
+			}
+		})
+		a.crowd(50, 2000)
+		close(done)
+		other.Wait()
+		if a.Logf("%d refusals in %v", a.refusals.Load(), time.Since(a.began)); a.refusals.Load() > 40 {
+			a.Fail()
+		}
+	})
+}
+
+func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
+	for name, test := range map[string]struct {
+		limit noren.Limit
+		tells bool
+	}{
+		"a bucket":              {noren.Limit{Rate: 100, Per: s, Burst: 21}, false},
+		"no burst":              {noren.Limit{Rate: 50, Per: s, Burst: 1}, false},
+		"a window":              {noren.Limit{Rate: 100, Per: s, Algorithm: noren.FixedWindow}, false},
+		"a minute, Retry-After": {noren.Limit{Rate: 100, Per: 30 * s}, true},
+	} {
+		simulate(t, name, func(a *api) {
+			const requests = 2000
+			limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
+			test.limit.Name = "api"
+			a.handle = func(int, *http.Request) *http.Response {
+				time.Sleep(5 * time.Millisecond)
+				switch d, _ := limiter.Allow(a.Context(), test.limit, ""); {
+				case d.Allowed:
+					return reply(200)
+				case test.tells:
+					return reply(429, fmt.Sprint("Retry-After: ", header.Seconds(d.RetryAfter)))
+				default:
+					return reply(429)
+				}
+			}
+			a.MaxWait = 5 * time.Minute
+			a.crowd(50, requests)
+			used := requests / float64(test.limit.Rate) * test.limit.Per.Seconds() / time.Since(a.began).Seconds()
+			if a.Logf("%d refusals, %.0f%% of the rate", a.refusals.Load(), 100*used); a.refusals.Load() > 70 || used < 0.6 {
+				a.Fail()
+			}
+
+			time.Sleep(5 * time.Minute)
+			a.always(200)
+			a.began = time.Now()
+			a.crowd(50, 500)
+			a.tookNoTime()
+		})
+	}
+}

@@ -1,0 +1,191 @@
+// Package pace keeps an HTTP client within other people's rate limits.
+//
+// Its [Transport] reads what an API's headers say about its limits, and holds
+// requests back before they would be refused. If the API says nothing, it learns
+// the rate from refusals. What is refused all the same, it sends again when the
+// API allows.
+package pace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// The defaults of a [Transport].
+const (
+	DefaultMaxRetries = 3
+	DefaultMaxWait    = time.Minute
+)
+
+// LocalHeader marks a 429 that the transport made itself, for a request that it
+// did not send because the wait would have been too long.
+const LocalHeader = "X-Noren-Pace"
+
+// maxAccounts bounds how many pairs of host and credential are remembered.
+const maxAccounts = 4096
+
+// A Transport is an [http.RoundTripper] that paces and retries. The zero value is
+// ready to use. Share one among all goroutines, since it holds their common
+// budget, and do not change it once it is in use.
+//
+// A 429 is retried for any method, if the request has no body or has GetBody. A
+// 503 is retried only if the request is also idempotent or has an
+// Idempotency-Key. When it gives up, it returns the last response and no error.
+type Transport struct {
+	// Base sends the requests. Nil means [http.DefaultTransport].
+	Base http.RoundTripper
+
+	// MaxRetries is how often a request is sent again. Zero means
+	// [DefaultMaxRetries], and a negative number never.
+	MaxRetries int
+
+	// MaxWait is the longest that a request waits before an attempt. If it would
+	// have to wait longer, or past its deadline, the caller gets a 429 at once.
+	// Zero means [DefaultMaxWait].
+	MaxWait time.Duration
+
+	// AttemptTimeout, if set, bounds each attempt until its response begins.
+	AttemptTimeout time.Duration
+
+	// IdempotentOnly treats a 429 as it does a 503, as a proxy must.
+	IdempotentOnly bool
+
+	// Credential tells apart callers of one host that have limits of their own.
+	// Nil means the usual headers and query parameters for keys and tokens.
+	Credential func(*http.Request) string
+
+	// OnWait is called when a request starts to wait, on its goroutine.
+	OnWait func(Wait)
+
+	setUp    sync.Once
+	accounts *lru.Cache[accountKey, *account]
+}
+
+// A Wait is a request being held back.
+type Wait struct {
+	Request *http.Request
+
+	// Duration is how long it is expected to last, at least. It is zero if that
+	// depends on requests that are under way.
+	Duration time.Duration
+
+	Reason Reason
+
+	// Retry counts from 1 before a retry, and Status is then that of the refusal.
+	Retry, Status int
+}
+
+// A Reason says why a request waits.
+type Reason string
+
+// The reasons.
+const (
+	Told      Reason = "the server said when to return"
+	BackedOff Reason = "the server refused, and did not say for how long"
+	Paused    Reason = "another request was refused"
+	Spent     Reason = "the server's headers show no room"
+	Spaced    Reason = "keeping to the rate that refusals have shown"
+)
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	a := t.accountOf(r)
+	var refusal *refusal
+	for retry := 0; ; retry++ {
+		turn, wait, err := t.waitTurn(a, r, refusal, retry)
+		if turn == nil {
+			return giveUp(r, refusal, wait, err)
+		}
+		response, err := t.attempt(r, retry)
+		if err != nil {
+			a.finish(turn, nil, retry)
+			return nil, err
+		}
+
+		answer := readAnswer(r.Context(), response)
+		delay, mayRetry := a.finish(turn, &answer, retry)
+		if !answer.refused || !mayRetry || !t.mayRetry(r, &answer, retry) || !t.worthWaiting(r, time.Now().Add(delay), time.Now()) {
+			return response, nil
+		}
+		refusal = shelve(response, &answer, delay)
+	}
+}
+
+// CloseIdleConnections lets [http.Client.CloseIdleConnections] reach Base.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.base().(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+func (t *Transport) base() http.RoundTripper {
+	if t.Base == nil {
+		return http.DefaultTransport
+	}
+	return t.Base
+}
+
+func (t *Transport) maxWait() time.Duration { return cmp.Or(t.MaxWait, DefaultMaxWait) }
+
+func (t *Transport) mayRetry(r *http.Request, a *answer, retry int) bool {
+	replayable := r.Body == nil || r.Body == http.NoBody || r.GetBody != nil
+	harmless := !a.unavailable && !t.IdempotentOnly || isIdempotent(r)
+	return replayable && harmless && !a.Final && retry < cmp.Or(t.MaxRetries, DefaultMaxRetries)
+}
+
+func isIdempotent(r *http.Request) bool {
+	switch r.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	default:
+		return r.Header.Get("Idempotency-Key") != "" || r.Header.Get("X-Idempotency-Key") != ""
+	}
+}
+
+// worthWaiting reports whether a request that began to wait at since may go on
+// until then.
+func (t *Transport) worthWaiting(r *http.Request, then, since time.Time) bool {
+	deadline, limited := r.Context().Deadline()
+	return then.Sub(since) <= t.maxWait()+marginOfCap && (!limited || then.Before(deadline))
+}
+
+// marginOfCap keeps our own margins from pushing a wait of just the cap over it.
+const marginOfCap = 100 * time.Millisecond
+
+// attempt sends the request, from its second time on with a fresh body, since
+// the last attempt's may still be in use.
+func (t *Transport) attempt(r *http.Request, retry int) (*http.Response, error) {
+	if retry > 0 && r.GetBody != nil {
+		body, err := r.GetBody()
+		if err != nil {
+			return nil, fmt.Errorf("pace: cannot read the body again: %w", err)
+		}
+		r = r.WithContext(r.Context())
+		r.Body = body
+	}
+	if t.AttemptTimeout == 0 {
+		return t.base().RoundTrip(r)
+	}
+
+	ctx, cancel := context.WithCancel(r.Context())
+	timer := time.AfterFunc(t.AttemptTimeout, cancel)
+	response, err := t.base().RoundTrip(r.WithContext(ctx))
+	if !timer.Stop() {
+		if err == nil {
+			_ = response.Body.Close()
+		}
+		return nil, fmt.Errorf("pace: no response within %v: %w", t.AttemptTimeout, context.DeadlineExceeded)
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	response.Body = releasing(response.Body, cancel)
+	return response, nil
+}
