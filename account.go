@@ -41,6 +41,7 @@ func (a *account) open(now int64, op *Op) {
 		a.periodStart, a.periodEnd = start.UnixMicro(), min(end.UnixMicro(), endOfTime*second)
 		a.part = a.periodEnd
 	}
+	a.readOnly, a.holds.readOnly = op.Action == Peek, op.Action == Peek
 	a.holds.open(now)
 	if a.shape == holds {
 		a.fits = a.holds.used+op.Cost <= a.capacity

@@ -21,7 +21,7 @@ func (s *MemoryStore) Adopt(at time.Time, limit Limit, key string, d Decision) {
 	a.locate(id, &s.shards[s.shardOf(id)])
 	a.shard.lock(now, entriesPerAccount)
 	defer a.shard.mu.Unlock()
-	a.open(now, &Op{Action: Peek, Limit: limit})
+	a.open(now, &Op{Limit: limit})
 
 	spentAt := now
 	if a.shape == sliding && !d.Banned {

@@ -10,6 +10,9 @@ type draft struct {
 	stored   *entry // nil for a key that the shard does not hold
 	position int
 	pinned   bool
+
+	readOnly bool
+	viewed   markLog // stands in for the stored log, which reading would shorten
 }
 
 // open loads the counter and brings it up to now.
@@ -21,7 +24,10 @@ func (d *draft) open(now int64) {
 	}
 	d.stored, d.position = e, position
 	if d.hasMarks() {
-		d.older = d.shard.log(position)
+		if d.older = d.shard.log(position); d.readOnly && d.older != nil {
+			d.viewed = *d.older
+			d.older = &d.viewed
+		}
 	}
 	switch {
 	case e.expired(now):
@@ -68,11 +74,11 @@ func (d *draft) close(now int64, out *Decision) (wholeAt int64) {
 	if d.used > 0 {
 		wholeAt = d.freeAt(d.used)
 		expires = expiry(wholeAt)
-		if d.stored == nil && !d.shard.full() {
+		if d.stored == nil && !d.readOnly && !d.shard.full() {
 			d.stored, d.position = d.shard.insert(d.id), d.shard.count-1
 		}
 	}
-	if e := d.stored; e != nil {
+	if e := d.stored; e != nil && !d.readOnly {
 		e.at, e.used, e.part = d.at, d.used, d.part
 		e.expires, e.shape, e.spent, e.pinned = expires, d.shape, spentRank(d.used, d.capacity), d.pinned
 	}

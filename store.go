@@ -29,7 +29,7 @@ const (
 	// Take charges Cost if the whole batch has room.
 	Take Action = iota
 
-	// Peek reports whether there is room for Cost, and charges nothing.
+	// Peek reports whether there is room for Cost, and changes nothing.
 	Peek
 
 	// Settle corrects the charge behind Ticket to Cost. A refund goes back to

@@ -1,7 +1,6 @@
 package pace
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -27,6 +26,7 @@ type account struct {
 
 	pausedUntil time.Time
 	pausedAt    step
+	pausedFor   int   // the status
 	pauses      int   // in a row, without a success between them
 	unforeseen  int64 // requests in flight that may spend any budget
 
@@ -43,15 +43,17 @@ type step uint64
 
 // A turn is a request's leave to be sent once, and its place in line before that.
 type turn struct {
-	request  *http.Request
-	route    route // set once it is needed
-	budgets  []*budget
-	foreseen bool
-	sentAt   step // zero until it is sent
+	request *http.Request
+	route   route // set once it is needed
+	budgets []*budget
+	sentAt  step // zero until it is sent
 
 	worthWaiting func(until time.Time) bool
 	opensAt      time.Time
 	reason       Reason
+	status       int           // for the caller, if it is turned away
+	mayImprove   bool          // requests in flight may turn out to have cost nothing
+	overdue      bool          // it has waited as long as it may
 	decided      chan struct{} // closed once it is sent off or sent away
 }
 
@@ -65,33 +67,45 @@ func (t *turn) knownRoute() route {
 // tryStart sends t off if nothing holds it back. Otherwise it notes why, and
 // until when; that is the zero time if only an answer can tell.
 func (a *account) tryStart(t *turn, now time.Time) bool {
-	t.opensAt, t.reason = now, ""
+	t.opensAt, t.reason, t.status, t.mayImprove = now, "", http.StatusTooManyRequests, false
 	holdUntil := func(at time.Time, reason Reason) {
 		if at.After(t.opensAt) && at.After(now) || at.IsZero() && t.reason == "" {
 			t.opensAt, t.reason = at, reason
 		}
 	}
+	// A guess may hold a request back, but is no ground to turn it away.
+	bearable := func(at time.Time) bool { return t.worthWaiting == nil || !t.overdue && t.worthWaiting(at) }
 	if now.Before(a.pausedUntil) {
+		t.status = a.pausedFor
 		holdUntil(a.pausedUntil, Paused)
 	}
-	holdUntil(a.learner.openAt(now), Spaced)
+	if at := a.learner.openAt(now); bearable(at) {
+		holdUntil(at, Spaced)
+	}
+	guess := false
 	if len(a.budgets) > 0 {
-		t.budgets, t.foreseen = a.budgetsFor(t.knownRoute())
+		t.budgets, guess = a.budgetsFor(t.knownRoute())
 		for _, b := range t.budgets {
-			holdUntil(b.openAt(now, a.unforeseen), Spent)
+			if at := b.openAt(now, a.unforeseen); !guess || bearable(at) {
+				holdUntil(at, Spent)
+				t.mayImprove = t.mayImprove || !at.Equal(now) && b.inFlight+a.unforeseen > 0 && !now.Before(b.pausedUntil)
+			}
 		}
 	}
 	if t.reason != "" {
 		return false
 	}
 
+	if guess {
+		a.presume(t.route)
+	}
 	a.step++
 	t.sentAt = a.step
 	a.learner.take(now)
 	for _, b := range t.budgets {
 		b.take(now)
 	}
-	if len(t.budgets) == 0 && !t.foreseen {
+	if len(t.budgets) == 0 {
 		a.unforeseen++
 	}
 	return true
@@ -101,7 +115,7 @@ func (a *account) tryStart(t *turn, now time.Time) bool {
 func (a *account) dispatch(now time.Time) {
 	var next time.Time
 	a.waiting = slices.DeleteFunc(a.waiting, func(t *turn) bool {
-		if a.tryStart(t, now) || !t.opensAt.IsZero() && !t.worthWaiting(t.opensAt) {
+		if a.tryStart(t, now) || t.overdue || !t.mayImprove && !t.opensAt.IsZero() && !t.worthWaiting(t.opensAt) {
 			close(t.decided)
 			return true
 		}
@@ -120,99 +134,4 @@ func (a *account) dispatch(now time.Time) {
 			a.dispatch(time.Now())
 		})
 	}
-}
-
-// finish takes in the answer to a turn, which is nil if there was none. For a
-// refusal it returns how long the request must wait, and whether retries are left.
-func (a *account) finish(t *turn, answer *answer, retry int) (delay time.Duration, mayRetry bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	now := time.Now()
-	for _, b := range t.budgets {
-		b.inFlight--
-	}
-	if len(t.budgets) == 0 && !t.foreseen {
-		a.unforeseen--
-	}
-	if answer != nil {
-		delay = a.learn(t, answer, retry, now)
-	}
-	if len(a.waiting) > 0 {
-		a.dispatch(now)
-	}
-	return delay, a.retries >= 1
-}
-
-func (a *account) learn(t *turn, answer *answer, retry int, now time.Time) (delay time.Duration) {
-	a.step++
-	var spent []*budget
-	if len(answer.Budgets) > 0 {
-		for i, b := range a.learnBudgets(t.knownRoute(), answer.Budgets) {
-			word := answer.Budgets[i]
-			b.observe(now, t.sentAt, a.step, word, answer.refused, b.inFlight+a.unforeseen)
-			if answer.refused && isSpent(word) {
-				spent, delay = append(spent, b), max(delay, waitForMore(word, b.cost)+clockMargin(word.ByClock && word.Reset > 0))
-			}
-		}
-	}
-	if !answer.refused {
-		a.learner.pass(now)
-		a.pauses, a.retries = 0, min(a.retries+0.5, maxFailedRetries)
-		return 0
-	}
-
-	a.retries, a.retriesAt = min(a.retries+now.Sub(a.retriesAt).Seconds()/10, maxFailedRetries), now
-	if retry > 0 {
-		a.retries = max(0, a.retries-1)
-	}
-	news := t.sentAt > a.pausedAt // else it was under way when the last pause began
-	if news {
-		a.pauses++
-	}
-	switch {
-	case answer.Told:
-		delay = answer.RetryAfter
-	case answer.unavailable || answer.Final:
-		return backoff(retry) // one endpoint's trouble is no reason to pause the others
-	case len(spent) == 0 || !slices.ContainsFunc(spent, func(b *budget) bool { return b.Resets }):
-		delay = backoff(max(retry, a.pauses-1))
-	}
-
-	until := now.Add(min(delay, longestPause))
-	for _, b := range spent {
-		b.pausedUntil, b.wakeAt = later(b.pausedUntil, until.Add(margin())), until
-	}
-	if len(spent) == 0 {
-		a.pausedUntil = later(a.pausedUntil, until.Add(margin()))
-		if news && !answer.unavailable {
-			a.learner.refuse(now, min(delay, longestPause))
-		}
-	}
-	if news {
-		a.pausedAt = a.step
-	}
-	return delay
-}
-
-// longestPause bounds how long one response can silence an account, since its
-// figure may be absurd, or the caller's plan may change.
-const longestPause = time.Hour
-
-// clockMargin allows for a server that rounds its reset down.
-func clockMargin(byClock bool) time.Duration {
-	if byClock {
-		return time.Second
-	}
-	return 0
-}
-
-func backoff(retry int) time.Duration { return min(time.Second<<min(retry, 10), longestBackoff) }
-
-// jitter is added to a request's own wait, so that refused callers do not all
-// return together. A server's own figure gets less of it than a guess.
-func jitter(delay time.Duration, told bool) time.Duration {
-	if told {
-		return time.Millisecond + rand.N(min(delay/10, time.Second)+20*time.Millisecond)
-	}
-	return time.Millisecond + rand.N(delay/4+time.Millisecond)
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/noren/noren/internal/header"
@@ -19,6 +20,8 @@ import (
 // An answer is what a response means for pacing.
 type answer struct {
 	header.Advice
+	succeeded   bool      // and is fresh, so the budgets that it omits do not apply
+	slots       []*budget // that its body holds
 	refused     bool
 	unavailable bool // the refusal is the server's trouble, not the caller's excess
 	body        *peekedBody
@@ -29,22 +32,25 @@ const secondaryLimitWait = time.Minute
 
 var (
 	secondaryLimit = regexp.MustCompile(`(?i)secondary rate limit`)
+	limitWords     = regexp.MustCompile(`(?i)rate.?limit|quota|too many`)
 	outOfCredit    = regexp.MustCompile(`insufficient_quota`)
 	retryInBody    = regexp.MustCompile(`"retry_after"\s*:\s*(\d{1,9}(\.\d+)?)`)
 )
 
-func readAnswer(ctx context.Context, response *http.Response) answer {
+func readAnswer(r *http.Request, response *http.Response) answer {
 	a := answer{Advice: header.Read(response.Header, time.Now())}
 	status := response.StatusCode
+	a.succeeded = status < http.StatusBadRequest && !header.FromCache(response.Header)
 	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable && status != http.StatusForbidden {
 		return a
 	}
 	a.body = peek(response)
-	text := a.body.text(ctx, response.Header.Get("Content-Encoding"))
+	text := a.body.text(r.Context(), response.Header.Get("Content-Encoding"))
 	spent := slices.ContainsFunc(a.Budgets, isSpent)
 	secondary := secondaryLimit.Match(text)
 
-	a.refused = status != http.StatusForbidden || a.Told || spent || secondary
+	a.refused = status != http.StatusForbidden || a.Told || secondary ||
+		spent && (isIdempotent(r) || limitWords.Match(text)) // it may merely have used the last unit
 	a.unavailable = status == http.StatusServiceUnavailable
 	a.Final = a.Final || outOfCredit.Match(text)
 	if found := retryInBody.FindSubmatch(text); found != nil && !a.Told {
@@ -143,7 +149,7 @@ func shelve(response *http.Response, a *answer, delay time.Duration) *refusal {
 
 // giveUp ends a request that will not get its turn, for err or else because the
 // wait is too long.
-func giveUp(r *http.Request, last *refusal, wait time.Duration, err error) (*http.Response, error) {
+func giveUp(r *http.Request, last *refusal, mine *turn, err error) (*http.Response, error) {
 	if last == nil && r.Body != nil {
 		_ = r.Body.Close()
 	}
@@ -153,10 +159,11 @@ func giveUp(r *http.Request, last *refusal, wait time.Duration, err error) (*htt
 	if last != nil {
 		return last.response, nil
 	}
-	seconds := max(1, header.Seconds(wait))
-	body := fmt.Sprintf(`{"title":"Too Many Requests","status":429,"detail":"Not sent: the server's limit has no room. Try again in %d s."}`+"\n", seconds)
+	seconds := max(1, header.Seconds(time.Until(mine.opensAt)))
+	title := http.StatusText(mine.status)
+	body := fmt.Sprintf(`{"title":%q,"status":%d,"detail":"Not sent: %s. Try again in %d s."}`+"\n", title, mine.status, mine.reason, seconds)
 	return &http.Response{
-		Status: "429 Too Many Requests", StatusCode: http.StatusTooManyRequests, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Status: fmt.Sprint(mine.status, " ", title), StatusCode: mine.status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: http.Header{
 			"Retry-After": {strconv.FormatInt(seconds, 10)}, "Content-Type": {"application/problem+json"}, LocalHeader: {"not sent"},
 		},
@@ -164,10 +171,10 @@ func giveUp(r *http.Request, last *refusal, wait time.Duration, err error) (*htt
 	}, nil
 }
 
-// releasing returns body with release added to its Close. The body of a switched
-// protocol stays writable.
+// releasing returns body with release called once at its end or Close. The body of a
+// switched protocol stays writable.
 func releasing(body io.ReadCloser, release func()) io.ReadCloser {
-	closing := releasingBody{body, release}
+	closing := releasingBody{body, sync.OnceFunc(release)}
 	if writer, ok := body.(io.Writer); ok {
 		return struct {
 			releasingBody
@@ -180,6 +187,14 @@ func releasing(body io.ReadCloser, release func()) io.ReadCloser {
 type releasingBody struct {
 	io.ReadCloser
 	release func()
+}
+
+func (b releasingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.release()
+	}
+	return n, err
 }
 
 func (b releasingBody) Close() error {

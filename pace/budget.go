@@ -31,6 +31,7 @@ type budget struct {
 	pausedUntil   time.Time
 	cost          int64 // of a request, as far as is known
 	inFlight      int64
+	streaming     int64 // responses whose bodies still hold a slot
 	scoutedAt     time.Time
 
 	capacity   int64
@@ -58,7 +59,7 @@ func (b *budget) openAt(now time.Time, others int64) time.Time {
 	switch {
 	case now.Before(b.pausedUntil):
 		return b.pausedUntil
-	case b.Unit == header.Slots && flying >= max(b.Limit, 1):
+	case b.Unit == header.Slots && flying+b.streaming >= max(b.Limit, 1):
 		return time.Time{}
 	case b.Unit == header.Slots || b.Remaining >= needed:
 		return now
@@ -126,7 +127,8 @@ func (b *budget) observe(now time.Time, sentAt, answeredAt step, word header.Bud
 	}
 
 	b.collect(now)
-	if b.capacity = max(b.capacity, word.Remaining); !refused {
+	// A request that leaves the whole limit has cost nothing.
+	if b.capacity = max(b.capacity, word.Remaining); !refused && (word.Remaining != word.Limit || word.Limit == 0) {
 		b.capacity = max(b.capacity, word.Remaining+b.cost)
 		b.owe(now, word)
 	}

@@ -2,11 +2,13 @@ package pace_test
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -67,13 +69,16 @@ func TestHeadersFromACacheChangeNothing(t *testing.T) {
 func TestABudgetHoldsBackOnlyWhatSpendsIt(t *testing.T) {
 	const spent = "X-RateLimit-Remaining: 0|X-RateLimit-Reset: 900"
 	for name, test := range map[string]struct{ lines, first, held, free string }{
-		"a credential":       {spent, "/|Authorization: token A", "/other|Authorization: token A", "/|Authorization: token B"},
-		"a key in the query": {spent, "/?api_key=A", "/?x=1&api_key=A", "/?api_key=B"},
-		"a signer":           {spent, "/|Authorization: AWS4 Credential=A/1, Signature=1", "/|Authorization: AWS4 Credential=A/2, Signature=2", "/|Authorization: AWS4 Credential=B/1, Signature=1"},
-		"a resource":         {spent + "|X-RateLimit-Resource: search", "/search/code", "/search/issues", "/repos/a/b"},
-		"a channel":          {spent + "|X-RateLimit-Bucket: abc", "/api/v10/channels/1/messages/7", "/api/v10/channels/1/messages/8", "/api/v10/channels/2/messages/7"},
-		"an endpoint":        {"X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: 900", "/2/users/1", "/2/users/2", "/2/users/1/tweets"},
-		"one policy of two":  {"RateLimit: key;a=90;w=1, export;a=0;w=900", "/export", "/export", "/orders"},
+		"a credential":         {spent, "/|Authorization: token A", "/|Authorization: token A", "/|Authorization: token B"},
+		"a key in the query":   {spent, "/?api_key=A", "/?x=1&api_key=A", "/?api_key=B"},
+		"a token in the query": {spent, "/?token=A", "/?token=A", "/?token=B"},
+		"its own endpoint":     {spent, "/export", "/export", "/items"},
+		"the only policy":      {"RateLimit: export;a=0;w=900", "/export", "/export", "/items"},
+		"a signer":             {spent, "/|Authorization: AWS4 Credential=A/1, Signature=1", "/|Authorization: AWS4 Credential=A/2, Signature=2", "/|Authorization: AWS4 Credential=B/1, Signature=1"},
+		"a resource":           {spent + "|X-RateLimit-Resource: search", "/search/code", "/search/issues", "/repos/a/b"},
+		"a channel":            {spent + "|X-RateLimit-Bucket: abc", "/api/v10/channels/1/messages/7", "/api/v10/channels/1/messages/8", "/api/v10/channels/2/messages/7"},
+		"an endpoint":          {"X-Rate-Limit-Remaining: 0|X-Rate-Limit-Reset: 900", "/2/users/1", "/2/users/2", "/2/users/1/tweets"},
+		"one policy of two":    {"RateLimit: key;a=90;w=1, export;a=0;w=900", "/export", "/export", "/orders"},
 	} {
 		simulate(t, name, func(a *api) {
 			a.first(200, strings.Split(test.lines, "|")...)
@@ -84,6 +89,88 @@ func TestABudgetHoldsBackOnlyWhatSpendsIt(t *testing.T) {
 			a.gaps(0, 0)
 		})
 	}
+}
+
+func TestABudgetThatTurnsOutToCoverEverythingCostsOneRefusal(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		a.limitedBy("limits: [{name: api, rate: 1/h}]", 0)
+		a.get(200, "/a")
+		for _, path := range []string{"/b", "/b", "/c", "/d"} {
+			a.get(429, path)
+		}
+		a.gaps(0, 0)
+	})
+}
+
+func TestRequestsThatCostNothingAreNeverTurnedAway(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		a.handle = func(int, *http.Request) *http.Response {
+			time.Sleep(100 * time.Millisecond)
+			return reply(200, "X-RateLimit-Limit: 5000", "X-RateLimit-Remaining: 5", "X-RateLimit-Reset: 900")
+		}
+		a.get(200, "/")
+		a.crowd(20, 100)
+	})
+}
+
+func TestABudgetThatIsNoLongerMentionedIsNoLongerKept(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		a.first(200, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 5")
+		a.crowd(1, 2)
+		a.handle = func(int, *http.Request) *http.Response { time.Sleep(s); return reply(200) }
+		if a.crowd(50, 100); time.Since(a.began) > 8*s {
+			a.Errorf("it took %v", time.Since(a.began))
+		}
+	})
+}
+
+func TestASlotIsHeldUntilTheBodyEnds(t *testing.T) {
+	simulate(t, "", func(a *api) {
+		var open atomic.Int64
+		a.handle = func(int, *http.Request) *http.Response {
+			if open.Add(1) > 3 {
+				a.Error("a fourth request is in progress")
+			}
+			response := reply(200, "RateLimit: slots;a=1;w=1", `RateLimit-Policy: slots;q=3;qu="concurrent-requests"`)
+			body, writer := io.Pipe()
+			time.AfterFunc(2*s, func() { open.Add(-1); _ = writer.Close() })
+			response.Body = body
+			return response
+		}
+		a.get(200, "/")
+		a.crowd(10, 30)
+	})
+}
+
+func TestALoneRefusalTeachesNoLastingRate(t *testing.T) {
+	for name, idle := range map[string]time.Duration{"after an idle hour": time.Hour, "after one success": 0} {
+		simulate(t, name, func(a *api) {
+			a.handle = func(n int, _ *http.Request) *http.Response {
+				return reply(map[bool]int{true: 429, false: 200}[n == 1], "Retry-After: 30")
+			}
+			a.get(200, "/")
+			time.Sleep(idle)
+			a.get(200, "/")
+			a.began = time.Now()
+			a.crowd(20, 200)
+			a.tookNoTime()
+		})
+	}
+}
+
+func TestAPauseKeepsItsScopeAndItsStatus(t *testing.T) {
+	simulate(t, "one bucket", func(a *api) {
+		a.first(429, "Retry-After: 600", "X-RateLimit-Bucket: abc", "X-RateLimit-Remaining: 4", "X-RateLimit-Scope: shared")
+		a.get(429, "/channels/1/messages")
+		a.get(429, "/channels/1/messages")
+		a.get(200, "/channels/2/messages")
+	})
+	simulate(t, "a server in trouble", func(a *api) {
+		a.first(503, "Retry-After: 600")
+		a.get(503, "/")
+		a.get(503, "/other")
+		a.gaps(0)
+	})
 }
 
 func TestOneRefusalPausesEveryGoroutine(t *testing.T) {
@@ -129,7 +216,7 @@ func TestReorderedResponsesNeverRaiseWhatRemains(t *testing.T) {
 }
 
 // limitedBy puts noren's engine behind the API, a round trip away.
-func (a *api) limitedBy(configText string, roundTrip time.Duration) *engine.Engine {
+func (a *api) limitedBy(configText string, roundTrip time.Duration) {
 	c, err := config.Parse("noren.yaml", []byte("upstream: http://127.0.0.1:9001\n"+configText))
 	if err != nil {
 		a.Fatal(err)
@@ -152,7 +239,6 @@ func (a *api) limitedBy(configText string, roundTrip time.Duration) *engine.Engi
 		_ = v.Finish(r.Context(), &engine.Outcome{Reached: true})
 		return response
 	}
-	return e
 }
 
 func TestItUsesNorensLimitsFullyAndIsRarelyRefused(t *testing.T) {
@@ -201,7 +287,7 @@ func TestItSharesALimitWithOthersItCannotSee(t *testing.T) {
 				case <-done:
 					return
 				case <-time.After(200 * time.Millisecond):
-					a.handle(0, a.request(a.Context(), "GET", "/", nil))
+					_ = a.handle(0, a.request(a.Context(), "GET", "/", nil)).Body.Close()
 				}
 			}
 		})

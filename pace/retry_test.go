@@ -142,6 +142,7 @@ func TestAResetIsMeasuredAgainstTheResponsesDate(t *testing.T) {
 			want  time.Duration
 		}{
 			"ten seconds on": {func(at time.Time) any { return at.Unix() + 10 }, 10 * s},
+			"just the cap":   {func(at time.Time) any { return at.Unix() + 60 }, 60 * s},
 			"at Date":        {func(at time.Time) any { return at.Unix() }, s},
 			"just past":      {func(at time.Time) any { return at.Unix() - 2 }, s},
 			"a delay":        {func(time.Time) any { return 30 }, 30 * s},
@@ -167,6 +168,10 @@ func TestA403IsRetriedOnlyIfItIsARateLimit(t *testing.T) {
 		a.first(403, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 20")
 		a.get(200, "/")
 		a.gaps(0, 20*s)
+	})
+	simulate(t, "ordinary, and the last unit", func(a *api) {
+		a.first(403, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 20", "forbidden")
+		a.do(403, a.request(a.Context(), "POST", "/", nil))
 	})
 	simulate(t, "ordinary", func(a *api) {
 		long := strings.Repeat("forbidden ", 100_000)

@@ -2,8 +2,10 @@ package pace
 
 import (
 	"hash/maphash"
+	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -23,7 +25,7 @@ var (
 		"Authorization", "X-Api-Key", "Api-Key", "Apikey", "Private-Token", "X-Auth-Token",
 		"X-Goog-Api-Key", "Ocp-Apim-Subscription-Key", "X-Shopify-Access-Token",
 	}
-	credentialParameters = regexp.MustCompile(`(?i)(?:^|&)(?:api_?key|key|access_token)=([^&]*)`)
+	credentialParameters = regexp.MustCompile(`(?i)(?:^|&)(?:api_?key|key|(?:access_)?token)=([^&]*)`)
 
 	// Of a signature, which differs for each request, only the signer counts.
 	signer = regexp.MustCompile(`Credential=[^/,]*|oauth_token="[^"]*`)
@@ -96,6 +98,7 @@ func routeOf(r *http.Request) (rt route) {
 type label struct {
 	name  string
 	reach header.Reach
+	limit int64 // tells apart budgets without a name
 }
 
 // keyFor tells apart the budgets that share a label.
@@ -118,23 +121,33 @@ const (
 )
 
 // budgetsFor foresees which budgets a request will spend: those that its endpoint
-// or its section has spent before, and those that seem to cover everything.
-func (a *account) budgetsFor(rt route) (budgets []*budget, foreseen bool) {
-	labels, foreseen := a.routes[rt.endpoint]
-	if !foreseen {
-		labels, foreseen = a.routes[rt.section]
+// or its section has spent before. For a new section it takes those that other
+// sections share or, as a guess, the only one there is.
+func (a *account) budgetsFor(rt route) (budgets []*budget, guess bool) {
+	labels, seen := a.routes[rt.endpoint]
+	if !seen {
+		labels, seen = a.routes[rt.section]
 	}
 	for _, l := range labels {
-		if b := a.budgets[l.keyFor(rt)]; b != nil && l.reach != header.Everything {
+		if b := a.budgets[l.keyFor(rt)]; b != nil {
 			budgets = append(budgets, b)
 		}
+	}
+	if seen {
+		return budgets, false
 	}
 	for l, b := range a.budgets {
-		if l.reach == header.Everything || !foreseen && l.reach == header.Policy && (b.widespread || len(a.budgets) == 1) {
-			budgets = append(budgets, b)
+		if l.reach == header.Policy && (b.widespread || len(a.budgets) == 1) {
+			budgets, guess = append(budgets, b), !b.widespread
 		}
 	}
-	return budgets, foreseen
+	return budgets, guess
+}
+
+// presume takes a guess for the truth until an answer says otherwise, so that only
+// one request goes to find out.
+func (a *account) presume(rt route) {
+	a.routes[rt.section] = slices.Collect(maps.Keys(a.budgets))
 }
 
 // learnBudgets returns the budget behind each one that a response describes.
@@ -147,7 +160,10 @@ func (a *account) learnBudgets(rt route, described []header.Budget) []*budget {
 	}
 	labels, budgets := make([]label, len(described)), make([]*budget, len(described))
 	for i, d := range described {
-		labels[i] = label{strings.Clone(d.Name[:min(len(d.Name), maxName)]), d.Reach}
+		labels[i] = label{strings.Clone(d.Name[:min(len(d.Name), maxName)]), d.Reach, 0}
+		if d.Name == "" {
+			labels[i].limit = d.Limit
+		}
 		key := labels[i].keyFor(rt)
 		if a.budgets[key] == nil {
 			a.makeRoomForBudget()

@@ -23,7 +23,7 @@ const (
 	DefaultMaxWait    = time.Minute
 )
 
-// LocalHeader marks a 429 that the transport made itself, for a request that it
+// LocalHeader marks a 429 or 503 that the transport made itself, for a request that it
 // did not send because the wait would have been too long.
 const LocalHeader = "X-Noren-Pace"
 
@@ -60,7 +60,8 @@ type Transport struct {
 	// Nil means the usual headers and query parameters for keys and tokens.
 	Credential func(*http.Request) string
 
-	// OnWait is called when a request starts to wait, on its goroutine.
+	// OnWait is called on a request's goroutine when it starts to wait, or is
+	// turned away instead.
 	OnWait func(Wait)
 
 	setUp    sync.Once
@@ -76,6 +77,9 @@ type Wait struct {
 	Duration time.Duration
 
 	Reason Reason
+
+	// GivenUp means that the wait is too long, and the request is not sent.
+	GivenUp bool
 
 	// Retry counts from 1 before a retry, and Status is then that of the refusal.
 	Retry, Status int
@@ -98,18 +102,20 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	a := t.accountOf(r)
 	var refusal *refusal
 	for retry := 0; ; retry++ {
-		turn, wait, err := t.waitTurn(a, r, refusal, retry)
-		if turn == nil {
-			return giveUp(r, refusal, wait, err)
+		turn, err := t.waitTurn(a, r, refusal, retry)
+		if err != nil || turn.sentAt == 0 {
+			return giveUp(r, refusal, turn, err)
 		}
-		response, err := t.attempt(r, retry)
+		response, err := t.attemptOnTurn(a, turn, retry)
 		if err != nil {
-			a.finish(turn, nil, retry)
 			return nil, err
 		}
 
-		answer := readAnswer(r.Context(), response)
+		answer := readAnswer(r, response)
 		delay, mayRetry := a.finish(turn, &answer, retry)
+		if slots := answer.slots; len(slots) > 0 {
+			response.Body = releasing(response.Body, func() { a.freeSlots(slots) })
+		}
 		if !answer.refused || !mayRetry || !t.mayRetry(r, &answer, retry) || !t.worthWaiting(r, time.Now().Add(delay), time.Now()) {
 			return response, nil
 		}
@@ -157,6 +163,16 @@ func (t *Transport) worthWaiting(r *http.Request, then, since time.Time) bool {
 
 // marginOfCap keeps our own margins from pushing a wait of just the cap over it.
 const marginOfCap = 100 * time.Millisecond
+
+// attemptOnTurn ends the turn if no response comes of it, even by a panic.
+func (t *Transport) attemptOnTurn(a *account, mine *turn, retry int) (response *http.Response, err error) {
+	defer func() {
+		if response == nil || err != nil {
+			a.finish(mine, nil, retry)
+		}
+	}()
+	return t.attempt(mine.request, retry)
+}
 
 // attempt sends the request, from its second time on with a fresh body, since
 // the last attempt's may still be in use.

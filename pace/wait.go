@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// waitTurn returns once the request may be sent. If it never will, the turn is nil,
-// and either the error or the wait that it would have taken says why.
-func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry int) (*turn, time.Duration, error) {
+// waitTurn returns once the request may be sent. If it never will, either the
+// error says why, or the turn has not been sent off.
+func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry int) (*turn, error) {
 	began, ctx := time.Now(), r.Context()
 	if last != nil {
 		// Jitter must not cost a retry that would have been in time.
@@ -20,14 +20,14 @@ func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry i
 		if last.told {
 			reason = Told
 		}
-		t.report(Wait{r, delay, reason, retry, last.response.StatusCode})
+		t.report(Wait{Request: r, Duration: delay, Reason: reason, Retry: retry, Status: last.response.StatusCode})
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 
 	mine, now := &turn{request: r}, began
@@ -37,7 +37,7 @@ func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry i
 	a.mu.Lock()
 	if len(a.waiting) == 0 && a.tryStart(mine, now) {
 		a.mu.Unlock()
-		return mine, 0, nil
+		return mine, nil
 	}
 	mine.decided = make(chan struct{})
 	mine.worthWaiting = func(until time.Time) bool { return t.worthWaiting(r, until, now) }
@@ -60,21 +60,26 @@ func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry i
 		case <-time.After(t.maxWait() + marginOfCap):
 		}
 	}
-	return a.leaveLine(mine)
+	if a.leaveLine(mine, ctx.Err() != nil) {
+		return mine, nil
+	}
+	if ctx.Err() == nil {
+		t.report(Wait{Request: r, Duration: max(0, time.Until(mine.opensAt)), Reason: mine.reason, GivenUp: true})
+	}
+	return mine, ctx.Err()
 }
 
-func (a *account) leaveLine(mine *turn) (*turn, time.Duration, error) {
+// leaveLine reports whether the turn has been sent off.
+func (a *account) leaveLine(mine *turn, cancelled bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if mine.sentAt != 0 {
-		return mine, 0, nil
-	}
 	if i := slices.Index(a.waiting, mine); i >= 0 {
-		if a.waiting = slices.Delete(a.waiting, i, i+1); len(a.waiting) == 0 && a.alarm != nil {
-			a.alarm.Stop()
+		if mine.overdue = true; cancelled {
+			a.waiting = slices.Delete(a.waiting, i, i+1)
 		}
+		a.dispatch(time.Now())
 	}
-	return nil, time.Until(mine.opensAt), mine.request.Context().Err()
+	return mine.sentAt != 0
 }
 
 func (t *Transport) report(wait Wait) {

@@ -152,7 +152,7 @@ func (s *Store) remember(p *part, sentAt, answeredAt time.Time) {
 		if p.now.IsZero() {
 			s.recent.note(p.keys[i], op, d, sentAt, answeredAt)
 		}
-		if op.Limit.OnStoreError != noren.LocalOnError || op.Limit.Algorithm == noren.Concurrency {
+		if op.Limit.OnStoreError != noren.LocalOnError || op.Limit.Algorithm == noren.Concurrency || op.Action == noren.Peek {
 			continue
 		}
 		share, _ := s.share(op.Limit)

@@ -100,6 +100,17 @@ func New(client redis.UniversalClient, options Options) (*Store, error) {
 	return s, nil
 }
 
+// Outage returns why Redis is not being asked, or nil while it is.
+func (s *Store) Outage() error {
+	if outage := s.outage.Load(); outage != nil {
+		return *outage
+	}
+	return nil
+}
+
+// Nodes returns how many nodes are taken to share the limits.
+func (s *Store) Nodes() int { return int(s.nodes.Load()) }
+
 // Stats describes the counters in this node's memory.
 func (s *Store) Stats() noren.MemoryStats { return s.local.Stats() }
 

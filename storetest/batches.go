@@ -52,6 +52,20 @@ var batchScenarios = []scenario{
 		s.remains(other, 1)
 	}},
 
+	{"a peek with other numbers changes nothing", func(s *session) {
+		s.forEachAlgorithm(3, time.Hour, func(s *session, limit noren.Limit) {
+			for range 3 {
+				s.take(limit, 1)
+				s.wait(time.Minute)
+			}
+			for _, per := range []time.Duration{time.Second, 150 * time.Second} {
+				s.peek(noren.Limit{Name: limit.Name, Algorithm: limit.Algorithm, Rate: 1000, Per: per}, 1)
+			}
+			s.peek(noren.Limit{Name: limit.Name, Rate: 1000, Period: &noren.Period{Every: time.Second}}, 1)
+			s.retryIsTrue(limit, 1)
+		})
+	}},
+
 	{"no key can spell another counter", func(s *session) {
 		for _, counter := range [][2]string{
 			{"a", "b:c"}, {"a:b", "c"}, {"ab", "c"}, {"a", "bc"}, {"abc", ""}, {"a", "{b}"}, {"a{b}", ""},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -52,9 +51,7 @@ as the gateway would, which may ask the client lookup or fetch the JWKS.`,
 			return err
 		}
 		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(explanation)
+			return printJSON(cmd.OutOrStdout(), explanation)
 		}
 		return explanation.Print(cmd.OutOrStdout())
 	}

@@ -34,11 +34,12 @@ would refuse them, and retries those that it refuses all the same.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	listen := cmd.Flags().String("listen", "127.0.0.1:8090", "the `address` to listen on")
-	maxWait := cmd.Flags().String("max-wait", "60s", "the longest `time` to hold a request before handing back a 429")
+	maxWait := cmd.Flags().String("max-wait", "60s", "the longest `time` to hold a request before an attempt")
 	retryUnsafe := cmd.Flags().Bool("retry-unsafe", false, "after a 429, also resend a POST or PATCH that has no Idempotency-Key")
+	credential := cmd.Flags().String("credential-header", "", "the `header` that tells callers apart, if it is none of the usual ones")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		options := paceproxy.Options{RetryUnsafe: *retryUnsafe}
+		options := paceproxy.Options{RetryUnsafe: *retryUnsafe, CredentialHeader: *credential}
 		if options.Origin, err = config.ParseUpstream(args[0]); err != nil {
 			return err
 		}

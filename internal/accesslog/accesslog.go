@@ -10,7 +10,7 @@ import (
 	"github.com/noren/noren/internal/engine"
 )
 
-// A Record is one line of the log. Every field is always there.
+// A Record is one line of the log. Only the fields for replay may be absent.
 type Record struct {
 	Time       time.Time     `json:"time"` // of arrival
 	IP         netip.Addr    `json:"ip"`
@@ -26,6 +26,12 @@ type Record struct {
 	Limit      engine.Result `json:"limit"`
 	By         string        `json:"by"`
 	Key        string        `json:"key"`
+
+	Group     string            `json:"group,omitempty"`
+	Preflight bool              `json:"preflight,omitempty"`
+	Unsent    bool              `json:"unsent,omitempty"` // it passed, but never reached the upstream
+	Keys      map[string]string `json:"keys,omitempty"`
+	Costs     map[string]int64  `json:"costs,omitempty"`
 }
 
 // NewRecord describes a finished request.
@@ -36,8 +42,9 @@ func NewRecord(v *engine.Verdict, status int, bytes int64, took time.Duration) R
 		Client: s.Caller.Client, User: s.Caller.User, Plan: s.Caller.Plan,
 		Method: s.Method, Host: s.Host, Path: s.Path.Sent,
 		Status: status, Bytes: bytes, DurationMS: float64(took.Microseconds()) / 1000,
-		Limit: v.Result, Key: v.Key(),
+		Limit: v.Result, Key: v.Key(), Group: s.Caller.Group, Preflight: s.IsPreflight(),
 	}
+	record.Keys, record.Costs = v.Unlogged()
 	if v.By != nil {
 		record.By = v.By.Name
 	}

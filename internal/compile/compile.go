@@ -51,7 +51,7 @@ func Rules(c *config.Config, sources Sources) (*engine.Rules, error) {
 		usesRoutes := limit.Key.Has(key.Route) || limit.Key.Has(key.Param) ||
 			slices.ContainsFunc(conditions, func(c match.Condition) bool { return len(c.Routes) > 0 })
 		rule.Impersonal = len(limit.ByPlan)+len(limit.ByClient) == 0 && !conditions.NeedIdentity() && (!usesRoutes || !routesNeedIdentity)
-		rule.SharesCounter = users[limit.Counter] > 1
+		rule.Index, rule.SharesCounter = len(rules.Limits), users[limit.Counter] > 1
 		rules.Limits = append(rules.Limits, rule)
 	}
 	return rules, nil

@@ -72,7 +72,7 @@ func (r *reader) readClients(entries []value) {
 		})
 		for _, override := range s["limits"].entries(asWritten) {
 			if limit := limits[override.label]; limit == nil {
-				override.failf("no limit is named %q; %s", override.label, likelyFix(override.label, limitNames))
+				override.failf("no limit is named %q; %s", override.label, LikelyFix(override.label, limitNames))
 			} else if planned := limit.ByPlan[client.Plan]; planned != nil {
 				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, planned)
 			} else {

@@ -58,14 +58,14 @@ func readHeaderConditions(v value) []match.Header {
 
 func (r *reader) parseRouteName(name string) (string, error) {
 	if !slices.Contains(r.routeNames, name) {
-		return "", errors.New("no route has this name; " + likelyFix(name, r.routeNames))
+		return "", errors.New("no route has this name; " + LikelyFix(name, r.routeNames))
 	}
 	return name, nil
 }
 
 func (r *reader) parseClientName(name string) (string, error) {
 	if !r.isClient[name] && !r.looksUpKeys() {
-		return "", errors.New("no client has this name; " + likelyFix(name, r.clientNames))
+		return "", errors.New("no client has this name; " + LikelyFix(name, r.clientNames))
 	}
 	return name, nil
 }

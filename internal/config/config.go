@@ -17,8 +17,11 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// DefaultListen is where the gateway listens unless told otherwise.
-const DefaultListen = "127.0.0.1:8080"
+// Where the gateway and its admin listener listen unless told otherwise.
+const (
+	DefaultListen      = "127.0.0.1:8080"
+	DefaultAdminListen = "127.0.0.1:8081"
+)
 
 // The values of [Config.AccessLog] that are not a path.
 const (
@@ -51,6 +54,7 @@ type Config struct {
 	CORSOrigins []string
 	AccessLog   string
 	UsagePath   string
+	Admin       Admin
 
 	// Files are all the files that the configuration was read from.
 	Files []File
@@ -68,6 +72,12 @@ func defaults() *Config {
 		Dialects:        []header.Dialect{header.XRateLimit, header.Draft12},
 		AccessLog:       LogToStdout,
 	}
+}
+
+// Admin is the listener for metrics, probes and the dashboard.
+type Admin struct {
+	Listen string // empty for none
+	Token  string
 }
 
 // Store says where counters live.

@@ -74,7 +74,7 @@ func describeJWT(jwt *identity.TokenOptions) string {
 func Origin(upstream *url.URL) string { return upstream.Scheme + "://" + upstream.Host }
 
 func (l *Limit) describe(allDry bool) []string {
-	lines := []string{describeKey(l.Key) + ": " + l.Allows(l.Numbers)}
+	lines := []string{DescribeKey(l.Key) + ": " + l.Allows(l.Numbers)}
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			lines = append(lines, english.Sprintf(format, args...))
@@ -109,7 +109,8 @@ func (l *Limit) describe(allDry bool) []string {
 	return lines
 }
 
-func describeKey(k key.Key) string {
+// DescribeKey says whom a key counts.
+func DescribeKey(k key.Key) string {
 	if k.Has(key.Global) {
 		return "All callers together"
 	}

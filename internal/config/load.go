@@ -15,6 +15,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/request"
 )
 
 // Load reads the configuration at path. Its error is an [*Invalid].
@@ -88,7 +89,7 @@ type reader struct {
 
 func (r *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
-		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path",
+		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
 		"limits", "dry_run", "store", "headers", "cors_origins", "access_log")
 	r.top = s
 	if top.node.Kind != yaml.MappingNode {
@@ -107,6 +108,7 @@ func (r *reader) read(top value) {
 	r.CORSOrigins = listOf(s["cors_origins"], parseOrigin)
 	r.readTLS(s["tls"])
 	r.readStore(s["store"])
+	r.readAdmin(s["admin"])
 	r.readDialects(s["headers"])
 	r.readAccessLog(s["access_log"])
 
@@ -171,6 +173,24 @@ func (r *reader) readUpstreamCAs(v value) {
 	}
 	if content, ok := v.content(); ok && !r.UpstreamCAs.AppendCertsFromPEM(content) {
 		v.reject("the file holds no PEM certificate")
+	}
+}
+
+func (r *reader) readAdmin(v value) {
+	if !v.present() {
+		return
+	}
+	s := v.settings("listen", "token")
+	r.Admin.Listen = DefaultAdminListen
+	set(&r.Admin.Listen, s["listen"], ParseListen)
+	if set(&r.Admin.Token, s["token"].hidden(), parseHeaderValue) && r.Admin.Token == "" {
+		s["token"].failf("token cannot be empty")
+	}
+	if !request.IsLoopback(r.Admin.Listen) && !s["token"].present() {
+		v.failf(`admin can reset any limit, so off loopback it needs a token; add token: "${NOREN_ADMIN_TOKEN}"`)
+	}
+	if r.Admin.Listen == r.Listen && !strings.HasSuffix(r.Listen, ":0") {
+		v.failf("admin listens where the gateway does; give it another port")
 	}
 }
 

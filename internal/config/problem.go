@@ -35,9 +35,9 @@ func (e *Invalid) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// likelyFix suggests the known name that word is probably a slip for, or else
+// LikelyFix suggests the known name that word is probably a slip for, or else
 // lists them.
-func likelyFix(word string, known []string) string {
+func LikelyFix(word string, known []string) string {
 	const worthListing = 30
 	word = strings.ToLower(word)
 	best, bestDistance := "", 2+len(word)/5

@@ -172,7 +172,7 @@ func (c *Config) Markdown() string {
 	t := c.planTable()
 	t[0] = slices.Insert(t[0], 1, "Counted for", "Applies to")
 	for i, limit := range c.published() {
-		t[i+1] = slices.Insert(t[i+1], 1, describeKey(limit.Key), describePublicly(limit.Match))
+		t[i+1] = slices.Insert(t[i+1], 1, DescribeKey(limit.Key), describePublicly(limit.Match))
 	}
 	var text strings.Builder
 	for i, row := range t {

@@ -244,7 +244,7 @@ func (v value) settings(known ...string) settings {
 		if name := foldName(entry.label); slices.Contains(known, name) {
 			entry.label = name
 			found[name] = entry
-		} else if fix := likelyFix(name, known); strings.HasPrefix(fix, "did") || wordsOnly.MatchString(name) {
+		} else if fix := LikelyFix(name, known); strings.HasPrefix(fix, "did") || wordsOnly.MatchString(name) {
 			entry.failf("%s has no setting %q; %s", v.label, entry.label, fix)
 		} else { // it may be a key in the wrong place
 			entry.failf("%s has no such setting; %s", v.label, fix)
@@ -279,6 +279,6 @@ func oneOf[T any](choices map[string]T) func(string) (T, error) {
 				return choice, nil
 			}
 		}
-		return chosen, errors.New(likelyFix(text, slices.Sorted(maps.Keys(choices))))
+		return chosen, errors.New(LikelyFix(text, slices.Sorted(maps.Keys(choices))))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 )
 
@@ -14,6 +15,8 @@ type charge struct {
 	limit   *Limit
 	numbers *noren.Limit
 	key     string // points into Verdict.keys
+	keyless bool   // the address stands in for a part of the key
+	settled int64  // what the response cost, once that is known; else -1
 	op      int    // index into Verdict.ops and Verdict.decisions
 }
 
@@ -78,6 +81,7 @@ func (v *Verdict) charge(limit *Limit) error {
 		return nil
 	case missing != nil && limit.OnMissingKey == Skip:
 		v.note(limit, skipped, string(missing.Kind))
+		v.skipped = append(v.skipped, limit)
 		return nil
 	case missing != nil && limit.OnMissingKey == Reject && !s.IsPreflight():
 		v.note(limit, keyless, string(missing.Kind))
@@ -94,13 +98,11 @@ func (v *Verdict) charge(limit *Limit) error {
 		v.note(limit, unlimited, "")
 		return nil
 	}
-	if numbers != limit.Default && (numbers.Period != nil || !limit.isPersonal(&s.Caller)) {
-		v.keys = appendPace(v.keys, numbers, limit.Default)
-	}
+	v.keys = limit.appendPace(v.keys, numbers, &s.Caller)
 	// The bytes stay as they are until the verdict is reused, and no store
 	// keeps a key.
 	name := unsafe.String(&v.keys[start], len(v.keys)-start)
-	v.charges = append(v.charges, charge{limit: limit, numbers: numbers, key: name})
+	v.charges = append(v.charges, charge{limit: limit, numbers: numbers, key: name, keyless: missing != nil, settled: -1})
 	return nil
 }
 
@@ -121,8 +123,11 @@ func paceOf(l *noren.Limit) pace {
 // appendPace keeps plans that forget at different paces on separate counters.
 // Otherwise the faster would wipe out what the slower has used: for a key that
 // several plans share, or for a quota whose owner changes plans and back.
-func appendPace(name []byte, numbers, usual *noren.Limit) []byte {
-	if p := paceOf(numbers); p != paceOf(usual) {
+func (l *Limit) appendPace(name []byte, numbers *noren.Limit, caller *identity.Caller) []byte {
+	if numbers == l.Default || numbers.Period == nil && l.isPersonal(caller) {
+		return name
+	}
+	if p := paceOf(numbers); p != paceOf(l.Default) {
 		for _, n := range [...]int64{p.kind, p.length, p.refill} {
 			name = strconv.AppendInt(append(name, '@'), n, 36)
 		}
@@ -159,7 +164,7 @@ func (v *Verdict) setAction(action noren.Action) {
 }
 
 func (v *Verdict) dropCharges() {
-	v.keys, v.charges, v.ops, v.decisions = v.keys[:0], v.charges[:0], v.ops[:0], v.decisions[:0]
+	v.keys, v.charges, v.ops, v.decisions, v.skipped = v.keys[:0], v.charges[:0], v.ops[:0], v.decisions[:0], v.skipped[:0]
 }
 
 // sharedOp returns the index of the op that already charges c's counter, or -1.

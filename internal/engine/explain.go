@@ -55,7 +55,7 @@ func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Verdict, []N
 		byLimit[note.Limit] = note
 	}
 	for _, c := range v.charges {
-		byLimit[c.limit] = Note{Limit: c.limit, Key: c.limit.Key.Show(v.keySource(c.limit)), Numbers: c.numbers}
+		byLimit[c.limit] = Note{Limit: c.limit, Key: v.KeyUnder(c.limit), Numbers: c.numbers}
 	}
 	notes := make([]Note, len(e.rules.Limits))
 	for i, limit := range e.rules.Limits {

@@ -51,6 +51,7 @@ const (
 
 // A Limit is one rule: which requests it covers, and what each key may spend.
 type Limit struct {
+	Index         int // in Rules.Limits
 	Name          string
 	HeaderName    header.Name
 	Kind          Kind
@@ -129,8 +130,10 @@ func (l *Limit) chargesForService() bool {
 }
 
 func (l *Limit) reserves() bool {
-	return l.Kind == Bandwidth || l.costsByResponse() || len(l.CountIf) > 0
+	return l.measuresResponse() || len(l.CountIf) > 0
 }
+
+func (l *Limit) measuresResponse() bool { return l.Kind == Bandwidth || l.costsByResponse() }
 
 func (l *Limit) unit() string {
 	switch l.Kind {

@@ -28,6 +28,9 @@ type Outcome struct {
 	Meter    *meter.Meter // closed; nil unless the body was measured
 	Complete bool         // the response's body was read to its end
 	Bytes    int64        // of both bodies
+
+	// Costs are by limit, for a request from a log that has them.
+	Costs map[string]int64
 }
 
 // Needs tell a front door what it must learn of the response.
@@ -74,7 +77,10 @@ func (v *Verdict) settle(ctx context.Context, outcome *Outcome, final bool) erro
 	v.costs = append(v.costs[:0], make([]int64, len(v.ops))...)
 	for i := range v.charges {
 		if c := &v.charges[i]; v.decision(c).Ticket != (noren.Ticket{}) {
-			v.costs[c.op] = max(v.costs[c.op], v.costOf(c, outcome, final))
+			cost := v.costOf(c, outcome, final)
+			if v.costs[c.op] = max(v.costs[c.op], cost); cost != notYetKnown && outcome.Reached && c.limit.measuresResponse() {
+				c.settled = cost
+			}
 		}
 	}
 
@@ -106,8 +112,11 @@ func (v *Verdict) costOf(c *charge, o *Outcome, final bool) int64 {
 		return 0
 	case len(l.CountIf) > 0 && (o.Status != 0 || !o.Reached) && !l.CountIf.Contain(o.Status):
 		return 0
-	case l.Kind != Bandwidth && !l.costsByResponse():
+	case !l.measuresResponse():
 		return l.Cost
+	}
+	if cost, logged := o.Costs[l.Name]; logged {
+		return min(max(cost, 0), noren.MaxAmount)
 	}
 
 	if l.CostHeader != "" && o.Header != nil {

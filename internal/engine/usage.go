@@ -24,10 +24,11 @@ type limitUsage struct {
 	Name      string `json:"name"`
 	Kind      Kind   `json:"kind"`
 	Unlimited bool   `json:"unlimited,omitempty"`
-	*figures
+	*Figures
 }
 
-type figures struct {
+// Figures are how one key stands under one limit.
+type Figures struct {
 	Limit     int64   `json:"limit"`
 	Used      int64   `json:"used"`
 	Remaining int64   `json:"remaining"`
@@ -71,7 +72,7 @@ func (v *Verdict) answerUsage(ctx context.Context) {
 		return
 	}
 	for i, row := range rows {
-		report.Limits[row].figures = figuresOf(peeks.allowance(&peeks.charges[i]))
+		report.Limits[row].Figures = figuresOf(peeks.allowance(&peeks.charges[i]))
 	}
 	v.document, _ = json.Marshal(report)
 	v.Status, v.document = http.StatusOK, append(v.document, '\n')
@@ -85,12 +86,12 @@ func (v *Verdict) isCallersOwn(l *Limit) bool {
 		l.Match.MayCover(&v.Subject) && !l.Except.AlwaysExempts(&v.Subject)
 }
 
-func figuresOf(a header.Allowance) *figures {
+func figuresOf(a header.Allowance) *Figures {
 	d := a.Decision
 	if d.Unchecked {
 		return nil
 	}
-	f := &figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: a.Per().Seconds(), Banned: d.Banned}
+	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: a.Per().Seconds(), Banned: d.Banned}
 	if a.Limit.Algorithm != noren.Concurrency {
 		f.Reset, _ = a.Reset()
 	}

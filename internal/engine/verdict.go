@@ -45,6 +45,7 @@ type Verdict struct {
 
 	keys      []byte
 	charges   []charge
+	skipped   []*Limit // for want of their key
 	periods   []noren.Period
 	ops       []noren.Op
 	decisions []noren.Decision
@@ -136,5 +137,5 @@ func (v *Verdict) Key() string {
 	if v.By == nil {
 		return ""
 	}
-	return v.By.Key.Show(v.keySource(v.By))
+	return v.KeyUnder(v.By)
 }

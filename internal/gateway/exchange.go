@@ -30,6 +30,8 @@ type exchange struct {
 
 	upstream *Upstream
 	path     string // as the upstream is to see it
+	unsent   bool   // the upstream surely did not receive it
+	sentAt   time.Time
 	watchdog watchdog
 }
 
@@ -45,7 +47,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.active.Add(1)
 	defer g.active.Done()
-	x := &exchange{generation: g.current.Load(), gateway: g, request: r}
+	x := &exchange{generation: g.current.Load(), gateway: g, request: r, unsent: true}
 	x.scratch, _ = scratches.Get().(*scratch)
 	x.response = response{ResponseWriter: w, control: http.NewResponseController(w), exchange: x}
 	if r.ContentLength != 0 {
@@ -63,6 +65,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.Engine.Decide(r.Context(), &view, v)
 	}
 	x.reportTrouble()
+	if x.Observer != nil {
+		x.Observer.Decided(v)
+	}
 
 	if v.Delay > 0 && !x.waitTurn() {
 		x.tally.outcome.Abandoned = true
@@ -140,8 +145,12 @@ func (x *exchange) finish(began time.Time) {
 		x.body.finish()
 	}
 	x.settle()
+	if x.Observer != nil {
+		x.Observer.Finished(&x.verdict, x.response.status)
+	}
 	if x.AccessLog != nil {
 		record := accesslog.NewRecord(&x.verdict, x.response.status, x.response.bytes, time.Since(began))
+		record.Unsent = x.verdict.Result != engine.Rejected && x.verdict.Status != 0 && x.unsent
 		_ = record.Encode(x.AccessLog)
 	}
 	scratches.Put(x.scratch)

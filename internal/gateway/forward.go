@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/noren/noren/internal/request"
 )
@@ -37,6 +38,7 @@ func (x *exchange) forward() {
 	ctx, cancel := context.WithCancelCause(context.WithValue(x.startTally(), exchangeKey{}, x))
 	defer cancel(nil)
 	defer x.outlastCaller(cancel)()
+	x.sentAt, x.unsent = time.Now(), false
 	x.watchdog.start(x.UpstreamTimeout, func() { cancel(errUpstreamSlow) })
 	defer x.watchdog.stop()
 
@@ -78,6 +80,9 @@ func (x *exchange) responded(r *http.Response) error {
 	if !x.watchdog.stop() {
 		return errUpstreamSlow
 	}
+	if x.Observer != nil {
+		x.Observer.UpstreamResponded(time.Since(x.sentAt))
+	}
 	x.tallyResponse(r)
 	return nil
 }
@@ -99,6 +104,7 @@ func (x *exchange) failed(r *http.Request, err error) {
 		x.gateway.log.Trouble("The upstream " + origin + " did not answer within " + x.UpstreamTimeout.String() + ".")
 		v.Answer(http.StatusGatewayTimeout, "The upstream did not answer in time.")
 	case neverConnected(err):
+		x.unsent = true
 		x.gateway.log.Trouble("The upstream " + origin + " cannot be reached: " + rootCause(err).Error() + ".")
 		v.Answer(http.StatusBadGateway, "The upstream cannot be reached.")
 	default:

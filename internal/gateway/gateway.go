@@ -41,6 +41,14 @@ type Settings struct {
 	UpstreamTimeout time.Duration
 
 	AccessLog io.Writer // must not block; nil for none
+	Observer  Observer  // may be nil
+}
+
+// An Observer is told how requests fare. It must not block.
+type Observer interface {
+	Decided(v *engine.Verdict)
+	UpstreamResponded(after time.Duration)
+	Finished(v *engine.Verdict, status int)
 }
 
 // An Upstream is where, and how, a route's requests are sent.

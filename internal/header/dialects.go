@@ -22,7 +22,7 @@ func (r *reader) policies() (budgets []Budget) {
 		policies[policyName(policy)] = policy
 	}
 	for _, state := range states {
-		b, given := Budget{Name: policyName(state), Reach: Policy}, false
+		b, given := Budget{Name: policyName(state)}, false
 		if b.Remaining, given = parameter[int64](state, "a", "r"); !given || b.Remaining < 0 || b.Name == "" {
 			continue
 		}
@@ -127,7 +127,7 @@ func (r *reader) vendorBudgets() (budgets []Budget) {
 			start, end := period.Bounds(r.now)
 			b.Window, b.Reset, b.Resets, b.ByClock = end.Sub(start), r.until(end), true, true
 		case name == "requests" || strings.HasSuffix(name, "tokens"): // OpenAI and Anthropic
-			if b.Refills, b.Reach = b.Resets, Policy; name != "requests" {
+			if b.Refills = b.Resets; name != "requests" {
 				b.Unit = Amounts
 			}
 		case name == "" && resource != "":

@@ -35,7 +35,7 @@ func TestEveryDialectThatIsWrittenIsReadBack(t *testing.T) {
 			case XRateLimit:
 				want.Window, want.ByClock = 0, true
 			case Draft8, Draft12:
-				if want.Name, want.Reach = text, Policy; dialect == Draft12 && allowance.Cost > 1 {
+				if want.Name = text; dialect == Draft12 && allowance.Cost > 1 {
 					want.Cost = allowance.Cost
 				}
 				want.NextOnly = want.Remaining < max(want.Cost, 1)

@@ -17,6 +17,9 @@ type Advice struct {
 
 	// Final means that the server asks not to be tried again.
 	Final bool
+
+	// Global means that a refusal concerns all requests, whatever bucket it names.
+	Global bool
 }
 
 // A Budget is one limit as a response describes it. Figures that it does not give
@@ -48,11 +51,10 @@ type Reach uint8
 
 // The reaches.
 const (
-	Everything Reach = iota
-	Policy           // those whose responses name it, which may be all
-	Resource         // those whose responses name it
-	Endpoint         // those for the same endpoint
-	Channel          // as Resource, but apart for each first ID in the path
+	Policy   Reach = iota // those whose responses describe it, which may be all
+	Resource              // those whose responses name it
+	Endpoint              // those for the same endpoint
+	Channel               // as Resource, but apart for each first ID in the path
 )
 
 // A Unit is what a budget counts.
@@ -93,10 +95,17 @@ func Read(h http.Header, now time.Time) (advice Advice) {
 
 	advice.RetryAfter, advice.Told = r.retryAfter()
 	advice.Final = strings.EqualFold(r.fields["x-should-retry"], "false")
-	if age, _ := number(h.Get("Age")); age == 0 && h.Get("X-From-Cache") == "" {
+	advice.Global = strings.EqualFold(r.fields["x-ratelimit-global"], "true") || r.fields["x-ratelimit-scope"] == "global"
+	if !FromCache(h) {
 		advice.Budgets = r.budgets()
 	}
 	return advice
+}
+
+// FromCache reports whether a response is a stored copy.
+func FromCache(h http.Header) bool {
+	age, _ := number(h.Get("Age"))
+	return age > 0 || h.Get("X-From-Cache") != ""
 }
 
 // mayAdvise is a quick sieve, since most responses have nothing to read.
@@ -147,6 +156,6 @@ func (r *reader) budgets() []Budget {
 	others = slices.DeleteFunc(others, func(b Budget) bool {
 		return b.Name == "" && slices.ContainsFunc(listed, func(l Budget) bool { return l.Remaining <= b.Remaining })
 	})
-	all := append(listed, others...)
+	all := slices.Concat(listed, others)
 	return all[:min(len(all), maxBudgets)]
 }

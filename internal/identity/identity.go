@@ -6,6 +6,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -153,4 +156,20 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, ma
 		caller.Plan = Anonymous
 	}
 	return caller, finding, err
+}
+
+// Known yields the callers that the resolver knows of at the moment.
+func (r *Resolver) Known() iter.Seq[*Caller] {
+	callers := slices.Collect(maps.Values(r.Clients))
+	if r.Lookup != nil {
+		for _, known := range slices.Backward(r.Lookup.known.Values()) {
+			callers = append(callers, known.client)
+		}
+	}
+	if r.Tokens != nil {
+		for _, token := range slices.Backward(r.Tokens.verified.Values()) {
+			callers = append(callers, token.caller)
+		}
+	}
+	return slices.Values(callers)
 }

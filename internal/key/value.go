@@ -41,12 +41,31 @@ func (k Key) Append(dst []byte, from Source) (_ []byte, missing *Part, err error
 		if counted.Kind == IP && part.Kind != IP && counted.Name == "" && missing == nil {
 			missing = &k[i]
 		}
-		length := len(dst) - start
-		dst = strconv.AppendInt(append(dst, '|'), int64(length), 10)
-		dst = append(append(append(dst, counted.Kind...), ':'), counted.Name...)
-		dst = append(dst, '|')
+		dst = counted.frame(dst, len(dst)-start)
 	}
 	return dst, missing, nil
+}
+
+// frame ends a value of the given length.
+func (p Part) frame(dst []byte, length int) []byte {
+	dst = strconv.AppendInt(append(dst, '|'), int64(length), 10)
+	return append(append(append(append(dst, p.Kind...), ':'), p.Name...), '|')
+}
+
+// Unlogged adds to values the key's parts that a log has no other field for.
+func (k Key) Unlogged(from Source, values map[string]string) map[string]string {
+	for _, part := range k {
+		if !part.Secret() && part.Kind != Claim {
+			continue
+		}
+		if text, counted, _ := part.appendValue(nil, from, shownDigestBytes); counted == part {
+			if values == nil {
+				values = map[string]string{}
+			}
+			values[part.String()] = string(text)
+		}
+	}
+	return values
 }
 
 // Show returns the key's values as a person may see them.
@@ -68,6 +87,11 @@ func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Par
 	var err error
 	if p.Secret() && s.IsPreflight() {
 		p = Part{Kind: IP}
+	}
+	if s.Digests != nil && p.Secret() {
+		if digest := s.Digests[p.String()]; digest != "" {
+			return append(dst, digest...), p, nil
+		}
 	}
 	switch p.Kind {
 	case IP:
@@ -121,11 +145,17 @@ func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Par
 	case value == "":
 		return appendAddress(dst, s.Addr, from.IPv6Prefix), Part{Kind: IP}, err
 	case p.Secret():
-		digest := sha256.Sum256([]byte(value))
-		return hex.AppendEncode(append(dst, "sha256:"...), digest[:digestBytes]), p, nil
+		return appendDigest(dst, value, digestBytes), p, nil
 	default:
 		return append(dst, value...), p, nil
 	}
+}
+
+const digestPrefix = "sha256:"
+
+func appendDigest(dst []byte, value string, length int) []byte {
+	digest := sha256.Sum256([]byte(value))
+	return hex.AppendEncode(append(dst, digestPrefix...), digest[:length])
 }
 
 func (from Source) param(name string) string {

@@ -10,8 +10,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +29,9 @@ type Options struct {
 	MaxWait     time.Duration
 	RetryUnsafe bool
 
+	// CredentialHeader, if set, is the one header that tells callers apart.
+	CredentialHeader string
+
 	// AnyHost lets requests name any host. Without it they must name loopback,
 	// so that a web page cannot reach the origin by rebinding a name of its own.
 	AnyHost bool
@@ -43,15 +46,19 @@ type Proxy struct {
 	forward httputil.ReverseProxy
 
 	mu      sync.Mutex
-	toldAt  map[pace.Reason]time.Time
+	toldAt  map[pace.Wait]time.Time
 	skipped int
 }
 
 // New returns a proxy that sends with base.
 func New(options Options, base http.RoundTripper) *Proxy {
-	p := &Proxy{options: options, toldAt: map[pace.Reason]time.Time{}}
+	p := &Proxy{options: options, toldAt: map[pace.Wait]time.Time{}}
+	transport := &pace.Transport{Base: base, MaxWait: options.MaxWait, IdempotentOnly: !options.RetryUnsafe, OnWait: p.tell}
+	if options.CredentialHeader != "" {
+		transport.Credential = func(r *http.Request) string { return r.Header.Get(options.CredentialHeader) }
+	}
 	p.forward = httputil.ReverseProxy{
-		Transport:      &pace.Transport{Base: base, MaxWait: options.MaxWait, IdempotentOnly: !options.RetryUnsafe, OnWait: p.tell},
+		Transport:      transport,
 		Rewrite:        p.rewrite,
 		ModifyResponse: p.rewriteLinks,
 		ErrorHandler:   p.failed,
@@ -62,7 +69,7 @@ func New(options Options, base http.RoundTripper) *Proxy {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !p.options.AnyHost && !isLoopback(request.Hostname(r.Host)) || !strings.HasPrefix(r.RequestURI, "/") {
+	if !p.options.AnyHost && !request.IsLoopback(r.Host) || !strings.HasPrefix(r.RequestURI, "/") {
 		http.Error(w, "noren pace forwards only to its one origin. Use its own address as your base URL.", http.StatusMisdirectedRequest)
 		return
 	}
@@ -72,7 +79,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A body of unknown length may be a conversation, and so is never held back.
-	if r.ContentLength > 0 && r.ContentLength <= maxReplayBytes {
+	unsafe := (r.Method == http.MethodPost || r.Method == http.MethodPatch) && r.Header.Get("Idempotency-Key")+r.Header.Get("X-Idempotency-Key") == ""
+	if (!unsafe || p.options.RetryUnsafe) && r.ContentLength > 0 && r.ContentLength <= maxReplayBytes {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			http.Error(w, "The request's body was cut short.", http.StatusBadRequest)
@@ -83,11 +91,6 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header()["Content-Type"] = nil // or net/http would guess one
 	p.forward.ServeHTTP(w, r)
-}
-
-func isLoopback(host string) bool {
-	addr, _ := netip.ParseAddr(strings.Trim(host, "[]"))
-	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // callersHost is the key under which the caller's name for the proxy travels
@@ -107,16 +110,23 @@ func (p *Proxy) failed(w http.ResponseWriter, r *http.Request, err error) {
 		panic(http.ErrAbortHandler)
 	}
 	cause, _, _ := strings.Cut(err.Error(), `"`) // what follows may quote a cookie
-	fmt.Fprintf(p.options.Progress, "%s %s %q failed: %s\n", time.Now().Format(time.TimeOnly), r.Method, r.URL.Path, cause)
+	fmt.Fprintf(p.options.Progress, "%s %s %q failed: %s\n", time.Now().Format(time.TimeOnly), r.Method, p.shown(r.URL), cause)
 	http.Error(w, "noren pace got no answer from "+p.options.Origin.Host+".", http.StatusBadGateway)
 }
 
-// tell shows each retry, and each other kind of wait at most once a second. It
-// leaves out the query, which may hold a key.
+var tokenLike = regexp.MustCompile(`[^/]{24,}|[^/]*:[^/]*`)
+
+// shown returns the caller's part of the path, less whatever may be a secret.
+func (p *Proxy) shown(u *url.URL) string {
+	return tokenLike.ReplaceAllString(cmp.Or(strings.TrimPrefix(u.Path, strings.TrimSuffix(p.options.Origin.Path, "/")), "/"), "…")
+}
+
+// tell shows each retry, and each other kind of wait at most once a second.
 func (p *Proxy) tell(wait pace.Wait) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if wait.Retry == 0 && time.Since(p.toldAt[wait.Reason]) < time.Second {
+	kind := pace.Wait{Reason: wait.Reason, GivenUp: wait.GivenUp}
+	if wait.Retry == 0 && time.Since(p.toldAt[kind]) < time.Second {
 		p.skipped++
 		return
 	}
@@ -124,13 +134,17 @@ func (p *Proxy) tell(wait pace.Wait) {
 	if wait.Duration > 0 {
 		length = cmp.Or(wait.Duration.Round(100*time.Millisecond), wait.Duration.Round(time.Millisecond)).String()
 	}
-	line := fmt.Sprintf("%s %s %q waits %s: %s", time.Now().Format(time.TimeOnly), wait.Request.Method, wait.Request.URL.Path, length, wait.Reason)
+	verb := "waits"
+	if wait.GivenUp {
+		verb = "is not sent, as it would wait"
+	}
+	line := fmt.Sprintf("%s %s %q %s %s: %s", time.Now().Format(time.TimeOnly), wait.Request.Method, p.shown(wait.Request.URL), verb, length, wait.Reason)
 	if wait.Retry > 0 {
 		line += fmt.Sprintf(" (%d, retry %d)", wait.Status, wait.Retry)
 	}
 	if p.skipped > 0 {
 		line += fmt.Sprintf("; %d more have waited", p.skipped)
 	}
-	p.toldAt[wait.Reason], p.skipped = time.Now(), 0
+	p.toldAt[kind], p.skipped = time.Now(), 0
 	fmt.Fprintln(p.options.Progress, line)
 }

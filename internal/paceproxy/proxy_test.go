@@ -103,7 +103,7 @@ func TestAPostIsResentOnlyWithLeave(t *testing.T) {
 			}
 			_, _ = io.Copy(w, req.Body)
 		})
-		response := r.send(test.method, "/jobs?key=SECRET", "payload", test.header, "1")
+		response := r.send(test.method, "/bot1:SECRET/jobs?key=SECRET", "payload", test.header, "1")
 		if response.Code != test.want || response.Body.String() != "payload" {
 			t.Errorf("%s: got %d %q", name, response.Code, response.Body)
 		}
@@ -120,5 +120,8 @@ func TestAWaitBeyondTheCapIsHandedBack(t *testing.T) {
 	r.send("GET", "/", "")
 	if response := r.send("GET", "/", ""); response.Code != http.StatusTooManyRequests || response.Header().Get("Retry-After") == "" {
 		t.Errorf("got %d %v", response.Code, response.Header())
+	}
+	if shown := r.progress.String(); !strings.Contains(shown, `GET "/" is not sent, as it would wait`) {
+		t.Errorf("it showed %q", shown)
 	}
 }

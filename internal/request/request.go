@@ -26,6 +26,10 @@ type Request struct {
 
 	HasBody bool
 
+	// Digests stand in for the headers, cookies and query parameters that keys
+	// are made of, by key part. Only a request from noren's own log has them.
+	Digests map[string]string
+
 	// Time is set for a request from the past. Zero means now.
 	Time time.Time
 }
@@ -84,6 +88,13 @@ func Hostname(host string) string {
 		host = host[:bracketed+i]
 	}
 	return strings.TrimRight(host, ".")
+}
+
+// IsLoopback reports whether host, with or without a port, names this machine's
+// loopback interface.
+func IsLoopback(host string) bool {
+	addr, _ := netip.ParseAddr(strings.Trim(Hostname(host), "[]"))
+	return addr.IsLoopback() || strings.EqualFold(Hostname(host), "localhost")
 }
 
 // IsPreflight reports whether a browser is asking leave for a CORS request.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/noren/noren/internal/admin"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
@@ -30,24 +31,30 @@ func (s *Server) Reload() {
 		s.watched.Store(&c.Files)
 		s.keepRestartSettings(c)
 		if err = s.apply(c); err == nil {
+			s.admin.countReload(true)
 			s.log.Info("Reloaded the config: " + summary(c) + ".")
 			return
 		}
 		s.log.Error(err.Error())
 	}
+	s.admin.countReload(false)
 	s.log.Error("Not reloaded: the running config stays.")
 	_ = s.openAccessLog(s.config.Load().AccessLog) // a rotated log must not wait for the mend
 }
 
 func (s *Server) keepRestartSettings(c *config.Config) {
 	for setting, changed := range map[string]bool{
-		"listen": c.Listen != s.started.Listen,
-		"store":  !reflect.DeepEqual(c.Store, s.started.Store),
-		"tls":    (c.Certificate == nil) != (s.started.Certificate == nil),
+		"listen":       c.Listen != s.started.Listen,
+		"admin.listen": c.Admin.Listen != s.started.Admin.Listen,
+		"store":        !reflect.DeepEqual(c.Store, s.started.Store),
+		"tls":          (c.Certificate == nil) != (s.started.Certificate == nil),
 	} {
 		if changed {
 			s.log.Warn("The change to " + setting + " takes effect at the next restart.")
 		}
+	}
+	if c.Admin.Listen != s.started.Admin.Listen {
+		c.Admin = s.config.Load().Admin // the open listener keeps its token
 	}
 	if c.Certificate == nil {
 		c.Certificate = s.config.Load().Certificate
@@ -68,6 +75,12 @@ func (s *Server) apply(c *config.Config) error {
 		Upstreams:       map[*match.Route]*gateway.Upstream{},
 		UpstreamCAs:     c.UpstreamCAs,
 		UpstreamTimeout: c.UpstreamTimeout,
+	}
+	if a := s.admin; a != nil {
+		settings.Engine = engine.New(rules, a.monitor.Timed(s.store))
+		observer := a.monitor.Watch(rules)
+		settings.Observer = observer
+		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Engine, Observer: observer})
 	}
 	if c.Upstream != nil {
 		settings.Upstreams[nil] = &gateway.Upstream{URL: c.Upstream}

@@ -40,10 +40,12 @@ type Server struct {
 	listener  net.Listener
 	store     store
 	gateway   *gateway.Gateway
+	admin     *adminListener // nil if there is none
 	accessLog *accesslog.Spool
 	stderr    *accesslog.Spool
 	log       *accesslog.Diagnostics
 
+	draining  atomic.Bool
 	reloading sync.Mutex
 	sources   compile.Sources
 	config    atomic.Pointer[config.Config]
@@ -67,7 +69,11 @@ func New(options Options) (*Server, error) {
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.gateway = gateway.New(s.log, options.Now)
-	if err := s.apply(c); err != nil {
+	if err = s.openAdmin(c.Admin.Listen); err == nil {
+		err = s.apply(c)
+	}
+	if err != nil {
+		s.admin.close()
 		s.closeLogs()
 		return nil, errors.Join(err, s.listener.Close(), s.store.Close())
 	}
@@ -118,9 +124,15 @@ func (s *Server) Run(ctx context.Context) error {
 			stop(err)
 		}
 	})
+	if s.admin != nil {
+		defer s.admin.close()
+		background.Go(func() { every(ctx, time.Second, s.admin.monitor.Sample) })
+		s.log.Info("The dashboard, metrics and probes are at " + s.AdminURL())
+	}
 	s.log.Info("Listening on " + s.URL() + " with " + summary(s.started) + ".")
 
 	<-ctx.Done()
+	s.draining.Store(true)
 	timeout := s.config.Load().ShutdownTimeout
 	s.log.Info("Stopping: requests in progress have " + timeout.String() + " to finish.")
 	deadline := time.AfterFunc(timeout, func() {

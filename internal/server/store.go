@@ -9,6 +9,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/monitor"
 	"github.com/noren/noren/sqlitestore"
 )
 
@@ -43,6 +44,17 @@ func openStore(c config.Store, log *accesslog.Diagnostics) (store, error) {
 	default:
 		return nil, fmt.Errorf("%w; set store.path to a file in a writable folder, or to none to count in memory only", err)
 	}
+}
+
+func (s *Server) storeState() monitor.StoreState {
+	state := monitor.StoreState{Kind: "memory", Nodes: 1, MemoryStats: s.store.Stats()}
+	switch store := s.store.(type) {
+	case redisStore:
+		state.Kind, state.Nodes, state.Outage = "redis", store.Nodes(), store.Outage()
+	case *sqlitestore.Store:
+		state.Kind = "sqlite"
+	}
+	return state
 }
 
 // reportEvictions tells the operator when max_memory has become too small.

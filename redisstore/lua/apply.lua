@@ -25,7 +25,7 @@ local function load(value)
       string.byte(value) <= SLOTS
   local shape, at, used, part, expires = 0, 0, 0, 0, 0
   if sound then shape, at, used, part, expires = unpack_at(COUNTER, value) end
-  local c = setmetatable({ shape = shape, at = at, used = used, part = part, expires = expires, stored = value, now = 0 }, without_extras)
+  local c = setmetatable({ shape = shape, at = at, used = used, part = part, expires = expires, stored = value, now = false }, without_extras)
   if sound and #value > COUNTER_BYTES then
     local hold_bytes
     c.ban_end, c.no_ban_before, c.held, hold_bytes, c.head = unpack_at(EXTRAS, value, COUNTER_BYTES + 1)
@@ -33,6 +33,12 @@ local function load(value)
     c.saved = #c.marks
   end
   return c
+end
+
+local function copy_of(c)
+  local copy = {}
+  for name, value in pairs(c) do copy[name] = value end
+  return setmetatable(copy, without_extras)
 end
 
 local ttl_texts = {} -- expiries are whole seconds, so a call has few
@@ -99,7 +105,9 @@ while offset <= #batches do
     local key, limit, reserves, dry_run
     key, limit, op.action, reserves, dry_run, op.cost, op.charged, op.counts_until, op.hold, offset = unpack_at(OP, batches, offset)
     op.account, op.limit, op.reserves, op.dry_run = accounts[key], limits[limit], reserves == 1, dry_run == 1
-    op.if_held, ops[i], op.account.now = if_held == 1, op, now
+    op.if_held, ops[i] = if_held == 1, op
+    if op.action == PEEK then op.account = copy_of(op.account) end
+    op.account.now = now
   end
 
   local only = count == 1 and held_back == 0 and ops[1]
@@ -124,5 +132,7 @@ while offset <= #batches do
   end
 end
 
-for i, key in ipairs(KEYS) do save(key, accounts[i], server_now) end
+for i, key in ipairs(KEYS) do
+  if accounts[i].now then save(key, accounts[i], server_now) end -- else it was only peeked at
+end
 return table.concat(reply)

@@ -1,0 +1,99 @@
+package key
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/request"
+)
+
+// A Typed is a key that a person has typed, as the access log shows it or with
+// the real value in place of a digest.
+type Typed struct {
+	Stored string
+	Shown  string
+	Caller identity.Caller // as far as the key tells, or an owner is known
+}
+
+// ErrShortDigest means that a digest was typed which is too short to find its key.
+var ErrShortDigest = errors.New("a short digest finds only a key that is among the busiest; give the value itself")
+
+// ParseTyped reads the key's values, with spaces between them. owner returns a
+// known caller that has a value for a part, or nil.
+func (k Key) ParseTyped(text string, ipv6Prefix int, owner func(Part, string) *identity.Caller) (typed Typed, err error) {
+	values := strings.SplitN(strings.TrimSpace(text), " ", len(k))
+	if !k.Has(Global) && (len(values) < len(k) || values[0] == "") {
+		return typed, fmt.Errorf("the limit's key is %s; give a value for each part, with a space between them", k)
+	}
+	var stored []byte
+	var shown []string
+	for i, part := range k {
+		value, start := values[i], len(stored)
+		addr, isAddress := parseAddress(value)
+		if known := owner(part, value); known != nil {
+			typed.Caller, isAddress = *known, false
+		}
+		switch {
+		case part.Kind == IP && !isAddress:
+			return typed, errors.New("the limit counts by address, so give an IP address")
+		case part.Kind == IP || part.Optional() && isAddress:
+			if part.FromCredentials() {
+				typed.Caller.Plan = identity.Anonymous
+			}
+			stored, part = appendAddress(stored, addr, ipv6Prefix), Part{Kind: IP}
+		case part.Kind == Global:
+			stored = append(stored, Global...)
+		case part.Secret() && strings.HasPrefix(value, digestPrefix):
+			if len(value) < len(digestPrefix)+2*storedDigestBytes {
+				return typed, ErrShortDigest
+			}
+			stored = append(stored, strings.ToLower(value[:len(digestPrefix)+2*storedDigestBytes])...)
+		case part.Secret():
+			if _, credentials, found := strings.Cut(value, " "); found && part.Name == "Authorization" {
+				value = credentials
+			}
+			stored = appendDigest(stored, value, storedDigestBytes)
+		case part.Kind == Host:
+			stored = appendFolded(stored, request.Hostname(value))
+		case part.Kind == Method || part.Kind == Param || part.Kind == Path:
+			stored = appendFolded(stored, cmp.Or(strings.TrimSuffix(value, "/"), "/"))
+		default:
+			if part.Kind == Group && typed.Caller.Group == "" && typed.Caller.Client == value {
+				part = Part{Kind: Client}
+			}
+			stored = append(stored, value...)
+		}
+		if value = string(stored[start:]); part.Secret() {
+			value = value[:len(digestPrefix)+2*shownDigestBytes]
+		}
+		shown, stored = append(shown, value), part.frame(stored, len(stored)-start)
+	}
+	typed.Stored, typed.Shown = string(stored), strings.Join(shown, " ")
+	return typed, nil
+}
+
+func parseAddress(text string) (netip.Addr, bool) {
+	if network, err := netip.ParsePrefix(text); err == nil {
+		return network.Addr().Unmap(), true
+	}
+	addr, err := netip.ParseAddr(text)
+	return addr.Unmap().WithZone(""), err == nil
+}
+
+// Owns reports whether caller has this value for the part.
+func (p Part) Owns(caller *identity.Caller, value string) bool {
+	switch p.Kind {
+	case Client:
+		return caller.Client == value
+	case Group:
+		return cmp.Or(caller.Group, caller.Client) == value
+	case User:
+		return caller.User == value
+	default:
+		return p.Kind == Claim && caller.Claims[p.Name] == value
+	}
+}

@@ -1,0 +1,178 @@
+// Package monitor counts what the limits do, for metrics and the dashboard.
+package monitor
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/engine"
+)
+
+// A StoreState is how the store fares.
+type StoreState struct {
+	noren.MemoryStats
+	Kind   string
+	Nodes  int
+	Outage error // why limits follow their on_store_error, if they do
+}
+
+// A Monitor outlives reloads, and so do the counts of the limits that stay.
+type Monitor struct {
+	registry   *prometheus.Registry
+	storeState func() StoreState
+	total      *tally
+
+	delays, upstreamLatency, storeLatency prometheus.Histogram
+	responses, reloads, estimates         *prometheus.CounterVec
+	storeErrors                           prometheus.Counter
+	lastStoreError                        atomic.Pointer[failure]
+
+	mu     sync.Mutex
+	limits map[string]*tally
+}
+
+type failure struct {
+	err error
+	at  time.Time
+}
+
+// New returns a monitor that asks storeState whenever it is read.
+func New(storeState func() StoreState) *Monitor {
+	m := &Monitor{registry: prometheus.NewRegistry(), storeState: storeState, total: &tally{}}
+	auto := promauto.With(m.registry)
+	histogram := func(name, help string, least, most float64) prometheus.Histogram {
+		return auto.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBucketsRange(least, most, 13)})
+	}
+	counters := func(name, help, label string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	}
+	m.delays = histogram("noren_delay_seconds", "How long queued requests were told to wait.", 0.01, 40.96)
+	m.upstreamLatency = histogram("noren_upstream_latency_seconds", "Time until an upstream's response began.", 0.001, 64)
+	m.storeLatency = histogram("noren_store_latency_seconds", "Time for the store to apply a batch.", 1e-6, 1)
+	m.responses = counters("noren_responses_total", "Responses by status, with 499 for a hang-up.", "code")
+	m.reloads = counters("noren_reloads_total", "Reloads of the config.", "result")
+	m.estimates = counters("noren_cost_missing_total", "Responses that did not tell their cost, so that the estimate stood.", "limit")
+	m.storeErrors = auto.NewCounter(prometheus.CounterOpts{Name: "noren_store_errors_total", Help: "Batches that the store could not decide."})
+	m.reloads.WithLabelValues("success")
+	m.reloads.WithLabelValues("failure")
+	m.registry.MustRegister(collector{m}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Metrics returns the handler for Prometheus.
+func (m *Monitor) Metrics() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// CountReload counts one reload.
+func (m *Monitor) CountReload(succeeded bool) {
+	m.reloads.WithLabelValues(map[bool]string{true: "success", false: "failure"}[succeeded]).Inc()
+}
+
+// Sample ends a second of history.
+func (m *Monitor) Sample() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.total.sample()
+	for _, t := range m.limits {
+		t.sample()
+	}
+}
+
+// Store returns the store's state. An error of the last ten seconds is trouble too.
+func (m *Monitor) Store() (state StoreState, trouble error) {
+	state = m.storeState()
+	if last := m.lastStoreError.Load(); state.Outage == nil && last != nil && time.Since(last.at) < 10*time.Second {
+		return state, last.err
+	}
+	return state, state.Outage
+}
+
+// Timed returns store with its latency and errors counted.
+func (m *Monitor) Timed(store noren.Store) noren.Store { return timedStore{store, m} }
+
+type timedStore struct {
+	store   noren.Store
+	monitor *Monitor
+}
+
+func (s timedStore) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []noren.Decision) error {
+	began := time.Now()
+	err := s.store.Apply(ctx, now, ops, out)
+	s.monitor.storeLatency.Observe(time.Since(began).Seconds())
+	if err != nil {
+		s.monitor.storeErrors.Inc()
+		s.monitor.lastStoreError.Store(&failure{err, began})
+	}
+	return err
+}
+
+// An Observer counts for one set of rules.
+type Observer struct {
+	monitor *Monitor
+	limits  []*tally // as in the rules
+}
+
+// Watch returns the observer for rules, and forgets the limits that they lack.
+func (m *Monitor) Watch(rules *engine.Rules) *Observer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	o, kept := &Observer{monitor: m}, map[string]*tally{}
+	for _, limit := range rules.Limits {
+		if kept[limit.Name] = m.limits[limit.Name]; kept[limit.Name] == nil {
+			kept[limit.Name] = &tally{}
+		}
+		o.limits = append(o.limits, kept[limit.Name])
+	}
+	m.limits = kept
+	return o
+}
+
+// Decided counts a verdict.
+func (o *Observer) Decided(v *engine.Verdict) {
+	o.monitor.total.count(v.Result)
+	if v.Delay > 0 {
+		o.monitor.delays.Observe(v.Delay.Seconds())
+	}
+	for effect := range v.Effects() {
+		if effect.Result == "" {
+			continue
+		}
+		t := o.limits[effect.Limit.Index]
+		if t.count(effect.Result); effect.Op != nil {
+			t.top.count(v, effect)
+		}
+	}
+}
+
+// UpstreamResponded counts an upstream's latency.
+func (o *Observer) UpstreamResponded(after time.Duration) {
+	o.monitor.upstreamLatency.Observe(after.Seconds())
+}
+
+// Finished counts a response.
+func (o *Observer) Finished(v *engine.Verdict, status int) {
+	o.monitor.responses.WithLabelValues(strconv.Itoa(status)).Inc()
+	if v.Uncosted != nil {
+		o.monitor.estimates.WithLabelValues(v.Uncosted.Name).Inc()
+	}
+}
+
+// Total returns the activity of all requests.
+func (o *Observer) Total() Activity { return o.monitor.total.activity() }
+
+// Limit returns one limit's activity, and its busiest keys.
+func (o *Observer) Limit(limit *engine.Limit) (Activity, []TopKey) {
+	t := o.limits[limit.Index]
+	return t.activity(), t.top.list()
+}

@@ -1,0 +1,62 @@
+package server
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/noren/noren/internal/admin"
+	"github.com/noren/noren/internal/monitor"
+)
+
+type adminListener struct {
+	monitor  *monitor.Monitor
+	handler  *admin.Handler
+	listener net.Listener
+	server   *http.Server
+	done     chan struct{}
+}
+
+func (s *Server) openAdmin(address string) error {
+	if address == "" {
+		return nil
+	}
+	listener, err := Listen(address)
+	if err != nil {
+		return fmt.Errorf("admin: %s", strings.Replace(err.Error(), "--listen", "admin.listen", 1))
+	}
+	a := &adminListener{monitor: monitor.New(s.storeState), listener: listener, done: make(chan struct{})}
+	a.handler = admin.New(a.monitor, func() bool { return !s.draining.Load() }, s.log.Logger, s.options.Now)
+	a.server = &http.Server{Handler: a.handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	go func() {
+		defer close(a.done)
+		_ = a.server.Serve(listener)
+	}()
+	s.admin = a
+	return nil
+}
+
+// AdminURL returns where the admin listener listens, if there is one.
+func (s *Server) AdminURL() string {
+	if s.admin == nil {
+		return ""
+	}
+	return "http://" + s.admin.listener.Addr().String()
+}
+
+func (a *adminListener) close() {
+	if a != nil {
+		_ = a.server.Close()
+		<-a.done
+	}
+}
+
+func (a *adminListener) countReload(succeeded bool) {
+	if a != nil {
+		a.monitor.CountReload(succeeded)
+	}
+}
