@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/demo"
+	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/server"
 )
 
 func demoCommand() *cobra.Command {
@@ -18,14 +21,22 @@ func demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Run a sample API behind the gateway, and show what to try",
 		Example: `  noren demo
-  noren demo --listen 127.0.0.1:9090`,
+  noren demo --listen 127.0.0.1:9090 --admin 127.0.0.1:9091`,
 		Args: cobra.NoArgs,
 	}
-	listen := cmd.Flags().String("listen", config.DefaultListen, "the `address` to listen on")
+	listen := cmd.Flags().String("listen", config.DefaultListen, "the `address` to listen on; the dashboard then takes a free port, unless --admin names one")
+	admin := cmd.Flags().String("admin", config.DefaultAdminListen, "the loopback `address` of the dashboard")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		address, err := config.ParseListen(*listen)
 		if err != nil {
 			return fmt.Errorf("--listen: %w", err)
+		}
+		if cmd.Flags().Changed("listen") && !cmd.Flags().Changed("admin") {
+			*admin = "127.0.0.1:0"
+		}
+		adminAddress, err := config.ParseListen(*admin)
+		if err != nil || !request.IsLoopback(adminAddress) {
+			return errors.New("--admin: the demo's dashboard has no token, so write a loopback address such as " + config.DefaultAdminListen)
 		}
 		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", "127.0.0.1:0")
 		if err != nil {
@@ -38,13 +49,14 @@ func demoCommand() *cobra.Command {
 		return serve(cmd, func() (*config.Config, error) {
 			c, err := demo.Config("http://" + listener.Addr().String())
 			if err == nil {
-				c.Listen = address
+				c.Listen, c.Admin.Listen = address, adminAddress
 			}
 			return c, err
-		}, func(ctx context.Context, url string) {
-			if err := demo.Tour(ctx, cmd.OutOrStdout(), url); err != nil && ctx.Err() == nil {
+		}, func(ctx context.Context, s *server.Server) {
+			if err := demo.Tour(ctx, cmd.OutOrStdout(), s.URL(), s.AdminURL()); err != nil && ctx.Err() == nil {
 				cmd.PrintErrln("noren: the demo's own requests failed:", err)
 			}
+			demo.Crowd(ctx, s.URL())
 		})
 	}
 	return cmd

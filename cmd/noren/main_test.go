@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -178,6 +179,22 @@ func TestTheDemoDoesWhatItSays(t *testing.T) {
 		t.Errorf("the tour:\n%s", tour)
 	}
 	p.expect("200 200 200 200 200 429", "/hello")
+
+	dashboard := regexp.MustCompile(`dashboard:\s+(\S+)`).FindStringSubmatch(tour)
+	if dashboard == nil {
+		t.Fatalf("the tour names no dashboard:\n%s", tour)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	for range time.Tick(50 * time.Millisecond) {
+		status, err := exec.CommandContext(ctx, "curl", "-sS", "--noproxy", "*", dashboard[1]+"/api/status").Output()
+		if err != nil {
+			t.Fatalf("the dashboard never showed the simulated callers: %v", err)
+		}
+		if strings.Contains(string(status), "acme") {
+			break
+		}
+	}
 }
 
 func TestWorkersShareOneBudgetThroughPace(t *testing.T) {

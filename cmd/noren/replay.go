@@ -83,6 +83,7 @@ func suggestCommand() *cobra.Command {
 	logs := addLogFlags(cmd)
 	spareText := cmd.Flags().String("spare", "99%", "the `share` of addresses to leave untouched")
 	upstream := cmd.Flags().String("upstream", "http://127.0.0.1:9001", "the `URL` of the API, for the config")
+	proxies := cmd.Flags().StringSlice("trusted-proxies", nil, "the `addresses` or ranges of proxies whose logged X-Forwarded-For names the caller")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spare, err := parseShare(*spareText)
 		if err != nil {
@@ -91,9 +92,10 @@ func suggestCommand() *cobra.Command {
 		if _, err := config.ParseUpstream(*upstream); err != nil {
 			return fmt.Errorf("--upstream: %w", err)
 		}
+		brief := replay.Brief{Upstream: *upstream, TrustedProxies: *proxies, Spare: spare}
 		var suggestion *replay.Suggestion
 		err = logs.read(cmd, args, func(options replay.Options) (_ *replay.Report, err error) {
-			if suggestion, err = replay.Suggest(cmd.Context(), options, *upstream, spare); err != nil {
+			if suggestion, err = replay.Suggest(cmd.Context(), options, brief); err != nil {
 				return nil, err
 			}
 			return suggestion.Report, nil
@@ -130,7 +132,7 @@ func addLogFlags(cmd *cobra.Command) *logFlags {
 // read opens the logs for use, shows its progress, and then what it has skipped.
 func (f *logFlags) read(cmd *cobra.Command, paths []string, use func(replay.Options) (*replay.Report, error)) (err error) {
 	var options replay.Options
-	if cmd.Flags().Changed("format") {
+	if cmd.Flags().Changed("format") && f.format != "combined" { // nginx's name for a format that is recognised anyway
 		if options.Format, err = logread.ParseFormat(f.format); err != nil {
 			return fmt.Errorf("--format: %w", err)
 		}

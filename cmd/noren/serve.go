@@ -53,13 +53,13 @@ connection. On SIGTERM it lets the requests in progress finish.`,
 				c.Listen, c.DryRun = cmp.Or(*listen, c.Listen), c.DryRun || *dryRun
 			}
 			return c, err
-		}, func(context.Context, string) {})
+		}, func(context.Context, *server.Server) {})
 	}
 	return cmd
 }
 
-// serve runs a server until a signal stops it. It starts ready with its URL.
-func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(ctx context.Context, url string)) error {
+// serve runs a server until a signal stops it. It starts ready once the server listens.
+func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(context.Context, *server.Server)) error {
 	ctx, stop := untilSignal(cmd)
 	defer stop()
 	hangUps := make(chan os.Signal, 1)
@@ -69,7 +69,7 @@ func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(c
 	if err != nil {
 		return err
 	}
-	go ready(ctx, s.URL())
+	go ready(ctx, s)
 	go func() {
 		for range hangUps {
 			s.Reload()

@@ -2,12 +2,15 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/monitor"
 )
 
@@ -74,6 +77,21 @@ type KeyRequest struct {
 	Plan  string `json:"plan,omitempty"` // for a key whose owner the gateway does not know
 }
 
+func (h *Handler) reset(ctx context.Context, e *engine.Engine, limit *engine.Limit, typed key.Typed, plan string) error {
+	before, err := e.Inspect(ctx, h.now(), limit, typed, plan)
+	if err == nil {
+		err = e.Reset(ctx, h.now(), limit, typed)
+	}
+	if err != nil {
+		return err
+	}
+	if before.Figures == nil || before.Used == 0 && !before.Banned {
+		typed.Shown = "(unused)" // it may be a secret, typed in the wrong place
+	}
+	h.log.Info("A key was reset.", "limit", limit.Name, "key", typed.Shown)
+	return nil
+}
+
 // onKey answers with the key's standing, after a reset if asked for one.
 func (h *Handler) onKey(reset bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -104,9 +122,7 @@ func (h *Handler) onKey(reset bool) http.HandlerFunc {
 		}
 
 		if reset {
-			if err = s.Engine.Reset(r.Context(), h.now(), limit, typed); err == nil {
-				h.log.Info("A key was reset.", "limit", limit.Name, "key", typed.Shown)
-			}
+			err = h.reset(r.Context(), s.Engine, limit, typed, asked.Plan)
 		}
 		standing, inspectErr := s.Engine.Inspect(r.Context(), h.now(), limit, typed, asked.Plan)
 		if err = cmp.Or(err, inspectErr); err != nil {

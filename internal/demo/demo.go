@@ -17,9 +17,11 @@ import (
 //go:embed noren.yaml
 var configText string
 
-// Config returns the demo's configuration for an API at upstream.
+// Config returns the demo's configuration for an API at upstream. It trusts
+// loopback as a proxy, so that the crowd can have addresses of its own.
 func Config(upstream string) (*config.Config, error) {
-	return config.Parse("demo", []byte("upstream: "+upstream+"\n"+configText))
+	text := strings.Replace(configText, "limits:", crowdClients+"limits:", 1)
+	return config.Parse("demo", []byte("upstream: "+upstream+"\ntrusted_proxies: [127.0.0.1, \"::1\"]\n"+text))
 }
 
 // API greets the client that the gateway names.
@@ -33,7 +35,7 @@ func API(w http.ResponseWriter, r *http.Request) {
 
 // Tour sends some requests to the gateway at url, and tells what happened and
 // what to try.
-func Tour(ctx context.Context, out io.Writer, url string) error {
+func Tour(ctx context.Context, out io.Writer, url, dashboard string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "A sample API is running behind noren, with this config:\n\n    %s\n\n",
 		strings.ReplaceAll(strings.TrimSpace(configText), "\n", "\n    "))
@@ -65,8 +67,12 @@ Your turn, in another terminal:
     curl -w '%%{time_total}s\n' -H 'X-API-Key: alice-key' '%[1]s/report?n=[1-4]'
         A queue spaces these a second apart instead of refusing them.
 
+Watch it all, beside a few simulated callers, on the dashboard:
+
+    %[2]s
+
 Ctrl-C stops the demo.
-`, url)
+`, url, dashboard)
 	_, err := io.WriteString(out, text.String())
 	return err
 }

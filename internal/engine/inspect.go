@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -28,16 +29,32 @@ type Standing struct {
 // ParseKey reads a key that a person has typed for a limit. Its plan is that of
 // its owner, if one is known.
 func (e *Engine) ParseKey(limit *Limit, text string) (key.Typed, error) {
-	return limit.Key.ParseTyped(text, e.rules.IPv6Prefix, func(part key.Part, value string) *identity.Caller {
-		if part.FromCredentials() {
-			for caller := range e.rules.Identity.Known() {
-				if part.Owns(caller, value) {
-					return caller
-				}
-			}
+	return limit.Key.ParseTyped(text, e.rules.IPv6Prefix, e.ownerOf)
+}
+
+var errNoSuchClient = errors.New("no client or group has that name or API key")
+
+// ownerOf takes a client's API key for its name.
+func (e *Engine) ownerOf(part key.Part, value string) (*identity.Caller, error) {
+	if !part.FromCredentials() {
+		return nil, nil
+	}
+	resolver := &e.rules.Identity
+	for caller := range resolver.Known() {
+		if part.ValueOf(caller) == value {
+			return caller, nil
 		}
-		return nil
-	})
+	}
+	if part.Kind != key.Client && part.Kind != key.Group {
+		return nil, nil
+	}
+	if caller := resolver.RecallKey(value); caller.Client != "" {
+		return &caller, nil
+	}
+	if resolver.Lookup == nil {
+		return nil, errNoSuchClient
+	}
+	return nil, nil
 }
 
 func (l *Limit) opFor(action noren.Action, typed *key.Typed, numbers *noren.Limit) noren.Op {
@@ -52,7 +69,10 @@ func (l *Limit) opFor(action noren.Action, typed *key.Typed, numbers *noren.Limi
 // A zero time means now.
 func (e *Engine) Inspect(ctx context.Context, at time.Time, limit *Limit, typed key.Typed, plan string) (Standing, error) {
 	typed.Caller.Plan = cmp.Or(strings.ToLower(plan), typed.Caller.Plan)
-	standing := Standing{Name: limit.Name, Kind: limit.Kind, Key: typed.Shown, Plan: typed.Caller.Plan, DryRun: limit.DryRun}
+	standing := Standing{Name: limit.Name, Kind: limit.Kind, Key: typed.Shown, DryRun: limit.DryRun}
+	if len(limit.ByPlan) > 0 {
+		standing.Plan = typed.Caller.Plan
+	}
 	numbers := limit.numbersFor(&typed.Caller)
 	if standing.Unlimited = numbers == nil; standing.Unlimited {
 		return standing, nil

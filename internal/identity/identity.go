@@ -121,6 +121,12 @@ func (r *Resolver) Recall(c Credentials, now time.Time) (Caller, Finding) {
 	return caller, finding
 }
 
+// RecallKey is [Resolver.Recall] for an API key alone.
+func (r *Resolver) RecallKey(key string) Caller {
+	caller, _ := r.Recall(Credentials{key: key}, time.Now())
+	return caller
+}
+
 // Resolve identifies a caller, whatever that takes. Credentials that fail are as
 // good as none.
 func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (Caller, Finding, error) {

@@ -22,20 +22,22 @@ type Typed struct {
 // ErrShortDigest means that a digest was typed which is too short to find its key.
 var ErrShortDigest = errors.New("a short digest finds only a key that is among the busiest; give the value itself")
 
-// ParseTyped reads the key's values, with spaces between them. owner returns a
-// known caller that has a value for a part, or nil.
-func (k Key) ParseTyped(text string, ipv6Prefix int, owner func(Part, string) *identity.Caller) (typed Typed, err error) {
+// ParseTyped reads the key's values, with spaces between them. owner returns the
+// known caller that a value stands for under a part, or nil.
+func (k Key) ParseTyped(text string, ipv6Prefix int, owner func(Part, string) (*identity.Caller, error)) (typed Typed, err error) {
 	values := strings.SplitN(strings.TrimSpace(text), " ", len(k))
 	if !k.Has(Global) && (len(values) < len(k) || values[0] == "") {
-		return typed, fmt.Errorf("the limit's key is %s; give a value for each part, with a space between them", k)
+		return typed, fmt.Errorf("the limit's key is %s; give its value, or several with spaces between them", k)
 	}
 	var stored []byte
 	var shown []string
 	for i, part := range k {
 		value, start := values[i], len(stored)
 		addr, isAddress := parseAddress(value)
-		if known := owner(part, value); known != nil {
-			typed.Caller, isAddress = *known, false
+		if known, err := owner(part, value); known != nil {
+			typed.Caller, isAddress, value = *known, false, part.ValueOf(known)
+		} else if err != nil && !isAddress {
+			return typed, err
 		}
 		switch {
 		case part.Kind == IP && !isAddress:
@@ -84,16 +86,16 @@ func parseAddress(text string) (netip.Addr, bool) {
 	return addr.Unmap().WithZone(""), err == nil
 }
 
-// Owns reports whether caller has this value for the part.
-func (p Part) Owns(caller *identity.Caller, value string) bool {
+// ValueOf returns what a part that comes from credentials is for caller.
+func (p Part) ValueOf(caller *identity.Caller) string {
 	switch p.Kind {
 	case Client:
-		return caller.Client == value
+		return caller.Client
 	case Group:
-		return cmp.Or(caller.Group, caller.Client) == value
+		return cmp.Or(caller.Group, caller.Client)
 	case User:
-		return caller.User == value
+		return caller.User
 	default:
-		return p.Kind == Claim && caller.Claims[p.Name] == value
+		return caller.Claims[p.Name]
 	}
 }

@@ -70,10 +70,10 @@ func Read(inputs []Input, format *Format, visit func(*Entry)) (skips Skips, err 
 			spare = append(spare, next)
 		}
 	}
-	behindmost := func(a, b *source) int { return cmp.Compare(a.latest, b.latest) }
+	behindmost := func(a, b *source) int { return cmp.Compare(a.reached, b.reached) }
 	for order := uint64(0); len(sources) > 0; order++ {
 		s := slices.MinFunc(sources, behindmost)
-		release(s.latest - disorder.Microseconds())
+		release(s.reached - disorder.Microseconds())
 		if len(spare) == 0 {
 			spare = append(spare, new(Entry))
 		}
@@ -81,17 +81,19 @@ func Read(inputs []Input, format *Format, visit func(*Entry)) (skips Skips, err 
 		switch err := s.next(e, skips.add); {
 		case errors.Is(err, io.EOF) && s.read == 0 && s.first != nil:
 			return skips, fmt.Errorf("%s has no readable line; of line %d, %s", s.name, s.first.Line, s.first.Reason)
-		case errors.Is(err, io.EOF) && s.read == 0:
+		case errors.Is(err, io.EOF) && len(sources) == 1 && clock == 0 && line.size() == 0: // beside others, it has just been rotated
 			return skips, fmt.Errorf("%s has no readable line: it holds no requests", s.name)
 		case errors.Is(err, io.EOF):
 			sources = slices.DeleteFunc(sources, func(other *source) bool { return other == s })
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return skips, fmt.Errorf("%s is cut short at line %d", s.name, s.line)
 		case err != nil:
 			return skips, fmt.Errorf("%s:%d: %w", s.name, s.line, err)
 		case e.Time.UnixMicro() < clock && line.size() < maxWaiting && e.Duration < disorder:
 			skips.add(s, errLate)
 		default:
 			e.order, spare = order, spare[:len(spare)-1]
-			s.read, s.latest = s.read+1, e.Time.UnixMicro()
+			s.advance(e.Time.UnixMicro())
 			line.add(e)
 		}
 	}

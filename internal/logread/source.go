@@ -28,8 +28,9 @@ type source struct {
 	parser parser
 	line   int
 	read   int   // entries
-	latest int64 // time of the last entry, in Unix microseconds
 	first  *Skip // its first unreadable line
+
+	last, reached int64 // times of entries, in Unix microseconds
 }
 
 func open(input Input, format *Format) (*source, error) {
@@ -45,7 +46,16 @@ func open(input Input, format *Format) (*source, error) {
 	return &source{name: input.Name, lines: bufio.NewReaderSize(text, maxLineBytes), parser: parser{custom: format}}, nil
 }
 
-var errTooLong = errors.New("it is longer than 1 MiB")
+var (
+	errTooLong = errors.New("it is longer than 1 MiB")
+	errBareCR  = errors.New("it holds several lines that end in CR alone; save the file with LF or CRLF")
+)
+
+// advance notes an entry's time. It takes two entries to move on, so that one
+// wrong date does not make the lines after it late.
+func (s *source) advance(to int64) {
+	s.read, s.reached, s.last = s.read+1, min(s.last, to), to
+}
 
 // next fills e from the next readable line. It tells skip of those before it.
 func (s *source) next(e *Entry, skip func(*source, error)) error {
@@ -66,6 +76,10 @@ func (s *source) next(e *Entry, skip func(*source, error)) error {
 		// Files that have been joined have a BOM in the middle.
 		line := strings.TrimPrefix(string(bytes.TrimSpace(raw)), "\ufeff")
 		if line == "" {
+			continue
+		}
+		if strings.IndexByte(line, '\r') >= 0 {
+			skip(s, errBareCR)
 			continue
 		}
 		e.reset()

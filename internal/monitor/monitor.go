@@ -50,15 +50,15 @@ type failure struct {
 func New(storeState func() StoreState) *Monitor {
 	m := &Monitor{registry: prometheus.NewRegistry(), storeState: storeState, total: &tally{}}
 	auto := promauto.With(m.registry)
-	histogram := func(name, help string, least, most float64) prometheus.Histogram {
-		return auto.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBucketsRange(least, most, 13)})
+	histogram := func(name, help string, bounds ...float64) prometheus.Histogram {
+		return auto.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: bounds})
 	}
 	counters := func(name, help, label string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 	}
-	m.delays = histogram("noren_delay_seconds", "How long queued requests were told to wait.", 0.01, 40.96)
-	m.upstreamLatency = histogram("noren_upstream_latency_seconds", "Time until an upstream's response began.", 0.001, 64)
-	m.storeLatency = histogram("noren_store_latency_seconds", "Time for the store to apply a batch.", 1e-6, 1)
+	m.delays = histogram("noren_delay_seconds", "How long queued requests were told to wait.", 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+	m.upstreamLatency = histogram("noren_upstream_latency_seconds", "Time until an upstream's response began.", 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+	m.storeLatency = histogram("noren_store_latency_seconds", "Time for the store to apply a batch.", 1e-6, 1e-5, 1e-4, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1)
 	m.responses = counters("noren_responses_total", "Responses by status, with 499 for a hang-up.", "code")
 	m.reloads = counters("noren_reloads_total", "Reloads of the config.", "result")
 	m.estimates = counters("noren_cost_missing_total", "Responses that did not tell their cost, so that the estimate stood.", "limit")

@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -35,10 +36,25 @@ type Suggestion struct {
 	Report *Report // of the traffic; it says what was skipped
 }
 
-// Suggest fits limits by address that leave at least the share spare of all
-// addresses untouched.
-func Suggest(ctx context.Context, options Options, upstream string, spare float64) (*Suggestion, error) {
-	text := "upstream: http://127.0.0.1\nlimits:\n"
+// A Brief is what a suggestion starts from.
+type Brief struct {
+	Upstream       string
+	TrustedProxies []string
+	Spare          float64 // the share of addresses to leave untouched
+}
+
+func (b Brief) settings() string {
+	text := "upstream: " + strconv.Quote(b.Upstream) + "\n"
+	if len(b.TrustedProxies) > 0 {
+		list, _ := json.Marshal(b.TrustedProxies)
+		text += "trusted_proxies: " + string(list) + "\n"
+	}
+	return text
+}
+
+// Suggest fits limits by address to logged traffic.
+func Suggest(ctx context.Context, options Options, brief Brief) (*Suggestion, error) {
+	text := brief.settings() + "limits:\n"
 	for _, w := range windows {
 		text += fmt.Sprintf("  - {name: %s, rate: 1000000000M/%s}\n", w.name, w.rate)
 	}
@@ -66,8 +82,8 @@ func Suggest(ctx context.Context, options Options, upstream string, spare float6
 	if len(callers) == 0 {
 		return nil, errors.New("the logs hold no request that a limit could count")
 	}
-	amounts := fit(callers, spare)
-	return &Suggestion{describe(report, callers, amounts, upstream), report}, nil
+	amounts := fit(callers, brief.Spare)
+	return &Suggestion{describe(report, callers, amounts, brief), report}, nil
 }
 
 func (c caller) exceeds(amounts []int64) bool {
@@ -121,7 +137,7 @@ func roundUp(n int64) int64 {
 	}
 }
 
-func describe(report *Report, callers []caller, amounts []int64, upstream string) string {
+func describe(report *Report, callers []caller, amounts []int64, brief Brief) string {
 	stopped := outliers(callers, amounts)
 	slices.SortFunc(stopped, func(a, b caller) int {
 		return cmp.Or(cmp.Compare(b.peaks[0], a.peaks[0]), cmp.Compare(a.address, b.address))
@@ -132,7 +148,7 @@ func describe(report *Report, callers []caller, amounts []int64, upstream string
 	line("# Fitted to %s, from %s to %s UTC.", config.Plural(report.Requests, "request"), report.From.Format(minute), report.To.Format(minute))
 	line("# These limits leave %d of %d addresses untouched (%s).", len(callers)-len(stopped), len(callers), share(int64(len(callers)-len(stopped)), int64(len(callers))))
 	if len(callers) < 100 {
-		line("# Those are few to go by. If they are your load balancers, log the callers' own addresses first.")
+		line("# Those are few to go by. If they are your load balancers, name them with --trusted-proxies.")
 	}
 	if len(stopped) > 0 {
 		line("#\n# They would stop:")
@@ -148,9 +164,12 @@ func describe(report *Report, callers []caller, amounts []int64, upstream string
 		line("#   and %d more", more)
 	}
 
-	line("\nupstream: %s", strconv.Quote(upstream))
+	text.WriteString("\n" + brief.settings())
 	line("\n# Only log who would be refused. Remove this line to enforce the limits.\ndry_run: true\n\nlimits:")
 	for i, amount := range amounts {
+		if i+1 < len(amounts) && amount >= amounts[i+1] {
+			continue // the longer window already implies it
+		}
 		fmt.Fprintf(&text, "  - {name: %s, key: ip, rate: %d/%s}\n", windows[i].name, amount, windows[i].rate)
 	}
 	return text.String()

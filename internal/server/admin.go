@@ -27,7 +27,7 @@ func (s *Server) openAdmin(address string) error {
 	}
 	listener, err := Listen(address)
 	if err != nil {
-		return fmt.Errorf("admin: %s", strings.Replace(err.Error(), "--listen", "admin.listen", 1))
+		return fmt.Errorf("admin: %s", strings.Replace(err.Error(), "--listen", "admin.listen (in the demo, --admin)", 1))
 	}
 	a := &adminListener{monitor: monitor.New(s.storeState), listener: listener, done: make(chan struct{})}
 	a.handler = admin.New(a.monitor, func() bool { return !s.draining.Load() }, s.log.Logger, s.options.Now)
