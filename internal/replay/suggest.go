@@ -54,11 +54,11 @@ func (b Brief) settings() string {
 
 // Suggest fits limits by address to logged traffic.
 func Suggest(ctx context.Context, options Options, brief Brief) (*Suggestion, error) {
-	text := brief.settings() + "limits:\n"
+	text := []byte(brief.settings() + "limits:\n")
 	for _, w := range windows {
-		text += fmt.Sprintf("  - {name: %s, rate: 1000000000M/%s}\n", w.name, w.rate)
+		text = fmt.Appendf(text, "  - {name: %s, rate: 1000000000M/%s}\n", w.name, w.rate)
 	}
-	unbounded, err := config.Parse("suggest", []byte(text))
+	unbounded, err := config.Parse("suggest", text)
 	if err != nil {
 		return nil, err
 	}
