@@ -19,7 +19,6 @@ var reportHTML string
 var reportTemplate = template.Must(template.New("report").Funcs(template.FuncMap{
 	"number": func(n any) string { return english.Sprint(n) },
 	"share":  share,
-	"int64":  func(n int) int64 { return int64(n) },
 	"minute": func(t time.Time) string { return t.Format(minute) },
 	"style":  func() template.CSS { return template.CSS(page.CSS) },
 }).Parse(reportHTML))
@@ -110,6 +109,6 @@ func compact(n int64) string {
 	case n >= 1e4:
 		return fmt.Sprintf("%dk", n/1e3)
 	default:
-		return fmt.Sprint(n)
+		return english.Sprint(n)
 	}
 }

@@ -17,9 +17,11 @@ function say(node, text) {
 }
 
 async function api(path, body) {
+  // fetch takes a header as one character for each byte, and throws at any other.
+  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem("token") ?? ""));
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
+    headers: { Authorization: `Bearer ${token}` },
     body: body && JSON.stringify(body),
   });
   const answer = await response.json();
@@ -139,7 +141,11 @@ async function refresh() {
     drawLimits(status.limits);
   } catch (error) {
     const locked = error.status === 401;
-    if (locked) [$("main").hidden, $("#login").hidden] = [true, false];
+    if (locked && $("#login").hidden) {
+      [$("main").hidden, $("#login").hidden] = [true, false];
+      $("#token").focus();
+    }
+    say($("#store"), "");
     drawHealth(!locked ? "The gateway does not answer" : sessionStorage.getItem("token") ? "That token is wrong" : "Signed out", false);
   }
 }
