@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -126,6 +127,9 @@ func (t *tally) offer(ctx context.Context, at time.Time, op *noren.Op) int64 {
 	return t.out[0].Used
 }
 
+// roundSpans are in seconds. Each is a multiple of the one before.
+var roundSpans = []int64{1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600}
+
 // A timeline is counts over spans of time, which widen as it grows.
 type timeline struct {
 	start, width int64 // Unix seconds
@@ -137,12 +141,16 @@ func (t *timeline) spanAt(at time.Time) *Counts {
 		t.start, t.width = at.Unix(), 1
 	}
 	for (at.Unix()-t.start)/t.width >= maxSpans {
-		wider := make([]Counts, (len(t.spans)+1)/2)
+		factor := 2
+		if next := slices.Index(roundSpans, t.width) + 1; next > 0 && next < len(roundSpans) {
+			factor = int(roundSpans[next] / t.width)
+		}
+		wider := make([]Counts, (len(t.spans)+factor-1)/factor)
 		for i, span := range t.spans {
-			sum := &wider[i/2]
+			sum := &wider[i/factor]
 			*sum = Counts{sum.Passed + span.Passed, sum.Delayed + span.Delayed, sum.Rejected + span.Rejected}
 		}
-		t.spans, t.width = wider, 2*t.width
+		t.spans, t.width = wider, int64(factor)*t.width
 	}
 	i := int((at.Unix() - t.start) / t.width)
 	for len(t.spans) <= i {
