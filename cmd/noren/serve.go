@@ -20,6 +20,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the gateway",
 		Long: `Run the gateway, from a config file or with one limit for each address.
+A config with forward_auth answers nginx, Caddy or Traefik instead, or as well.
 
 It reloads on SIGHUP and whenever the config changes, keeping every counter and
 connection. On SIGTERM it lets the requests in progress finish.`,
@@ -49,10 +50,14 @@ connection. On SIGTERM it lets the requests in progress finish.`,
 		}
 		return serve(cmd, func() (*config.Config, error) {
 			c, err := load()
-			if err == nil {
-				c.Listen, c.DryRun = cmp.Or(*listen, c.Listen), c.DryRun || *dryRun
+			if err != nil {
+				return nil, err
 			}
-			return c, err
+			if *listen != "" && !c.HasGateway() {
+				return nil, errors.New("--listen has no effect, because without an upstream the gateway stays closed; set forward_auth.listen in the config")
+			}
+			c.Listen, c.DryRun = cmp.Or(*listen, c.Listen), c.DryRun || *dryRun
+			return c, nil
 		}, func(context.Context, *server.Server) {})
 	}
 	return cmd

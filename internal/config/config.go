@@ -17,10 +17,11 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// Where the gateway and its admin listener listen unless told otherwise.
+// Where the gateway, the admin listener and the decision endpoint listen unless told otherwise.
 const (
-	DefaultListen      = "127.0.0.1:8080"
-	DefaultAdminListen = "127.0.0.1:8081"
+	DefaultListen            = "127.0.0.1:8080"
+	DefaultAdminListen       = "127.0.0.1:8081"
+	DefaultForwardAuthListen = "127.0.0.1:8082"
 )
 
 // The values of [Config.AccessLog] that are not a path.
@@ -55,6 +56,7 @@ type Config struct {
 	AccessLog   string
 	UsagePath   string
 	Admin       Admin
+	ForwardAuth ForwardAuth
 
 	// Files are all the files that the configuration was read from.
 	Files []File
@@ -78,6 +80,11 @@ func defaults() *Config {
 type Admin struct {
 	Listen string // empty for none
 	Token  string
+}
+
+// ForwardAuth is the listener at which another proxy asks for decisions.
+type ForwardAuth struct {
+	Listen string // empty for none
 }
 
 // Store says where counters live.

@@ -27,6 +27,7 @@ func (c *Config) Describe() string {
 		fmt.Fprintf(&text, "%s to %s: %s\n", strings.TrimSpace("Route "+route.Name), Origin(route.Upstream), describeConditions(route.Match))
 	}
 	switch {
+	case !c.HasGateway():
 	case len(c.Routes) == 0:
 		fmt.Fprintf(&text, "Requests go to %s.\n", Origin(c.Upstream))
 	case len(c.Routes[len(c.Routes)-1].Match) == 0:
@@ -34,6 +35,9 @@ func (c *Config) Describe() string {
 		fmt.Fprintf(&text, "Other requests go to %s.\n", Origin(c.Upstream))
 	default:
 		text.WriteString("Other requests get 404.\n")
+	}
+	if c.ForwardAuth.Listen != "" {
+		fmt.Fprintf(&text, "A proxy may ask for decisions at %s.\n", c.ForwardAuth.Listen)
 	}
 	if len(c.Clients) > 0 {
 		fmt.Fprintf(&text, "%s, known by %s.\n", Plural(int64(len(c.Clients)), "client"), c.APIKey)

@@ -90,7 +90,7 @@ type reader struct {
 func (r *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
 		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
-		"limits", "dry_run", "store", "headers", "cors_origins", "access_log")
+		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth")
 	r.top = s
 	if top.node.Kind != yaml.MappingNode {
 		return
@@ -122,8 +122,9 @@ func (r *reader) read(top value) {
 	r.readLimits(s["limits"])
 	r.readClients(clients)
 	r.checkCounters()
+	r.readForwardAuth(s["forward_auth"])
 
-	if !s["upstream"].present() && len(s["routes"].items()) == 0 {
+	if !r.namesUpstream() && !s["forward_auth"].present() {
 		top.report(top.file, 1, "there is nowhere to send requests; add upstream: http://HOST:PORT")
 	}
 	if !s["limits"].present() {
@@ -189,7 +190,7 @@ func (r *reader) readAdmin(v value) {
 	if !request.IsLoopback(r.Admin.Listen) && !s["token"].present() {
 		v.failf(`admin can reset any limit, so off loopback it needs a token; add token: "${NOREN_ADMIN_TOKEN}"`)
 	}
-	if r.Admin.Listen == r.Listen && !strings.HasSuffix(r.Listen, ":0") {
+	if r.Admin.Listen == r.Listen && r.namesUpstream() && !strings.HasSuffix(r.Listen, ":0") {
 		v.failf("admin listens where the gateway does; give it another port")
 	}
 }

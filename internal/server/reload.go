@@ -12,6 +12,7 @@ import (
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/forwardauth"
 	"github.com/noren/noren/internal/gateway"
 	"github.com/noren/noren/internal/match"
 )
@@ -29,8 +30,11 @@ func (s *Server) Reload() {
 		}
 	} else if err == nil {
 		s.watched.Store(&c.Files)
-		s.keepRestartSettings(c)
-		if err = s.apply(c); err == nil {
+		if err = s.checkOpenDoors(c); err == nil {
+			s.keepRestartSettings(c)
+			err = s.apply(c)
+		}
+		if err == nil {
 			s.admin.countReload(true)
 			s.log.Info("Reloaded the config: " + summary(c) + ".")
 			return
@@ -42,12 +46,27 @@ func (s *Server) Reload() {
 	_ = s.openAccessLog(s.config.Load().AccessLog) // a rotated log must not wait for the mend
 }
 
+// checkOpenDoors refuses a configuration that a listener, which stays open until
+// the next restart, could not serve.
+func (s *Server) checkOpenDoors(c *config.Config) error {
+	switch {
+	case s.started.HasGateway() && !c.HasGateway():
+		return errors.New("the gateway is open and would have nowhere to send requests; closing it needs a restart")
+	case s.listeners.forwardAuth != nil && !c.SuitsForwardAuth():
+		return errors.New("forward_auth is open and cannot serve usage_path or a limit that needs the response; closing it needs a restart")
+	default:
+		return nil
+	}
+}
+
 func (s *Server) keepRestartSettings(c *config.Config) {
 	for setting, changed := range map[string]bool{
-		"listen":       c.Listen != s.started.Listen,
-		"admin.listen": c.Admin.Listen != s.started.Admin.Listen,
-		"store":        !reflect.DeepEqual(c.Store, s.started.Store),
-		"tls":          (c.Certificate == nil) != (s.started.Certificate == nil),
+		"listen":              c.Listen != s.started.Listen,
+		"admin.listen":        c.Admin.Listen != s.started.Admin.Listen,
+		"forward_auth.listen": c.ForwardAuth != s.started.ForwardAuth,
+		"upstream":            c.HasGateway() && s.listeners.gateway == nil,
+		"store":               !reflect.DeepEqual(c.Store, s.started.Store),
+		"tls":                 (c.Certificate == nil) != (s.started.Certificate == nil),
 	} {
 		if changed {
 			s.log.Warn("The change to " + setting + " takes effect at the next restart.")
@@ -94,6 +113,7 @@ func (s *Server) apply(c *config.Config) error {
 	s.sources = sources
 	s.config.Store(c)
 	s.gateway.Configure(settings)
+	s.forwardAuth.Configure(forwardauth.Settings{Engine: settings.Engine, AccessLog: settings.AccessLog, Observer: settings.Observer})
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/forwardauth"
 	"github.com/noren/noren/internal/gateway"
 )
 
@@ -33,17 +34,18 @@ type Options struct {
 	Now func() time.Time
 }
 
-// A Server is a gateway on a port.
+// A Server is a gateway, a decision endpoint or both, each on its port.
 type Server struct {
-	options   Options
-	started   *config.Config // for the settings that only a restart changes
-	listener  net.Listener
-	store     store
-	gateway   *gateway.Gateway
-	admin     *adminListener // nil if there is none
-	accessLog *accesslog.Spool
-	stderr    *accesslog.Spool
-	log       *accesslog.Diagnostics
+	options     Options
+	started     *config.Config // for the settings that only a restart changes
+	listeners   listeners
+	store       store
+	gateway     *gateway.Gateway
+	forwardAuth *forwardauth.Endpoint
+	admin       *adminListener // nil if there is none
+	accessLog   *accesslog.Spool
+	stderr      *accesslog.Spool
+	log         *accesslog.Diagnostics
 
 	draining  atomic.Bool
 	reloading sync.Mutex
@@ -60,22 +62,23 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, started: c}
-	if s.listener, err = Listen(c.Listen); err != nil {
+	if s.listeners, err = openListeners(c); err != nil {
 		return nil, err
 	}
 	s.openLogs()
 	if s.store, err = openStore(c.Store, s.log); err != nil {
 		s.closeLogs()
-		return nil, errors.Join(err, s.listener.Close())
+		return nil, errors.Join(err, s.listeners.close())
 	}
 	s.gateway = gateway.New(s.log, options.Now)
+	s.forwardAuth = forwardauth.New(s.log, options.Now)
 	if err = s.openAdmin(c.Admin.Listen); err == nil {
 		err = s.apply(c)
 	}
 	if err != nil {
 		s.admin.close()
 		s.closeLogs()
-		return nil, errors.Join(err, s.listener.Close(), s.store.Close())
+		return nil, errors.Join(err, s.listeners.close(), s.store.Close())
 	}
 	s.watched.Store(&c.Files)
 	return s, nil
@@ -98,66 +101,67 @@ func Listen(address string) (net.Listener, error) {
 	}
 }
 
-// URL returns where the server listens.
+// URL returns where the gateway listens, if it does.
 func (s *Server) URL() string {
-	if s.started.Certificate != nil {
-		return "https://" + s.listener.Addr().String()
+	if s.listeners.gateway == nil {
+		return ""
 	}
-	return "http://" + s.listener.Addr().String()
+	if s.started.Certificate != nil {
+		return "https://" + s.listeners.gateway.Addr().String()
+	}
+	return "http://" + s.listeners.gateway.Addr().String()
 }
 
 // Run serves until ctx ends, then lets the requests in progress finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.closeLogs()
 	defer s.gateway.CutOff()
-	server := s.gateway.NewServer()
+	defer s.forwardAuth.CutOff()
+	doors := s.openDoors()
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var background sync.WaitGroup
-	var serveErr error
+	serveErrs := make([]error, len(doors))
 	background.Go(func() { s.watch(ctx) })
 	background.Go(func() { s.reportEvictions(ctx) })
-	background.Go(func() {
-		if err := s.serve(server); !errors.Is(err, http.ErrServerClosed) {
-			serveErr = err
-			stop(err)
-		}
-	})
+	for i, door := range doors {
+		background.Go(func() {
+			if err := door.serve(door.server); !errors.Is(err, http.ErrServerClosed) {
+				serveErrs[i] = err
+				stop(err)
+			}
+		})
+	}
 	if s.admin != nil {
 		defer s.admin.close()
 		background.Go(func() { every(ctx, time.Second, s.admin.monitor.Sample) })
 		s.log.Info("The dashboard, metrics and probes are at " + s.AdminURL())
 	}
-	s.log.Info("Listening on " + s.URL() + " with " + summary(s.started) + ".")
+	if url := s.ForwardAuthURL(); url != "" {
+		s.log.Info("Answering forward_auth on " + url + " with " + summary(s.started) + ".")
+	}
+	if url := s.URL(); url != "" {
+		s.log.Info("Listening on " + url + " with " + summary(s.started) + ".")
+	}
 
 	<-ctx.Done()
-	s.draining.Store(true)
-	timeout := s.config.Load().ShutdownTimeout
-	s.log.Info("Stopping: requests in progress have " + timeout.String() + " to finish.")
-	deadline := time.AfterFunc(timeout, func() {
-		s.log.Warn("Cutting off the requests that are still in progress.")
-		s.gateway.CutOff()
-		_ = server.Close()
-	})
-	defer deadline.Stop()
-	_ = server.Shutdown(context.Background())
-	s.gateway.Wait()
+	s.drain(doors)
 	background.Wait()
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.sources.Close()
-	return errors.Join(serveErr, s.store.Close())
+	return errors.Join(errors.Join(serveErrs...), s.store.Close())
 }
 
-func (s *Server) serve(server *http.Server) error {
+func (s *Server) serveGateway(server *http.Server) error {
 	if s.started.Certificate == nil {
-		return server.Serve(s.listener)
+		return server.Serve(s.listeners.gateway)
 	}
 	server.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return s.config.Load().Certificate, nil
 	}}
-	return server.ServeTLS(s.listener, "", "")
+	return server.ServeTLS(s.listeners.gateway, "", "")
 }
 
 func summary(c *config.Config) string {
