@@ -42,7 +42,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), replayCommand(), suggestCommand(), usageCommand(), resetCommand(), paceCommand(), demoCommand(), versionCommand())
+	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), replayCommand(), suggestCommand(), usageCommand(), resetCommand(), importCommand(), paceCommand(), demoCommand(), versionCommand())
 	return root
 }
 

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/importer/apim"
+)
+
+func importAPIMCommand() *cobra.Command {
+	var upstream, tier string
+	cmd := &cobra.Command{
+		Use:   "apim FILE...",
+		Short: "Translate Azure API Management policies",
+		Long: `Translate Azure API Management's rate-limit, rate-limit-by-key, quota and
+quota-by-key policies into one config.
+
+Each FILE is a policy document or a fragment of one. What cannot be translated
+exactly is listed with its file and line, and the exit status is then 1.`,
+		Example: `  noren import apim --upstream http://127.0.0.1:9001 policy.xml > noren.yaml
+  noren import apim --tier v2 global.xml product.xml`,
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if len(paths) == 0 {
+				return errors.New("name a policy file, as in: noren import apim policy.xml")
+			}
+			options := apim.Options{Tier: apim.Tier(tier)}
+			if options.Tier != apim.Classic && options.Tier != apim.V2 {
+				return fmt.Errorf("--tier %q: use classic or v2", tier)
+			}
+			if cmd.Flags().Changed("upstream") {
+				if options.Upstream, err = config.ParseUpstream(upstream); err != nil {
+					return fmt.Errorf("--upstream: %w", err)
+				}
+			}
+			files := make([]apim.File, len(paths))
+			for i, path := range paths {
+				if files[i], err = readPolicyFile(path); err != nil {
+					return err
+				}
+			}
+			return printImport(cmd, apim.Import(files, options))
+		},
+	}
+	cmd.Flags().StringVar(&upstream, "upstream", "", "the `URL` of your API")
+	cmd.Flags().StringVar(&tier, "tier", string(apim.Classic), "Azure's `TIER`: classic slides a window, v2 fills a token bucket")
+	return cmd
+}
+
+func readPolicyFile(path string) (apim.File, error) {
+	const maxBytes = 1 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return apim.File{}, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if len(content) > maxBytes {
+		err = fmt.Errorf("%s is over 1 MiB, too large for a policy document", path)
+	}
+	return apim.File{Name: path, Content: content}, err
+}

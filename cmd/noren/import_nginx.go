@@ -1,0 +1,35 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/noren/noren/internal/importer/nginx"
+)
+
+func importNginxCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "nginx FILE...",
+		Short: "Translate nginx's limit_req and limit_conn",
+		Long: `Translate nginx's limit_req and limit_conn, with the servers, locations and
+upstreams that they apply to.
+
+A file is a whole nginx.conf, or a part of an http or server block. Includes are
+followed, from the folder of the first file.`,
+		Example: `  noren import nginx /etc/nginx/nginx.conf > noren.yaml
+  noren import nginx --upstream http://127.0.0.1:9001 zones.conf site.conf`,
+	}
+	upstream := cmd.Flags().String("upstream", "", "the `URL` for requests that reach no proxy_pass")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if len(paths) == 0 {
+			return errors.New("name a file, as in: noren import nginx /etc/nginx/nginx.conf")
+		}
+		result, err := nginx.Import(paths, *upstream)
+		if err != nil {
+			return err
+		}
+		return printImport(cmd, result)
+	}
+	return cmd
+}
