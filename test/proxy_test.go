@@ -136,7 +136,7 @@ func echoSocket(w http.ResponseWriter, req *http.Request) {
 }
 
 func (r *rig) openSocket() (*websocket.Conn, http.Header) {
-	socket, response, err := websocket.Dial(r.Context(), r.server.URL(), nil) //nolint:bodyclose // the socket owns it
+	socket, response, err := websocket.Dial(r.Context(), r.door.URL(), nil) //nolint:bodyclose // the socket owns it
 	r.must(err)
 	r.Cleanup(func() { _ = socket.CloseNow() })
 	return socket, response.Header

@@ -41,12 +41,19 @@ type rig struct {
 	realTime bool
 	stdout   io.Writer
 
-	server         *server.Server
+	door           door
+	server         *server.Server // nil behind the middleware
 	stop           func()
 	client         *http.Client
 	elapsed        atomic.Int64
 	received       atomic.Int64 // requests that reached the upstream
 	access, stderr lines
+}
+
+// A door is where requests come in.
+type door interface {
+	URL() string
+	Reload()
 }
 
 // An echo is what the default upstream saw.
@@ -90,6 +97,9 @@ func (r *rig) start(configText string) *rig {
 
 func (r *rig) run() *rig {
 	r.Helper()
+	if strings.HasPrefix(r.Name(), "TestThroughTheMiddleware/") {
+		return r.runMiddleware()
+	}
 	options := server.Options{
 		Load:   func() (*config.Config, error) { return config.Load(r.path("noren.yaml")) },
 		Stdout: r.stdout, Stderr: &r.stderr,
@@ -102,7 +112,7 @@ func (r *rig) run() *rig {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- s.Run(ctx) }()
-	r.server, r.stop = s, sync.OnceFunc(func() {
+	r.door, r.server, r.stop = s, s, sync.OnceFunc(func() {
 		r.client.CloseIdleConnections()
 		cancel()
 		if err := <-done; err != nil {
@@ -136,7 +146,7 @@ func (r *rig) writeConfig(text string) { r.write("noren.yaml", r.completed(text)
 
 func (r *rig) reload(configText string) {
 	r.writeConfig(configText)
-	r.server.Reload()
+	r.door.Reload()
 }
 
 func (r *rig) now() time.Time { return midnight.Add(time.Duration(r.elapsed.Load())) }
@@ -169,7 +179,7 @@ func (r *rig) request(line string, body io.Reader, headers ...string) *http.Requ
 	if !found {
 		method, target = http.MethodGet, line
 	}
-	req, _ := http.NewRequestWithContext(r.Context(), method, r.server.URL(), body)
+	req, _ := http.NewRequestWithContext(r.Context(), method, r.door.URL(), body)
 	if req.URL.Opaque = target; strings.HasPrefix(target, "//") {
 		req.URL.Opaque = "//" + req.URL.Host + target
 	}
@@ -256,7 +266,7 @@ func equal[T any](r *rig, what string, got, want T) {
 // dial opens a bare connection to the gateway and writes text to it.
 func (r *rig) dial(text string) (net.Conn, *bufio.Reader) {
 	r.Helper()
-	conn, err := new(net.Dialer).DialContext(r.Context(), "tcp", strings.TrimPrefix(r.server.URL(), "http://"))
+	conn, err := new(net.Dialer).DialContext(r.Context(), "tcp", strings.TrimPrefix(r.door.URL(), "http://"))
 	r.must(err)
 	r.Cleanup(func() { _ = conn.Close() })
 	r.must(conn.SetDeadline(time.Now().Add(patience)))

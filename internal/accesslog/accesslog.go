@@ -55,3 +55,6 @@ func NewRecord(v *engine.Verdict, status int, bytes int64, took time.Duration) R
 func (r *Record) Encode(w io.Writer) error {
 	return json.NewEncoder(w).Encode(r)
 }
+
+// StatusHungUp is logged, as by nginx, for a caller that left without an answer.
+const StatusHungUp = 499

@@ -13,12 +13,8 @@ import (
 	"github.com/noren/noren/internal/match"
 )
 
-// These keep a dry run off the enforced counter of the same name, on this gateway
-// or another, and bytes off a count of requests. No configured name has a tab.
-const (
-	dryRunPrefix = "dry-run\t"
-	bytesPrefix  = "bytes\t"
-)
+// bytesPrefix keeps bytes off a count of requests. No configured name has a tab.
+const bytesPrefix = "bytes\t"
 
 // Rules returns the rules of c, which identify callers through sources.
 func Rules(c *config.Config, sources Sources) (*engine.Rules, error) {
@@ -63,7 +59,7 @@ func compileLimit(limit *config.Limit, dryRun bool) (*engine.Limit, error) {
 		counter = bytesPrefix + counter
 	}
 	if dryRun {
-		counter = dryRunPrefix + counter
+		counter = engine.DryRunPrefix + counter
 	}
 	resolve := func(numbers *noren.Limit) *noren.Limit {
 		if numbers == nil {

@@ -8,13 +8,14 @@ import (
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/token"
 )
 
 // Sources learn of callers at run time, and remember them. They outlive a reload
 // that leaves their settings alone, so an outage during it loses nobody.
 type Sources struct {
 	Lookup *identity.Lookup
-	Tokens *identity.Verifier
+	Tokens *token.Verifier
 }
 
 // For returns the sources that c needs, keeping those of s that still serve.
@@ -29,7 +30,7 @@ func (s Sources) For(c *config.Config, trouble func(what string, cause error)) (
 	}
 	if c.JWT != nil {
 		if next.Tokens = s.Tokens; s.Tokens == nil || !reflect.DeepEqual(s.Tokens.Options(), *c.JWT) {
-			next.Tokens = identity.NewVerifier(*c.JWT, s.Tokens, func(err error) {
+			next.Tokens = token.NewVerifier(*c.JWT, s.Tokens, func(err error) {
 				trouble("The JWKS cannot be fetched: tokens are checked against the last keys seen, if any.", err)
 			})
 		}
@@ -49,8 +50,11 @@ func (s Sources) Close() {
 
 func resolver(c *config.Config, sources Sources) identity.Resolver {
 	r := identity.Resolver{
-		Place: c.APIKey, Lookup: sources.Lookup, Tokens: sources.Tokens,
+		Place: c.APIKey, Lookup: sources.Lookup,
 		Clients: make(map[identity.Digest]*identity.Caller, len(c.Clients)),
+	}
+	if sources.Tokens != nil {
+		r.Tokens = sources.Tokens
 	}
 	groups := groupCalendars(c.Clients)
 	for _, client := range c.Clients {

@@ -15,6 +15,7 @@ import (
 	"github.com/noren/noren/internal/match"
 	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/token"
 )
 
 // Where the gateway, the admin listener and the decision endpoint listen unless told otherwise.
@@ -45,7 +46,7 @@ type Config struct {
 	APIKey     identity.KeyPlace
 	Clients    []*Client
 	Lookup     *identity.LookupOptions
-	JWT        *identity.TokenOptions
+	JWT        *token.Options
 
 	Limits []*Limit
 	DryRun bool
@@ -68,10 +69,10 @@ func defaults() *Config {
 		UpstreamTimeout: time.Minute,
 		ShutdownTimeout: 30 * time.Second,
 		Proxies:         request.Proxies{Header: request.XForwardedFor},
-		IPv6Prefix:      64,
+		IPv6Prefix:      request.DefaultIPv6Prefix,
 		APIKey:          identity.KeyPlace{Header: "X-Api-Key"},
 		Store:           Store{MaxMemory: noren.DefaultMaxBytes},
-		Dialects:        []header.Dialect{header.XRateLimit, header.Draft12},
+		Dialects:        header.DefaultDialects(),
 		AccessLog:       LogToStdout,
 	}
 }

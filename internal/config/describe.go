@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/token"
 )
 
 var english = message.NewPrinter(language.English)
@@ -65,7 +65,7 @@ func (c *Config) Describe() string {
 	return text.String()
 }
 
-func describeJWT(jwt *identity.TokenOptions) string {
+func describeJWT(jwt *token.Options) string {
 	text := fmt.Sprintf("Bearer tokens are verified, from %s and for %s.\n",
 		cmp.Or(jwt.Issuer, "any issuer"), cmp.Or(strings.Join(jwt.Audiences, " or "), "any audience"))
 	if jwt.Secret != "" && len(jwt.Secret) < 32 {

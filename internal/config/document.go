@@ -26,6 +26,8 @@ const (
 
 // A loader is the state of reading one configuration.
 type loader struct {
+	forMiddleware bool
+
 	Invalid
 	values  int
 	faulted map[*yaml.Node]bool // one problem a value is enough

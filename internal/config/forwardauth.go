@@ -31,7 +31,7 @@ func (l *Limit) responseSettings() (names []string) {
 
 // readForwardAuth comes after the limits and the other listeners.
 func (r *reader) readForwardAuth(v value) {
-	if !v.present() {
+	if !v.present() || v.forMiddleware {
 		return
 	}
 	r.ForwardAuth.Listen = DefaultForwardAuthListen

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/token"
 )
 
 func (r *reader) looksUpKeys() bool { return r.top["client_lookup"].present() }
@@ -35,14 +36,14 @@ func (r *reader) readJWT(v value) {
 		return
 	}
 	s := v.settings("jwks_url", "jwks_file", "secret", "issuer", "audience", "plan_claim")
-	r.JWT = &identity.TokenOptions{Audiences: someOf(s["audience"], parseWord)}
+	r.JWT = &token.Options{Audiences: someOf(s["audience"], parseWord)}
 	set(&r.JWT.JWKSURL, s["jwks_url"].hidden(), parseServiceURL)
 	set(&r.JWT.Secret, s["secret"].hidden(), parseWord)
 	set(&r.JWT.Issuer, s["issuer"], parseWord)
 	set(&r.JWT.PlanClaim, s["plan_claim"], parseWord)
 	if file := s["jwks_file"]; file.present() {
 		if content, ok := file.content(); ok {
-			if err := identity.CheckJWKS(content); err != nil {
+			if err := token.CheckJWKS(content); err != nil {
 				file.reject(err.Error())
 			}
 			r.JWT.JWKS = string(content)

@@ -19,8 +19,14 @@ import (
 )
 
 // Load reads the configuration at path. Its error is an [*Invalid].
-func Load(path string) (*Config, error) {
-	l := &loader{}
+func Load(path string) (*Config, error) { return new(loader).loadFile(path) }
+
+// LoadForMiddleware is [Load] for a program that is its own upstream.
+func LoadForMiddleware(path string) (*Config, error) {
+	return (&loader{forMiddleware: true}).loadFile(path)
+}
+
+func (l *loader) loadFile(path string) (*Config, error) {
 	content, err := l.readFile(path)
 	if err != nil {
 		l.report(path, 0, "cannot read the config: "+err.Error())
@@ -124,7 +130,7 @@ func (r *reader) read(top value) {
 	r.checkCounters()
 	r.readForwardAuth(s["forward_auth"])
 
-	if !r.namesUpstream() && !s["forward_auth"].present() {
+	if !top.forMiddleware && !r.namesUpstream() && !s["forward_auth"].present() {
 		top.report(top.file, 1, "there is nowhere to send requests; add upstream: http://HOST:PORT")
 	}
 	if !s["limits"].present() {

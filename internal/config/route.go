@@ -35,7 +35,7 @@ func (r *reader) readRoutes(v value) {
 			s["strip_prefix"].reject("it has no effect, because no path of the route's match starts with it")
 		}
 
-		if !s["upstream"].present() && !r.top["upstream"].present() {
+		if !v.forMiddleware && !s["upstream"].present() && !r.top["upstream"].present() {
 			item.failf("the route has no upstream; give it one, or add one at the top")
 		}
 		if caught || slices.ContainsFunc(r.Routes, func(earlier *Route) bool { return shadows(earlier.Match, route.Match) }) {

@@ -49,6 +49,10 @@ const (
 	Concurrency Kind = "concurrency"
 )
 
+// DryRunPrefix keeps a dry run off the enforced counter of the same name, on this
+// node or another. No limit's name has a tab.
+const DryRunPrefix = "dry-run\t"
+
 // A Limit is one rule: which requests it covers, and what each key may spend.
 type Limit struct {
 	Index         int // in Rules.Limits
@@ -121,19 +125,20 @@ func (l *Limit) isPersonal(caller *identity.Caller) bool {
 // further than the gateway, which is what makes guessing keys slow.
 func (l *Limit) guardsAddress() bool { return l.Kind == Rate && l.Key.IsAddress() }
 
-func (l *Limit) costsByResponse() bool { return l.CostHeader != "" || len(l.CostPaths) > 0 }
+// CostsByResponse reports whether Cost is an estimate.
+func (l *Limit) CostsByResponse() bool { return l.CostHeader != "" || len(l.CostPaths) > 0 }
 
 // chargesForService reports whether the limit counts what the upstream does for
 // a caller, rather than how often the caller knocks.
 func (l *Limit) chargesForService() bool {
-	return l.Kind == Quota || l.Kind == Bandwidth || l.costsByResponse()
+	return l.Kind == Quota || l.Kind == Bandwidth || l.CostsByResponse()
 }
 
 func (l *Limit) reserves() bool {
 	return l.measuresResponse() || len(l.CountIf) > 0
 }
 
-func (l *Limit) measuresResponse() bool { return l.Kind == Bandwidth || l.costsByResponse() }
+func (l *Limit) measuresResponse() bool { return l.Kind == Bandwidth || l.CostsByResponse() }
 
 func (l *Limit) unit() string {
 	switch l.Kind {

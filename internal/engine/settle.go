@@ -47,7 +47,7 @@ func (v *Verdict) Needs() (needs Needs) {
 	for i := range v.charges {
 		if c := &v.charges[i]; v.decision(c).Ticket != (noren.Ticket{}) {
 			needs.Outcome = needs.Outcome || c.limit.Kind != Rate || c.limit.reserves()
-			needs.Response = needs.Response || c.limit.costsByResponse()
+			needs.Response = needs.Response || c.limit.CostsByResponse()
 			needs.CostPaths = append(needs.CostPaths, c.limit.CostPaths...)
 		}
 	}

@@ -85,6 +85,8 @@ func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explan
 		e.Status, e.Outcome = v.Status, "The gateway answers at the usage path."
 	case v.Status != 0:
 		e.Status, e.Outcome = v.Status, v.Detail()
+	case !c.HasGateway():
+		e.Outcome = "Your proxy is told to let it pass while its limits have room."
 	case upstream == nil:
 		e.Status, e.Outcome = http.StatusNotFound, "No route takes this request."
 	case !staysInside:

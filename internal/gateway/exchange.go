@@ -15,9 +15,6 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// statusHungUp is logged, as by nginx, for a caller that left without an answer.
-const statusHungUp = 499
-
 // An exchange is one request on its way through the gateway.
 type exchange struct {
 	*generation
@@ -119,7 +116,7 @@ func (x *exchange) waitTurn() bool {
 
 // hangUp ends the exchange without an answer. Merely returning would send 200.
 func (x *exchange) hangUp() {
-	x.response.status = statusHungUp
+	x.response.status = accesslog.StatusHungUp
 	panic(http.ErrAbortHandler)
 }
 

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
+	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -33,10 +32,7 @@ func (x *exchange) setHeaders(r *httputil.ProxyRequest) {
 		}
 	}
 	if s.IsPreflight() {
-		// A browser sends none of these with one, and it has spent no quota.
-		for _, name := range [...]string{"Authorization", "Cookie", rules.Identity.Place.Header} {
-			delete(out, name)
-		}
+		rules.Identity.Withhold(out)
 	}
 	for name := range r.Out.Trailer {
 		if isOurs(name) {
@@ -54,11 +50,7 @@ func (x *exchange) setHeaders(r *httputil.ProxyRequest) {
 			}
 		}
 	}
-	for _, field := range [...][2]string{{"X-Noren-Client", s.Caller.Client}, {"X-Noren-User", s.Caller.User}, {"X-Noren-Plan", s.Caller.Plan}} {
-		if field[1] != "" {
-			out.Set(field[0], field[1])
-		}
-	}
+	s.Caller.Announce(out)
 	for name, value := range x.upstream.SetHeaders {
 		switch {
 		case name == "Host":
@@ -70,15 +62,6 @@ func (x *exchange) setHeaders(r *httputil.ProxyRequest) {
 		}
 	}
 	if len(x.tally.needs.CostPaths) > 0 {
-		out.Set("Accept-Encoding", readableEncoding(out.Values("Accept-Encoding")))
+		out.Set("Accept-Encoding", meter.ReadableEncoding(out.Values("Accept-Encoding")))
 	}
-}
-
-// readableEncoding narrows what the caller accepts to what a meter can read.
-// Otherwise asking for Brotli would hide a response's cost.
-func readableEncoding(accepted []string) string {
-	if httpguts.HeaderValuesContainsToken(accepted, "gzip") {
-		return "gzip"
-	}
-	return "identity"
 }

@@ -172,3 +172,6 @@ func (r *reader) shopify() []Budget {
 		Reset: duration(min(used, size)/size, 20*time.Second), Resets: true, Refills: true,
 	}}
 }
+
+// DefaultDialects are those that most clients read.
+func DefaultDialects() []Dialect { return []Dialect{XRateLimit, Draft12} }

@@ -16,22 +16,23 @@ const (
 	maxFetches    = 64 // at once, from one service
 )
 
-// A service is an HTTP endpoint of the user's that knows about callers.
-type service struct {
+// A Service is an HTTP endpoint of the user's that knows about callers.
+type Service struct {
 	url       string
 	transport *http.Transport
 }
 
-func newService(url string) service {
-	return service{url, &http.Transport{
+// NewService returns the service at url.
+func NewService(url string) Service {
+	return Service{url, &http.Transport{
 		Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxFetches, MaxIdleConnsPerHost: maxFetches, IdleConnTimeout: time.Minute,
 	}}
 }
 
-// get follows no redirect, which could carry a key elsewhere. Its errors quote
+// Get follows no redirect, which could carry a key elsewhere. Its errors quote
 // neither the URL nor the answer. It outlasts the caller that set it off, since
 // others may be waiting for it too.
-func (s service) get(header http.Header) (status int, body []byte, err error) {
+func (s Service) Get(header http.Header) (status int, body []byte, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url, nil)
@@ -59,7 +60,8 @@ func (s service) get(header http.Header) (status int, body []byte, err error) {
 	return 0, nil, fmt.Errorf("it gave no usable answer (%T)", err)
 }
 
-func (s service) close() {
+// Close drops idle connections.
+func (s Service) Close() {
 	if s.transport != nil {
 		s.transport.CloseIdleConnections()
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"iter"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,15 @@ type Caller struct {
 
 	// The calendars of the client's own quotas, and of its group's.
 	Calendar, GroupCalendar calendar.Calendar
+}
+
+// Announce names the caller in the headers of a request on its way to the API.
+func (c *Caller) Announce(h http.Header) {
+	for _, field := range [...][2]string{{"X-Noren-Client", c.Client}, {"X-Noren-User", c.User}, {"X-Noren-Plan", c.Plan}} {
+		if field[1] != "" {
+			h.Set(field[0], field[1])
+		}
+	}
 }
 
 // A Digest is the SHA-256 of an API key. Keys themselves are never kept.
@@ -81,7 +91,30 @@ type Resolver struct {
 	Place   KeyPlace
 	Clients map[Digest]*Caller
 	Lookup  *Lookup
-	Tokens  *Verifier
+	Tokens  TokenVerifier
+}
+
+// A TokenVerifier says who holds a bearer token.
+type TokenVerifier interface {
+	// Verify answers Pending unless it knows the token, or may work to find out.
+	Verify(ctx context.Context, token string, now time.Time, mayWork bool) (*Caller, Finding)
+
+	// Known returns the holders of recent tokens, the newest first.
+	Known() []*Caller
+}
+
+// LooksLikeJWT tells a token from an API key: it has three parts, and the first
+// is a JSON object in base64.
+func LooksLikeJWT(text string) bool {
+	return strings.Count(text, ".") == 2 && (strings.HasPrefix(text, "ey") || strings.HasPrefix(text, "ew"))
+}
+
+// Withhold takes the credentials off a preflight. A browser sends none with one,
+// and it has spent no quota.
+func (r *Resolver) Withhold(h http.Header) {
+	for _, name := range [...]string{"Authorization", "Cookie", r.Place.Header} {
+		delete(h, name)
+	}
 }
 
 // Credentials are what a request shows.
@@ -140,9 +173,9 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, ma
 	}
 	shared := c.key == c.token // one bearer credential, which is a key or a token
 	if c.token != "" && (!shared || client == nil) {
-		user, finding = r.Tokens.verify(ctx, c.token, now, mayWork)
+		user, finding = r.Tokens.Verify(ctx, c.token, now, mayWork)
 	}
-	if c.key != "" && client == nil && (!shared || !looksLikeJWT(c.token)) {
+	if c.key != "" && client == nil && (!shared || !LooksLikeJWT(c.token)) {
 		keyFinding := Bad
 		if r.Lookup != nil {
 			client, keyFinding, err = r.Lookup.find(ctx, c.key, now, mayWork)
@@ -173,9 +206,7 @@ func (r *Resolver) Known() iter.Seq[*Caller] {
 		}
 	}
 	if r.Tokens != nil {
-		for _, token := range slices.Backward(r.Tokens.verified.Values()) {
-			callers = append(callers, token.caller)
-		}
+		callers = append(callers, r.Tokens.Known()...)
 	}
 	return slices.Values(callers)
 }

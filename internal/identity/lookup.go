@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// cacheSize bounds each cache of keys or tokens.
-	cacheSize = 100_000
+	// CacheSize bounds each cache of keys or tokens.
+	CacheSize = 100_000
 
 	maxKeyBytes = 4096
 
-	// retryInterval is how long a known key is not asked about again after the
+	// RetryInterval is how long a known key is not asked about again after the
 	// service has failed on it.
-	retryInterval = 5 * time.Second
+	RetryInterval = 5 * time.Second
 )
 
 // LookupOptions say where a [Lookup] asks, and how long an answer holds.
@@ -37,7 +37,7 @@ type LookupOptions struct {
 // A Lookup asks the user's own service who owns an API key.
 type Lookup struct {
 	options LookupOptions
-	service service
+	service Service
 	trouble func(error)
 
 	// Unknown keys are kept apart, so that a flood of them evicts no client.
@@ -57,9 +57,9 @@ func NewLookup(options LookupOptions, previous *Lookup, trouble func(error)) *Lo
 	if previous != nil && previous.options.URL == options.URL {
 		return &Lookup{options: options, service: previous.service, trouble: trouble, known: previous.known, unknown: previous.unknown}
 	}
-	l := &Lookup{options: options, service: newService(options.URL), trouble: trouble}
-	l.known, _ = lru.New[Digest, answer](cacheSize)
-	l.unknown, _ = lru.New[Digest, answer](cacheSize)
+	l := &Lookup{options: options, service: NewService(options.URL), trouble: trouble}
+	l.known, _ = lru.New[Digest, answer](CacheSize)
+	l.unknown, _ = lru.New[Digest, answer](CacheSize)
 	return l
 }
 
@@ -67,7 +67,7 @@ func NewLookup(options LookupOptions, previous *Lookup, trouble func(error)) *Lo
 func (l *Lookup) Options() LookupOptions { return l.options }
 
 // Close drops idle connections. The lookup goes on working.
-func (l *Lookup) Close() { l.service.close() }
+func (l *Lookup) Close() { l.service.Close() }
 
 func (l *Lookup) find(ctx context.Context, key string, now time.Time, mayAsk bool) (*Caller, Finding, error) {
 	if len(key) > maxKeyBytes || !httpguts.ValidHeaderFieldValue(key) {
@@ -119,7 +119,7 @@ func (l *Lookup) refresh(key string, digest Digest, now time.Time) (answer, erro
 		if last.client == nil {
 			return answer{}, err
 		}
-		next = answer{last.client, now.Add(min(retryInterval, l.options.TTL))}
+		next = answer{last.client, now.Add(min(RetryInterval, l.options.TTL))}
 	}
 	if next.client == nil {
 		l.unknown.Add(digest, next)
@@ -132,7 +132,7 @@ func (l *Lookup) refresh(key string, digest Digest, now time.Time) (answer, erro
 }
 
 func (l *Lookup) ask(key string) (*Caller, error) {
-	status, body, err := l.service.get(http.Header{"X-Api-Key": {key}})
+	status, body, err := l.service.Get(http.Header{"X-Api-Key": {key}})
 	switch {
 	case err != nil:
 		return nil, err
@@ -142,7 +142,7 @@ func (l *Lookup) ask(key string) (*Caller, error) {
 		return nil, fmt.Errorf("it answered with status %d", status)
 	}
 
-	var owner struct{ Client, Plan, Group, Timezone, Starts scalar }
+	var owner struct{ Client, Plan, Group, Timezone, Starts Scalar }
 	if json.Unmarshal(body, &owner) != nil || owner.Client == "" {
 		return nil, errors.New(`its answer is not a JSON object with a "client", and with strings or numbers as values`)
 	}
@@ -161,10 +161,11 @@ func (l *Lookup) ask(key string) (*Caller, error) {
 	return client, nil
 }
 
-// A scalar is a JSON string or number that is fit for a name, as text.
-type scalar string
+// A Scalar is a JSON string or number that is fit for a name, as text.
+type Scalar string
 
-func (s *scalar) UnmarshalJSON(data []byte) error {
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Scalar) UnmarshalJSON(data []byte) error {
 	var text string
 	if json.Unmarshal(data, &text) != nil {
 		var number json.Number
@@ -176,6 +177,6 @@ func (s *scalar) UnmarshalJSON(data []byte) error {
 	if text != "" && !ValidName(text) {
 		return errors.New("not a name")
 	}
-	*s = scalar(text)
+	*s = Scalar(text)
 	return nil
 }

@@ -116,3 +116,6 @@ func parseHop(hop string) (netip.Addr, bool) {
 func plain(addr netip.Addr) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
+
+// DefaultIPv6Prefix is how much of an IPv6 address one subscriber is taken to hold.
+const DefaultIPv6Prefix = 64

@@ -30,7 +30,7 @@ func (s redisStore) Close() error {
 	return errors.Join(s.Store.Close(), s.client.Close())
 }
 
-func openRedis(c config.Store, log *accesslog.Diagnostics) (store, error) {
+func openRedis(c config.Store, log *accesslog.Diagnostics) (Store, error) {
 	quietRedis()
 	client, err := newRedisClient(c.Redis, c.Timeout)
 	if err != nil {

@@ -39,7 +39,7 @@ type Server struct {
 	options     Options
 	started     *config.Config // for the settings that only a restart changes
 	listeners   listeners
-	store       store
+	store       Store
 	gateway     *gateway.Gateway
 	forwardAuth *forwardauth.Endpoint
 	admin       *adminListener // nil if there is none
@@ -66,7 +66,7 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s.openLogs()
-	if s.store, err = openStore(c.Store, s.log); err != nil {
+	if s.store, err = OpenStore(c.Store, s.log); err != nil {
 		s.closeLogs()
 		return nil, errors.Join(err, s.listeners.close())
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/noren/noren/sqlitestore"
 )
 
-// A store is a [noren.Store] that the server owns.
-type store interface {
+// A Store is a [noren.Store] that its opener must close.
+type Store interface {
 	noren.Store
 	Stats() noren.MemoryStats
 	Close() error
@@ -24,7 +24,8 @@ type memoryStore struct{ *noren.MemoryStore }
 
 func (memoryStore) Close() error { return nil }
 
-func openStore(c config.Store, log *accesslog.Diagnostics) (store, error) {
+// OpenStore opens the store that c describes, or says what to do about it.
+func OpenStore(c config.Store, log *accesslog.Diagnostics) (Store, error) {
 	if c.Redis != nil {
 		return openRedis(c, log)
 	}

@@ -1,4 +1,6 @@
-package identity
+// Package token verifies JWTs. It stands apart from package identity, so that a
+// program without tokens links no JOSE code.
+package token
 
 import (
 	"context"
@@ -10,6 +12,8 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/noren/noren/internal/identity"
 )
 
 // notBeforeLeeway forgives an issuer whose clock is a little ahead.
@@ -22,8 +26,8 @@ var (
 	secretAlgorithms = []jose.SignatureAlgorithm{jose.HS256, jose.HS384, jose.HS512}
 )
 
-// TokenOptions say which JWTs a [Verifier] believes, and what it reads in them.
-type TokenOptions struct {
+// Options say which JWTs a [Verifier] believes, and what it reads in them.
+type Options struct {
 	// The keys come from one of these.
 	JWKSURL string
 	JWKS    string // the text of a key set
@@ -37,21 +41,21 @@ type TokenOptions struct {
 
 // A Verifier checks JWTs, and remembers the good ones until they expire.
 type Verifier struct {
-	options    TokenOptions
+	options    Options
 	algorithms []jose.SignatureAlgorithm
 	keys       *keyring
-	verified   *lru.Cache[Digest, verifiedToken]
+	verified   *lru.Cache[identity.Digest, verifiedToken]
 }
 
 type verifiedToken struct {
-	caller  *Caller
+	caller  *identity.Caller
 	keys    *keySet   // another set may lack the key
 	expires time.Time // zero for never
 }
 
 // NewVerifier returns a verifier that reports failures to fetch keys to trouble.
 // It takes over the keys that previous, which may be nil, has from the same URL.
-func NewVerifier(options TokenOptions, previous *Verifier, trouble func(error)) *Verifier {
+func NewVerifier(options Options, previous *Verifier, trouble func(error)) *Verifier {
 	v := &Verifier{options: options, algorithms: publicKeyAlgorithms}
 	if previous != nil && options.JWKSURL != "" && options.JWKSURL == previous.options.JWKSURL {
 		v.keys = previous.keys
@@ -61,42 +65,45 @@ func NewVerifier(options TokenOptions, previous *Verifier, trouble func(error)) 
 	if options.Secret != "" {
 		v.algorithms = secretAlgorithms
 	}
-	v.verified, _ = lru.New[Digest, verifiedToken](cacheSize)
+	v.verified, _ = lru.New[identity.Digest, verifiedToken](identity.CacheSize)
 	return v
 }
 
 // Options returns what the verifier was made with.
-func (v *Verifier) Options() TokenOptions { return v.options }
+func (v *Verifier) Options() Options { return v.options }
 
 // Close drops idle connections. The verifier goes on working.
-func (v *Verifier) Close() { v.keys.service.close() }
+func (v *Verifier) Close() { v.keys.service.Close() }
 
-// looksLikeJWT tells a token from an API key: it has three parts, and the first
-// is a JSON object in base64.
-func looksLikeJWT(text string) bool {
-	return strings.Count(text, ".") == 2 && (strings.HasPrefix(text, "ey") || strings.HasPrefix(text, "ew"))
+// Known implements [identity.TokenVerifier].
+func (v *Verifier) Known() (callers []*identity.Caller) {
+	for _, token := range slices.Backward(v.verified.Values()) {
+		callers = append(callers, token.caller)
+	}
+	return callers
 }
 
-func (v *Verifier) verify(ctx context.Context, token string, now time.Time, mayWork bool) (*Caller, Finding) {
-	if !looksLikeJWT(token) {
-		return nil, Bad
+// Verify implements [identity.TokenVerifier].
+func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mayWork bool) (*identity.Caller, identity.Finding) {
+	if !identity.LooksLikeJWT(token) {
+		return nil, identity.Bad
 	}
-	digest, keys := DigestOf(token), v.keys.current(now)
+	digest, keys := identity.DigestOf(token), v.keys.current(now)
 	known, found := v.verified.Get(digest)
 	if !found || known.keys != keys {
 		if !mayWork {
-			return nil, Pending
+			return nil, identity.Pending
 		}
 		if known, found = v.check(ctx, token, keys, now); !found {
-			return nil, Bad
+			return nil, identity.Bad
 		}
 		v.verified.Add(digest, known)
 	}
 	if !known.expires.IsZero() && !now.Before(known.expires) {
 		v.verified.Remove(digest)
-		return nil, Bad
+		return nil, identity.Bad
 	}
-	return known.caller, Good
+	return known.caller, identity.Good
 }
 
 func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now time.Time) (verifiedToken, bool) {
@@ -126,7 +133,7 @@ func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now ti
 		return verifiedToken{}, false
 	}
 
-	caller := &Caller{User: claim(all, "sub"), Plan: strings.ToLower(claim(all, v.options.PlanClaim)), Claims: map[string]string{}}
+	caller := &identity.Caller{User: claim(all, "sub"), Plan: strings.ToLower(claim(all, v.options.PlanClaim)), Claims: map[string]string{}}
 	for _, name := range v.options.Claims {
 		caller.Claims[name] = claim(all, name)
 	}
@@ -137,7 +144,7 @@ func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now ti
 // nested objects.
 func claim(claims map[string]json.RawMessage, name string) string {
 	if value, found := claims[name]; found && name != "" {
-		var text scalar
+		var text identity.Scalar
 		_ = json.Unmarshal(value, &text)
 		return string(text)
 	}

@@ -1,4 +1,4 @@
-package identity
+package token
 
 import (
 	"bytes"
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/identity"
 )
 
 // refreshInterval is how soon a key that the issuer has withdrawn stops working.
@@ -74,17 +75,17 @@ func (s *keySet) open(signed *jose.JSONWebSignature) ([]byte, bool) {
 type keyring struct {
 	keys atomic.Pointer[keySet]
 
-	service  service
+	service  identity.Service
 	trouble  func(error)
 	budget   *noren.Limiter
 	fetching singleflight.Group
 	staleAt  atomic.Int64 // Unix seconds
 }
 
-func newKeyring(options TokenOptions, trouble func(error)) *keyring {
+func newKeyring(options Options, trouble func(error)) *keyring {
 	k, set := &keyring{trouble: trouble}, &keySet{}
 	if options.JWKSURL != "" {
-		k.service = newService(options.JWKSURL)
+		k.service = identity.NewService(options.JWKSURL)
 		k.budget = noren.New(noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: noren.MinMaxBytes}))
 	} else if options.Secret != "" {
 		// HMAC pads a short key with zeros itself. Doing so here lets the library
@@ -101,7 +102,7 @@ func newKeyring(options TokenOptions, trouble func(error)) *keyring {
 
 // current never waits. If the keys are old, it has them fetched for next time.
 func (k *keyring) current(now time.Time) *keySet {
-	if at := k.staleAt.Load(); at != 0 && now.Unix() >= at && k.staleAt.CompareAndSwap(at, now.Add(retryInterval).Unix()) {
+	if at := k.staleAt.Load(); at != 0 && now.Unix() >= at && k.staleAt.CompareAndSwap(at, now.Add(identity.RetryInterval).Unix()) {
 		k.fetch(now)
 	}
 	return k.keys.Load()
@@ -133,7 +134,7 @@ func (k *keyring) fetch(now time.Time) <-chan singleflight.Result {
 }
 
 func (k *keyring) download() error {
-	status, body, err := k.service.get(http.Header{})
+	status, body, err := k.service.Get(http.Header{})
 	if err != nil {
 		return err
 	}

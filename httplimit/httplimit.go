@@ -1,0 +1,103 @@
+// Package httplimit is rate-limiting middleware for net/http. It decides as the
+// noren gateway does, and answers with the same headers and refusals.
+package httplimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/middleware"
+	"github.com/noren/noren/internal/request"
+)
+
+// Options are what all the rules of one middleware share. The zero value is safe.
+type Options struct {
+	// Store holds the counts. The default is a new memory store.
+	Store noren.Store
+
+	// TrustedProxies may name the caller, in ClientIPHeader or else in
+	// X-Forwarded-For. Without any, the caller is the connection's peer.
+	TrustedProxies []netip.Prefix
+	ClientIPHeader string
+
+	// CORSOrigins may read a refusal from a browser. "*" stands for all.
+	CORSOrigins []string
+
+	// Logger hears of trouble, such as a failing store. The default is slog's.
+	Logger *slog.Logger
+
+	// AccessLog, if set, gets the gateway's line of JSON for each request, in one
+	// Write. It must be safe for concurrent use.
+	AccessLog io.Writer
+
+	// Now, if set, is the clock that limits are decided on.
+	Now func() time.Time
+}
+
+// PerAddress returns middleware that allows each address rate requests in any
+// span of length per. It panics if those are no valid limit.
+func PerAddress(rate int64, per time.Duration) func(http.Handler) http.Handler {
+	limit, err := New(Options{}, Rule{Limit: noren.Limit{Name: "per-ip", Rate: rate, Per: per}})
+	if err != nil {
+		panic(err)
+	}
+	return limit
+}
+
+// New returns middleware that passes a request only if all the rules allow it. A
+// refused request spends nothing. All the handlers that it wraps share its counts.
+func New(options Options, rules ...Rule) (func(http.Handler) http.Handler, error) {
+	if len(rules) == 0 {
+		return nil, errors.New("httplimit: give at least one rule")
+	}
+	if options.ClientIPHeader != "" && len(options.TrustedProxies) == 0 {
+		return nil, errors.New("httplimit: ClientIPHeader has no effect without TrustedProxies")
+	}
+	compiled := &engine.Rules{
+		Proxies: request.Proxies{
+			Trusted: slices.Clone(options.TrustedProxies),
+			Header:  http.CanonicalHeaderKey(cmp.Or(options.ClientIPHeader, request.XForwardedFor)),
+		},
+		IPv6Prefix: request.DefaultIPv6Prefix, Dialects: header.DefaultDialects(), CORSOrigins: lowerCase(options.CORSOrigins),
+	}
+	questions := questions{}
+	for i, rule := range rules {
+		limit, err := rule.compile(i, questions)
+		if err == nil && slices.ContainsFunc(rules[:i], func(other Rule) bool { return other.Limit.Name == rule.Limit.Name }) {
+			err = errors.New("another rule has the same name")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("httplimit: rule %q: %w", rule.Limit.Name, err)
+		}
+		compiled.Limits = append(compiled.Limits, limit)
+	}
+	if options.Store == nil {
+		options.Store = noren.NewMemoryStore(noren.MemoryOptions{})
+	}
+	door := &middleware.Door{
+		Log: &accesslog.Diagnostics{Logger: cmp.Or(options.Logger, slog.Default())}, AccessLog: options.AccessLog, Now: options.Now,
+	}
+	if len(questions) > 0 {
+		door.Header = questions.ask
+	}
+	door.Engine.Store(engine.New(compiled, options.Store))
+	return door.Guard, nil
+}
+
+// ReportCost says what the request with this context has cost, for the rules
+// with Reported set, and for a policy's limits that take their cost from the
+// response. Call it once, before the handler returns. If that is before the
+// response begins, its headers show the result.
+func ReportCost(ctx context.Context, cost int64) { middleware.ReportCost(ctx, cost) }

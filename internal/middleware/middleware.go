@@ -1,0 +1,228 @@
+// Package middleware is the front door inside a Go server: it asks the engine
+// about each request, and then calls the next handler or answers.
+package middleware
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/request"
+)
+
+// A Door guards handlers. Its Engine must be set before it serves.
+type Door struct {
+	Engine    atomic.Pointer[engine.Engine]
+	Log       *accesslog.Diagnostics
+	AccessLog io.Writer        // may be nil
+	Now       func() time.Time // may be nil
+
+	// Header, if set, returns what the engine is to take for a request's headers.
+	Header func(*http.Request) request.Header
+
+	hintedProxies atomic.Bool
+}
+
+// An exchange is one request on its way through a door.
+type exchange struct {
+	door    *Door
+	rules   *engine.Rules
+	verdict engine.Verdict
+	fields  header.Fields
+	body    []byte       // of the request, if it was read during a delay
+	carried atomic.Int64 // bytes of the request's body, and of a hijacked connection
+
+	mu      sync.Mutex
+	outcome engine.Outcome
+}
+
+// Guard returns next behind the door.
+func (d *Door) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		e := d.Engine.Load()
+		x := &exchange{door: d, rules: e.Rules()}
+		out, v := &response{ResponseWriter: w, exchange: x, callerLeft: r.Context().Err}, &x.verdict
+		e.Decide(r.Context(), d.view(r), v)
+		x.reportTrouble(r.Context())
+		defer x.finish(out, time.Now()) // also if the handler panics
+
+		if v.Delay > 0 && !x.waitTurn(r) {
+			v.Answer(http.StatusServiceUnavailable, "The request ended while it waited its turn.")
+			x.outcome.Abandoned = true
+		}
+		if v.Status != 0 {
+			body := v.AppendBody(nil)
+			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+			if out.WriteHeader(v.Status); r.Method != http.MethodHead {
+				_, _ = out.Write(body)
+			}
+			return
+		}
+		x.outcome.Reached = true
+		next.ServeHTTP(out, x.forHandler(r))
+		out.end()
+	})
+}
+
+func (d *Door) view(r *http.Request) *request.Request {
+	view := &request.Request{Method: r.Method, Host: r.Host, Header: r.Header, Peer: peerOf(r), HasBody: r.ContentLength != 0, Time: d.time()}
+	if _, view.Target = request.SplitURL(r.RequestURI); r.RequestURI == "" {
+		view.Target = r.URL.RequestURI()
+	}
+	if d.Header != nil {
+		view.Header = d.Header(r)
+	}
+	return view
+}
+
+// peerOf also reads the bare address that other middleware leaves, and takes a
+// Unix socket for loopback.
+func peerOf(r *http.Request) netip.Addr {
+	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
+		return peer.Addr()
+	}
+	bare, _ := netip.ParseAddr(r.RemoteAddr)
+	return cmp.Or(bare, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+}
+
+// time returns the injected clock's reading, or zero for the present.
+func (d *Door) time() time.Time {
+	if d.Now == nil {
+		return time.Time{}
+	}
+	return d.Now()
+}
+
+func (x *exchange) reportTrouble(ctx context.Context) {
+	d, s := x.door, &x.verdict.Subject
+	if err := x.verdict.Err; err != nil && ctx.Err() == nil {
+		d.Log.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", err))
+	}
+	if !d.hintedProxies.Load() && s.FromUntrustedProxy(&x.rules.Proxies) && d.hintedProxies.CompareAndSwap(false, true) {
+		d.Log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. If it is your proxy, add it to trusted_proxies, which in httplimit is Options.TrustedProxies.", "peer", s.Peer)
+	}
+}
+
+// readAheadBytes bounds the bodies that are read while their request waits.
+const readAheadBytes = 1 << 20
+
+// waitTurn reports whether the caller is still there after the verdict's delay.
+func (x *exchange) waitTurn(r *http.Request) bool {
+	turn := time.After(x.verdict.Delay)
+	if r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength <= readAheadBytes {
+		var err error
+		if x.body, err = io.ReadAll(r.Body); err != nil { // HTTP/1 notices a hang-up only behind the body
+			return false
+		}
+	}
+	select {
+	case <-turn:
+		return true
+	case <-r.Context().Done():
+		return false
+	}
+}
+
+// forHandler returns the request as the gateway would forward it.
+func (x *exchange) forHandler(original *http.Request) *http.Request {
+	outer, _ := original.Context().Value(exchangesKey{}).([]*exchange)
+	r := original.WithContext(context.WithValue(original.Context(), exchangesKey{}, append(slices.Clip(outer), x)))
+	s, needs, who := &x.verdict.Subject, x.verdict.Needs(), &x.rules.Identity
+	if x.body != nil {
+		r.Body = io.NopCloser(bytes.NewReader(x.body))
+	}
+	if needs.Outcome && r.ContentLength != 0 {
+		r.Body = countedBody{r.Body, &x.carried}
+	}
+	identifies := len(who.Clients) > 0 || who.Lookup != nil || who.Tokens != nil
+	if !identifies && !s.IsPreflight() && len(needs.CostPaths) == 0 {
+		return r
+	}
+
+	r.Header = r.Header.Clone()
+	if identifies {
+		for name := range r.Header {
+			if strings.HasPrefix(name, "X-Noren-") {
+				delete(r.Header, name)
+			}
+		}
+		s.Caller.Announce(r.Header)
+	}
+	if s.IsPreflight() {
+		who.Withhold(r.Header)
+	}
+	if len(needs.CostPaths) > 0 {
+		r.Header.Set("Accept-Encoding", meter.ReadableEncoding(r.Header.Values("Accept-Encoding")))
+	}
+	return r
+}
+
+type countedBody struct {
+	io.ReadCloser
+	bytes *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.bytes.Add(int64(n))
+	return n, err
+}
+
+func (x *exchange) finish(out *response, began time.Time) {
+	if m := x.outcome.Meter; m != nil {
+		m.Close()
+	}
+	x.settle(x.verdict.Finish, out)
+	if limit := x.verdict.Uncosted; limit != nil {
+		x.door.Log.Trouble("A response did not tell its cost, so the limit " + limit.Name + " charged its estimate.")
+	}
+	if x.door.AccessLog != nil {
+		if x.outcome.Abandoned {
+			out.status = accesslog.StatusHungUp
+		}
+		record := accesslog.NewRecord(&x.verdict, out.status, out.bytes, time.Since(began))
+		_ = record.Encode(x.door.AccessLog)
+	}
+}
+
+func (x *exchange) settle(step func(context.Context, *engine.Outcome) error, out *response) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	o := &x.outcome
+	o.Time, o.Header, o.Bytes = x.door.time(), out, out.bytes+x.carried.Load()
+	if err := step(context.Background(), o); err != nil {
+		x.door.Log.Trouble("A request's charges could not be settled.", slog.Any("cause", err))
+	}
+}
+
+type exchangesKey struct{}
+
+// ReportCost tells every door that ctx has passed what its request has cost.
+func ReportCost(ctx context.Context, cost int64) {
+	exchanges, _ := ctx.Value(exchangesKey{}).([]*exchange)
+	for _, x := range exchanges {
+		costs := map[string]int64{}
+		for _, limit := range x.rules.Limits {
+			if limit.CostsByResponse() {
+				costs[limit.Name] = cost
+			}
+		}
+		x.mu.Lock()
+		x.outcome.Costs = costs
+		x.mu.Unlock()
+	}
+}

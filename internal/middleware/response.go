@@ -1,0 +1,124 @@
+package middleware
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/meter"
+)
+
+// A response adds the verdict's headers to what a handler writes, and measures it.
+type response struct {
+	http.ResponseWriter
+	exchange   *exchange
+	callerLeft func() error
+	status     int
+	bytes      int64
+	ended      bool
+}
+
+// Unwrap lets [http.ResponseController] reach the connection's deadlines.
+func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+func (r *response) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		r.begin(status)
+	}
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *response) begin(status int) {
+	if r.status != 0 {
+		return
+	}
+	r.status = status
+	x, h := r.exchange, r.Header()
+	if r.callerLeft() == nil { // or a hang-up could turn a failed login into some other failure
+		x.outcome.Status = status
+	}
+	x.settle(x.verdict.Responded, r)
+	if paths := x.verdict.Needs().CostPaths; len(paths) > 0 {
+		x.outcome.Meter = meter.New(paths, h.Get("Content-Type"), h.Get("Content-Encoding"))
+	}
+	x.verdict.Headers(&x.fields, cmp.Or(x.door.time(), time.Now()))
+	x.fields.MergeInto(h)
+	for name := range x.fields.All() { // Go code around the handler finds only canonical names
+		if lines, set := h[name]; set {
+			delete(h, name)
+			h[http.CanonicalHeaderKey(name)] = lines
+		}
+	}
+}
+
+func (r *response) Write(p []byte) (int, error) {
+	r.begin(http.StatusOK)
+	if m := r.exchange.outcome.Meter; m != nil {
+		_, _ = m.Write(p) // the work is done, even if the caller has left
+	}
+	n, err := r.ResponseWriter.Write(p)
+	r.bytes += int64(n)
+	return n, err
+}
+
+func (r *response) Flush() { _ = r.FlushError() }
+
+// FlushError is what [http.ResponseController.Flush] calls.
+func (r *response) FlushError() error {
+	r.begin(http.StatusOK)
+	return http.NewResponseController(r.ResponseWriter).Flush()
+}
+
+func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffer, err := http.NewResponseController(r.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.begin(http.StatusSwitchingProtocols); !r.exchange.verdict.Needs().Outcome {
+		return conn, buffer, nil
+	}
+	early, _ := buffer.Peek(buffer.Reader.Buffered())
+	counted := &countedConn{conn, io.MultiReader(bytes.NewReader(early), conn), &r.exchange.carried}
+	return counted, bufio.NewReadWriter(bufio.NewReader(counted), bufio.NewWriter(counted)), nil
+}
+
+type countedConn struct {
+	net.Conn
+	reader io.Reader
+	bytes  *atomic.Int64
+}
+
+func (c *countedConn) Read(p []byte) (int, error) {
+	n, err := c.reader.Read(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+func (c *countedConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+// end is for a handler that has returned.
+func (r *response) end() {
+	r.begin(http.StatusOK)
+	r.ended, r.exchange.outcome.Complete = true, r.callerLeft() == nil
+}
+
+// Values reads a header of the response, or a trailer that was not announced.
+func (r *response) Values(name string) []string {
+	h := r.Header()
+	for key, lines := range h {
+		if trailer, ok := strings.CutPrefix(key, http.TrailerPrefix); ok && r.ended && strings.EqualFold(trailer, name) {
+			return lines
+		}
+	}
+	return h.Values(name)
+}

@@ -1,0 +1,106 @@
+// Package policy applies a noren.yaml inside a Go server, as middleware.
+//
+// The settings of a proxy have no effect here: listen, tls, the upstreams and
+// their timeouts, what a route does to a request, admin, forward_auth and
+// access_log.
+package policy
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/middleware"
+	"github.com/noren/noren/internal/server"
+)
+
+// Options may all be left out.
+type Options struct {
+	// Logger hears of trouble, such as a failing store. The default is slog's.
+	Logger *slog.Logger
+
+	// AccessLog, if set, gets the gateway's line of JSON for each request, in one
+	// Write. It must be safe for concurrent use.
+	AccessLog io.Writer
+
+	// Now, if set, is the clock that limits are decided on.
+	Now func() time.Time
+}
+
+// A Policy is the limits of one config file, and their counts.
+type Policy struct {
+	path     string
+	door     *middleware.Door
+	store    server.Store
+	settings config.Store
+
+	mu      sync.Mutex
+	sources compile.Sources
+}
+
+// Load reads the config at path and opens its store. The error of an invalid
+// config lists every problem with its line.
+func Load(path string, options Options) (*Policy, error) {
+	c, err := config.LoadForMiddleware(path)
+	if err != nil {
+		return nil, err
+	}
+	log := &accesslog.Diagnostics{Logger: cmp.Or(options.Logger, slog.Default())}
+	p := &Policy{path: path, settings: c.Store, door: &middleware.Door{Log: log, AccessLog: options.AccessLog, Now: options.Now}}
+	if p.store, err = server.OpenStore(c.Store, log); err != nil {
+		return nil, err
+	}
+	if err := p.apply(c); err != nil {
+		_ = p.store.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Middleware returns next behind the policy's limits. If the config identifies
+// callers, next finds them in X-Noren-Client, X-Noren-User and X-Noren-Plan.
+func (p *Policy) Middleware(next http.Handler) http.Handler { return p.door.Guard(next) }
+
+// Reload reads the config again, and keeps the counts. After an error, the
+// running config stays.
+func (p *Policy) Reload() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c, err := config.LoadForMiddleware(p.path)
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(c.Store, p.settings) {
+		p.door.Log.Warn("The change to store takes effect at the next restart.")
+	}
+	if err = p.apply(c); err == nil {
+		p.door.Log.Info("Reloaded the config.")
+	}
+	return err
+}
+
+func (p *Policy) apply(c *config.Config) error {
+	sources := p.sources.For(c, func(what string, cause error) { p.door.Log.Trouble(what, slog.Any("cause", cause)) })
+	rules, err := compile.Rules(c, sources)
+	if err == nil {
+		p.sources = sources
+		p.door.Engine.Store(engine.New(rules, p.store))
+	}
+	return err
+}
+
+// Close saves the counts and closes the store. Call it once the server has stopped.
+func (p *Policy) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sources.Close()
+	return p.store.Close()
+}
