@@ -21,7 +21,7 @@ var mayImport = map[string]string{
 	"paceproxy":   "pace request",
 	"page":        "",
 	"logread":     "request accesslog",
-	"replay":      ". request identity key match config compile engine logread page",
+	"replay":      ". request identity key match config compile engine accesslog logread page",
 	"monitor":     ". key engine",
 	"admin":       "request key config engine monitor page",
 	"calendar":    ".",

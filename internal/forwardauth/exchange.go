@@ -16,9 +16,6 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// statusHungUp is logged, as by nginx, for a caller that left without an answer.
-const statusHungUp = 499
-
 // An exchange is one question and its answer. It is reused.
 type exchange struct {
 	*Settings
@@ -94,7 +91,7 @@ func (x *exchange) run(ctx context.Context, w http.ResponseWriter, original *req
 	x.body = x.body[:0]
 	if v.Delay > 0 && !waitTurn(ctx, v.Delay) {
 		x.settle(ctx, engine.Outcome{Abandoned: true})
-		x.record(statusHungUp, began)
+		x.record(accesslog.StatusHungUp, began)
 		return false
 	}
 	// Nothing more will be heard of a request that passes, so it counts as served.

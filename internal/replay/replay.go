@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
@@ -125,7 +126,7 @@ func (r *run) visit(e *logread.Entry) {
 	r.err = cmp.Or(r.err, v.Err)
 	r.tally.add(r.ctx, e, v)
 
-	abandoned := e.Own != nil && e.Status == 499 && e.Duration < v.Delay
+	abandoned := e.Own != nil && e.Status == accesslog.StatusHungUp && e.Duration < v.Delay
 	if !abandoned && !v.Needs().Outcome {
 		return // nothing is left to settle
 	}
@@ -148,7 +149,7 @@ func outcomeOf(e *logread.Entry, v *engine.Verdict, abandoned bool) engine.Outco
 	case own == nil:
 	case own.Limit == engine.Rejected && v.Status == 0:
 		o.Status = http.StatusOK // what the upstream would have said is not known
-	case own.Status == 499:
+	case own.Status == accesslog.StatusHungUp:
 		o.Status, o.Costs = 0, own.Costs
 	default:
 		o.Reached, o.Costs = o.Reached && !own.Unsent, own.Costs
