@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/noren/noren"
@@ -128,6 +130,56 @@ func TestFlushingAndHijackingWork(t *testing.T) {
 		}
 		_ = response.Body.Close()
 	}
+}
+
+func TestAKeyDoesNotEscapeItsRuleAsAPreflight(t *testing.T) {
+	h := guarded(t, httplimit.Options{}, nothing, httplimit.Rule{Limit: hourly("l", 1), Key: func(r *http.Request) string { return r.FormValue("token") }})
+	expect(t, h, "200", "/?token=a")
+	for target, want := range map[string]int{"/?token=a": 429, "/": 200} {
+		r, response := httptest.NewRequestWithContext(t.Context(), http.MethodOptions, target, nil), httptest.NewRecorder()
+		r.Header = http.Header{"Origin": {"https://app.example"}, "Access-Control-Request-Method": {"GET"}}
+		if h.ServeHTTP(response, r); response.Code != want {
+			t.Errorf("%s: got %d", target, response.Code)
+		}
+	}
+}
+
+func TestUploadsAreRemovedAndThePatternIsHandedBack(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	uploads := func() int {
+		files, _ := os.ReadDir(folder)
+		return len(files)
+	}
+	mux, during := http.NewServeMux(), 0
+	mux.HandleFunc("POST /upload", func(_ http.ResponseWriter, r *http.Request) {
+		_ = r.ParseMultipartForm(1)
+		during = uploads()
+	})
+	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/upload",
+		strings.NewReader("--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\ncontent\r\n--b--\r\n"))
+	r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	httplimit.PerAddress(1, time.Hour)(mux).ServeHTTP(httptest.NewRecorder(), r)
+	if during != 1 || uploads() != 0 || r.Pattern != "POST /upload" {
+		t.Errorf("%d files during the request and %d after; pattern %q", during, uploads(), r.Pattern)
+	}
+}
+
+func TestAQueuedRequestsBodyFailsInItsHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := http.MaxBytesHandler(guarded(t, httplimit.Options{}, func(w http.ResponseWriter, r *http.Request) {
+			if _, err := io.ReadAll(r.Body); err != nil {
+				w.WriteHeader(http.StatusRequestEntityTooLarge)
+			}
+		}, httplimit.Rule{Limit: noren.Limit{Name: "l", Rate: 1, Per: time.Second, Queue: 1}}), 3)
+		for range 2 {
+			response := httptest.NewRecorder()
+			h.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader("too long")))
+			if response.Code != http.StatusRequestEntityTooLarge {
+				t.Errorf("got %d", response.Code)
+			}
+		}
+	})
 }
 
 func TestBadRulesAreRefusedByName(t *testing.T) {

@@ -80,7 +80,7 @@ func (r Rule) compile(index int, ask questions) (*engine.Limit, error) {
 		}
 	}
 	if r.Key != nil {
-		limit.Key = key.Key{{Kind: key.Header, Name: ask.add("key of "+name, r.Key)}}
+		limit.Key = key.Key{{Kind: key.Header, Name: ask.add(keyOf+name, r.Key)}}
 	}
 	if r.Only != nil {
 		covers := ask.add("match of "+name, func(req *http.Request) string {
@@ -93,6 +93,8 @@ func (r Rule) compile(index int, ask questions) (*engine.Limit, error) {
 	}
 	return limit, err
 }
+
+const keyOf = "key of "
 
 // questions put the user's functions to the engine, as headers that no caller
 // can send, because their names hold spaces.
@@ -115,6 +117,9 @@ type answers struct {
 }
 
 func (a *answers) Values(name string) []string {
+	if name == "Access-Control-Request-Method" && a.hasKey() {
+		return nil // a key cannot be withheld from the handler, so this must not pass for a preflight
+	}
 	ask := a.questions[name]
 	if ask == nil {
 		return a.request.Header.Values(name)
@@ -127,6 +132,15 @@ func (a *answers) Values(name string) []string {
 		a.given[name] = lines
 	}
 	return lines
+}
+
+func (a *answers) hasKey() bool {
+	for name := range a.questions {
+		if strings.HasPrefix(name, keyOf) && a.Values(name) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func lowerCase(texts []string) (lower []string) {

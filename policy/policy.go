@@ -54,7 +54,7 @@ func Load(path string, options Options) (*Policy, error) {
 		return nil, err
 	}
 	log := &accesslog.Diagnostics{Logger: cmp.Or(options.Logger, slog.Default())}
-	p := &Policy{path: path, settings: c.Store, door: &middleware.Door{Log: log, AccessLog: options.AccessLog, Now: options.Now}}
+	p := &Policy{path: path, settings: c.Store, door: &middleware.Door{Log: log, AccessLog: options.AccessLog, Now: options.Now, NamesCallers: true}}
 	if p.store, err = server.OpenStore(c.Store, log); err != nil {
 		return nil, err
 	}
@@ -65,8 +65,8 @@ func Load(path string, options Options) (*Policy, error) {
 	return p, nil
 }
 
-// Middleware returns next behind the policy's limits. If the config identifies
-// callers, next finds them in X-Noren-Client, X-Noren-User and X-Noren-Plan.
+// Middleware returns next behind the policy's limits. It finds the caller in
+// X-Noren-Client, X-Noren-User and X-Noren-Plan.
 func (p *Policy) Middleware(next http.Handler) http.Handler { return p.door.Guard(next) }
 
 // Reload reads the config again, and keeps the counts. After an error, the

@@ -173,3 +173,10 @@ limits: [{name: api, rate: 1/h, key: [client, "header:X-Token", "cookie:sid", "q
 		t.Errorf("a secret got out:\n%s", written)
 	}
 }
+
+func TestACallerCannotNameItself(t *testing.T) {
+	seen := start(t, oneEach).seen("/", "X-Noren-Client: admin", "X_Noren_User: admin")
+	if got := seen.Header.Get("X-Noren-Client") + seen.Header.Get("X_Noren_User"); got != "" {
+		t.Errorf("the API was told %q", got)
+	}
+}

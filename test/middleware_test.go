@@ -78,6 +78,8 @@ func TestThroughTheMiddleware(t *testing.T) {
 		TestNoSpellingOfAPathEscapesItsLimit,
 		TestAPathThatUpstreamsReadDifferentlyIsRefused,
 		TestAnExceptionTakesOnlyThePathAsWritten,
+		TestAURLInsideATargetIsNotTakenForTheTarget,
+		TestACallerCannotNameItself,
 		TestAMonthIsARealMonth,
 		TestEachPeriodRenewsWhenItsCalendarSays,
 		TestAClientsCalendarRulesOnlyItsOwnCounters,

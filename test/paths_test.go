@@ -69,3 +69,9 @@ limits: [{name: api, rate: 4/h, match: {route: api}}]`)
 	r.expect("429", "/API/x", "Host: www.example.com")
 	r.expect("200", "/api/special")
 }
+
+func TestAURLInsideATargetIsNotTakenForTheTarget(t *testing.T) {
+	r := start(t, "limits: [{name: login, rate: 1/h, match: {path: /login}}]")
+	_, answer := r.dial("POST http:/login?x=://h/other HTTP/1.1\r\nHost: a\r\n\r\n")
+	equal(r, "the status", r.readReply(answer).Status, 400)
+}

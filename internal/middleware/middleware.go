@@ -31,6 +31,9 @@ type Door struct {
 	AccessLog io.Writer        // may be nil
 	Now       func() time.Time // may be nil
 
+	// NamesCallers makes the X-Noren- headers of requests the door's own.
+	NamesCallers bool
+
 	// Header, if set, returns what the engine is to take for a request's headers.
 	Header func(*http.Request) request.Header
 
@@ -43,7 +46,7 @@ type exchange struct {
 	rules   *engine.Rules
 	verdict engine.Verdict
 	fields  header.Fields
-	body    []byte       // of the request, if it was read during a delay
+	body    io.Reader    // of the request, if it was read during a delay
 	carried atomic.Int64 // bytes of the request's body, and of a hijacked connection
 
 	mu      sync.Mutex
@@ -73,9 +76,20 @@ func (d *Door) Guard(next http.Handler) http.Handler {
 			return
 		}
 		x.outcome.Reached = true
-		next.ServeHTTP(out, x.forHandler(r))
+		inner := x.forHandler(r)
+		defer handBack(inner, r)
+		next.ServeHTTP(out, inner)
 		out.end()
 	})
+}
+
+// handBack makes up for the handler having had a copy of the request: net/http
+// removes only the original's uploads, and outer middleware reads its pattern.
+func handBack(inner, original *http.Request) {
+	if form := inner.MultipartForm; form != nil && form != original.MultipartForm {
+		_ = form.RemoveAll()
+	}
+	original.Pattern = inner.Pattern
 }
 
 func (d *Door) view(r *http.Request) *request.Request {
@@ -124,10 +138,14 @@ const readAheadBytes = 1 << 20
 func (x *exchange) waitTurn(r *http.Request) bool {
 	turn := time.After(x.verdict.Delay)
 	if r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength <= readAheadBytes {
-		var err error
-		if x.body, err = io.ReadAll(r.Body); err != nil { // HTTP/1 notices a hang-up only behind the body
-			return false
+		// HTTP/1 notices a hang-up only behind the body. Outer middleware may have
+		// replaced that with a longer one, or one that fails.
+		ahead, err := io.ReadAll(io.LimitReader(r.Body, readAheadBytes+1))
+		rest := io.Reader(r.Body)
+		if err != nil {
+			rest = failedBody{err}
 		}
+		x.body = io.MultiReader(bytes.NewReader(ahead), rest)
 	}
 	select {
 	case <-turn:
@@ -143,20 +161,19 @@ func (x *exchange) forHandler(original *http.Request) *http.Request {
 	r := original.WithContext(context.WithValue(original.Context(), exchangesKey{}, append(slices.Clip(outer), x)))
 	s, needs, who := &x.verdict.Subject, x.verdict.Needs(), &x.rules.Identity
 	if x.body != nil {
-		r.Body = io.NopCloser(bytes.NewReader(x.body))
+		r.Body = io.NopCloser(x.body)
 	}
 	if needs.Outcome && r.ContentLength != 0 {
 		r.Body = countedBody{r.Body, &x.carried}
 	}
-	identifies := len(who.Clients) > 0 || who.Lookup != nil || who.Tokens != nil
-	if !identifies && !s.IsPreflight() && len(needs.CostPaths) == 0 {
+	if !x.door.NamesCallers && !s.IsPreflight() && len(needs.CostPaths) == 0 {
 		return r
 	}
 
 	r.Header = r.Header.Clone()
-	if identifies {
+	if x.door.NamesCallers {
 		for name := range r.Header {
-			if strings.HasPrefix(name, "X-Noren-") {
+			if strings.HasPrefix(http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")), "X-Noren-") {
 				delete(r.Header, name)
 			}
 		}
@@ -170,6 +187,10 @@ func (x *exchange) forHandler(original *http.Request) *http.Request {
 	}
 	return r
 }
+
+type failedBody struct{ err error }
+
+func (b failedBody) Read([]byte) (int, error) { return 0, b.err }
 
 type countedBody struct {
 	io.ReadCloser

@@ -70,8 +70,8 @@ func (v *View) Read(r *Request, proxies *Proxies) error {
 // SplitURL returns the host, and the path and query as they are spelt. Anything
 // but an absolute URL is all target.
 func SplitURL(url string) (host, target string) {
-	_, rest, absolute := strings.Cut(url, "://")
-	if !absolute || strings.HasPrefix(url, "/") {
+	scheme, rest, absolute := strings.Cut(url, "://")
+	if !absolute || strings.ContainsAny(scheme, "/?#:") {
 		return "", url
 	}
 	host, target = rest, "/"

@@ -90,10 +90,13 @@ func (t *translator) readBlock(source *directive, parent *block) *block {
 // passOver reports a directive whose loss would change which requests get through.
 func (t *translator) passOver(d *directive) {
 	switch {
-	case slices.Contains([]string{"deny", "internal", "limit_except", "auth_basic", "auth_request", "auth_jwt", "ssl_verify_client"}, d.name) && d.arg(0) != "off":
+	case slices.Contains([]string{"deny", "internal", "limit_except", "auth_basic", "auth_request", "auth_jwt", "ssl_verify_client", "secure_link", "secure_link_secret"}, d.name) && d.arg(0) != "off":
 		t.gap(d, "%s: noren has no such access rule, and forwards the requests that it stops", d.name)
 	case d.name == "rewrite", d.name == "if", d.name == "try_files", strings.Contains(d.name, "_by_lua"), d.name == "js_content":
 		t.gap(d, "%s: it can change where a request goes, which noren decides by host and path alone", d.name)
+	case d.name == "proxy_method", d.name == "proxy_set_body", d.name == "proxy_hide_header",
+		strings.HasPrefix(d.name, "proxy_pass_request_") && d.arg(0) == "off":
+		t.gap(d, "%s: noren forwards what this would hold back or replace", d.name)
 	case d.name == "limit_rate" && d.arg(0) != "0":
 		t.gap(d, "limit_rate: noren does not slow down a response; a bandwidth limit caps the bytes in a period")
 	case d.name == "merge_slashes" && d.arg(0) == "off":

@@ -65,6 +65,8 @@ func TestTranslations(t *testing.T) {
 
 var gaps = map[string]string{
 	inServer("deny all;"):                                                  "no such access rule",
+	inServer("proxy_pass_request_headers off;"):                            "hold back or replace",
+	inServer("proxy_method GET;"):                                          "hold back or replace",
 	inServer("rewrite ^ /a;"):                                              "where a request goes",
 	inServer("access_by_lua_block { if a then b = {} end }"):               "where a request goes",
 	inServer("listen 443 ssl;"):                                            "add tls",
