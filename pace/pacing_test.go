@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/noren/noren"
@@ -180,6 +181,7 @@ func TestOneRefusalPausesEveryGoroutine(t *testing.T) {
 		time.Sleep(s)
 		a.crowd(20, 20)
 		time.Sleep(5 * s)
+		synctest.Wait()
 		if len(a.arrivals) != 22 || a.arrivals[1] < 10*s {
 			a.Errorf("requests arrived at %v", a.arrivals)
 		}

@@ -33,9 +33,21 @@ var (
 
 // A sentOnce is a command that go-redis does not send again after a network
 // error, whatever the client's options say. Redis may have run it.
-type sentOnce struct{ *redis.Cmd }
+type sentOnce struct {
+	*redis.Cmd
+	givenUp func() error
+}
 
 func (sentOnce) NoRetry() bool { return true }
+
+// Args is read as the command is written. go-redis would write one long after its
+// deadline if a handshake had stalled, and it might then follow its own repeat.
+func (c sentOnce) Args() []any {
+	if c.givenUp() != nil {
+		return []any{"ping"}
+	}
+	return c.Cmd.Args()
+}
 
 // eval runs the script once for each list of arguments, in one round trip to
 // each server. Only a call that Redis has refused to run is sent again.
@@ -47,7 +59,7 @@ func eval(ctx context.Context, client redis.UniversalClient, calls [][]any) []*r
 			if results[i] == nil || redis.HasErrorPrefix(results[i].Err(), "NOSCRIPT") {
 				results[i] = redis.NewCmd(ctx, slices.Concat(script, args)...)
 				results[i].SetFirstKeyPos(3)
-				commands = append(commands, sentOnce{results[i]})
+				commands = append(commands, sentOnce{results[i], ctx.Err})
 			}
 		}
 		if len(commands) == 1 {

@@ -186,10 +186,12 @@ func (s *sender) call(messages []*message, deadline time.Time) ([]*redis.Cmd, er
 	go func() { answer <- eval(ctx, s.client, calls) }()
 	select {
 	case results := <-answer:
-		return results, nil
+		if !slices.ContainsFunc(results, func(c *redis.Cmd) bool { return c.Val() == "PONG" }) { // see [sentOnce.Args]
+			return results, nil
+		}
 	case <-ctx.Done():
-		return nil, fmt.Errorf("it did not answer within %v", s.timeout)
 	}
+	return nil, fmt.Errorf("it did not answer within %v", s.timeout)
 }
 
 func (s *sender) read(m *message, result *redis.Cmd, answeredAt time.Time) error {
