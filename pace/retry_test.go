@@ -117,6 +117,19 @@ func TestAWaitThatIsTooLongReturnsThe429AtOnce(t *testing.T) {
 	})
 }
 
+func TestARetryIsReportedAsOneWaitWhateverItsJitter(t *testing.T) {
+	for range 50 {
+		simulate(t, "", func(a *api) {
+			waits := 0
+			a.OnWait = func(pace.Wait) { waits++ }
+			a.first(429, "Retry-After: 0.1")
+			if a.get(200, "/"); waits != 1 {
+				a.Errorf("%d waits", waits)
+			}
+		})
+	}
+}
+
 func TestCancellingEndsAWaitAndSendsNothingMore(t *testing.T) {
 	simulate(t, "", func(a *api) {
 		a.always(429, "Retry-After: 30")

@@ -53,7 +53,10 @@ func (t *Transport) waitTurn(a *account, r *http.Request, last *refusal, retry i
 	select {
 	case <-mine.decided:
 	default:
-		t.report(wait)
+		// What is left of a pause of its own making is part of the wait just reported.
+		if last == nil || wait.Reason != Paused || wait.Duration > marginOfCap {
+			t.report(wait)
+		}
 		select {
 		case <-mine.decided:
 		case <-ctx.Done():
