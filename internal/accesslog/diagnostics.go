@@ -29,3 +29,18 @@ func (d *Diagnostics) Trouble(message string, attrs ...slog.Attr) {
 	d.warned.Store(message, time.Now())
 	d.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 }
+
+// Uncounted warns that a request could not be decided.
+func (d *Diagnostics) Uncounted(cause error) {
+	d.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", cause))
+}
+
+// Unsettled warns that a request's outcome did not reach the store.
+func (d *Diagnostics) Unsettled(cause error) {
+	d.Trouble("A request's charges could not be settled.", slog.Any("cause", cause))
+}
+
+// Uncosted warns that a limit had to keep its estimate.
+func (d *Diagnostics) Uncosted(limit string) {
+	d.Trouble("A response did not tell its cost, so the limit " + limit + " charged its estimate.")
+}

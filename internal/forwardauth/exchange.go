@@ -38,7 +38,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	rules := settings.Engine.Rules()
 
 	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	asker := plain(remote.Addr())
+	asker := request.Plain(remote.Addr())
 	if !asker.IsLoopback() && !rules.Proxies.Trusts(asker) {
 		e.log.Trouble("forward_auth refused to answer a peer. If it is your proxy, add it to trusted_proxies.", slog.Any("peer", asker))
 		http.Error(w, "Only loopback and trusted_proxies may ask.", http.StatusForbidden)
@@ -55,7 +55,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Bad request: "+err.Error()+".", http.StatusBadRequest)
 		return
 	}
-	original.Time = e.time()
+	original.Time = e.now.Read()
 
 	x, _ := exchanges.Get().(*exchange)
 	x.Settings, x.endpoint = settings, e
@@ -82,7 +82,7 @@ func (x *exchange) run(ctx context.Context, w http.ResponseWriter, original *req
 	began, v := time.Now(), &x.verdict
 	x.Engine.Decide(ctx, original, v)
 	if v.Err != nil && ctx.Err() == nil {
-		x.endpoint.log.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", v.Err))
+		x.endpoint.log.Uncounted(v.Err)
 	}
 	if x.Observer != nil {
 		x.Observer.Decided(v)
@@ -112,16 +112,16 @@ func waitTurn(ctx context.Context, delay time.Duration) bool {
 }
 
 func (x *exchange) settle(ctx context.Context, outcome engine.Outcome) {
-	outcome.Time = x.endpoint.time()
+	outcome.Time = x.endpoint.now.Read()
 	if err := x.verdict.Finish(context.WithoutCancel(ctx), &outcome); err != nil {
-		x.endpoint.log.Trouble("A request's charges could not be settled.", slog.Any("cause", err))
+		x.endpoint.log.Unsettled(err)
 	}
 }
 
 func (x *exchange) answer(w http.ResponseWriter, refuse refuser) {
 	v := &x.verdict
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	v.Headers(&x.fields, cmp.Or(x.endpoint.time(), time.Now()))
+	v.Headers(&x.fields, cmp.Or(x.endpoint.now.Read(), time.Now()))
 	x.fields.MergeInto(w.Header())
 	if v.Status == 0 {
 		admit(w, v)

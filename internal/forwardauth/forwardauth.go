@@ -14,6 +14,7 @@ import (
 
 	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/request"
 )
 
 const (
@@ -39,7 +40,7 @@ type Observer interface {
 // An Endpoint is an [http.Handler]. It must be configured before it serves.
 type Endpoint struct {
 	log      *accesslog.Diagnostics
-	now      func() time.Time
+	now      request.Clock
 	settings atomic.Pointer[Settings]
 	active   sync.WaitGroup
 
@@ -77,11 +78,3 @@ func (e *Endpoint) CutOff() { e.cutOff() }
 
 // Wait returns once no question is in progress. Call it after the server has stopped.
 func (e *Endpoint) Wait() { e.active.Wait() }
-
-// time returns the injected clock's reading, or zero for the present.
-func (e *Endpoint) time() time.Time {
-	if e.now == nil {
-		return time.Time{}
-	}
-	return e.now()
-}

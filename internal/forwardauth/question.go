@@ -60,7 +60,7 @@ func takeLastHop(header http.Header) (peer netip.Addr, ok bool) {
 	if comma >= 0 {
 		header.Set(request.XForwardedFor, chain[:comma])
 	}
-	return plain(peer), true
+	return request.Plain(peer), true
 }
 
 // onlyCatchAllTrusts reports whether peer is trusted just by a range of all
@@ -70,5 +70,3 @@ func onlyCatchAllTrusts(proxies *request.Proxies, peer netip.Addr) bool {
 		return network.Bits() > 0 && network.Contains(peer)
 	})
 }
-
-func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }

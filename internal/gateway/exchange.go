@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"runtime/debug"
@@ -54,7 +53,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 	_, target := request.SplitURL(r.RequestURI)
-	view := request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr(), HasBody: x.body != nil, Time: g.time()}
+	view := request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr(), HasBody: x.body != nil, Time: g.now.Read()}
 	v := &x.verdict
 	if headerBytes(r) > maxHeaderBytes {
 		x.Engine.TurnAway(&view, v, http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
@@ -94,7 +93,7 @@ func headerBytes(r *http.Request) int {
 func (x *exchange) reportTrouble() {
 	g, s, proxies := x.gateway, &x.verdict.Subject, &x.Engine.Rules().Proxies
 	if err := x.verdict.Err; err != nil && x.request.Context().Err() == nil {
-		g.log.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", err))
+		g.log.Uncounted(err)
 	}
 	if !g.hintedProxies.Load() && s.FromUntrustedProxy(proxies) && g.hintedProxies.CompareAndSwap(false, true) {
 		g.log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. If it is your proxy, add it to trusted_proxies.", "peer", s.Peer)

@@ -21,6 +21,7 @@ import (
 	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/request"
 )
 
 // The bounds that protect the gateway from its callers.
@@ -67,7 +68,7 @@ type generation struct {
 // A Gateway is an [http.Handler]. It must be configured before it serves.
 type Gateway struct {
 	log     *accesslog.Diagnostics
-	now     func() time.Time
+	now     request.Clock
 	current atomic.Pointer[generation]
 	active  sync.WaitGroup
 
@@ -162,14 +163,6 @@ type writerFunc func([]byte)
 func (f writerFunc) Write(p []byte) (int, error) {
 	f(p)
 	return len(p), nil
-}
-
-// time returns the injected clock's reading, or zero for the present.
-func (g *Gateway) time() time.Time {
-	if g.now == nil {
-		return time.Time{}
-	}
-	return g.now()
 }
 
 const copyBufferBytes = 32 << 10

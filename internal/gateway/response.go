@@ -49,7 +49,7 @@ func (r *response) begin(status int) {
 	r.status = status
 	x := r.exchange
 	x.settleByStatus(status)
-	x.verdict.Headers(&x.fields, cmp.Or(x.gateway.time(), time.Now()))
+	x.verdict.Headers(&x.fields, cmp.Or(x.gateway.now.Read(), time.Now()))
 	x.fields.MergeInto(r.Header())
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptrace"
@@ -90,7 +89,7 @@ func (x *exchange) tallyResponse(r *http.Response) {
 
 func (x *exchange) currentOutcome() *engine.Outcome {
 	o := &x.tally.outcome
-	o.Time, o.Reached, o.Bytes = x.gateway.time(), x.tally.reached.Load(), x.tally.bytes.Load()
+	o.Time, o.Reached, o.Bytes = x.gateway.now.Read(), x.tally.reached.Load(), x.tally.bytes.Load()
 	return o
 }
 
@@ -110,13 +109,13 @@ func (x *exchange) settle() {
 	}
 	x.reportUnsettled(x.verdict.Finish(context.Background(), x.currentOutcome()))
 	if limit := x.verdict.Uncosted; limit != nil {
-		x.gateway.log.Trouble("A response did not tell its cost, so the limit " + limit.Name + " charged its estimate.")
+		x.gateway.log.Uncosted(limit.Name)
 	}
 }
 
 func (x *exchange) reportUnsettled(err error) {
 	if err != nil {
-		x.gateway.log.Trouble("A request's charges could not be settled.", slog.Any("cause", err))
+		x.gateway.log.Unsettled(err)
 	}
 }
 

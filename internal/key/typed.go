@@ -19,8 +19,7 @@ type Typed struct {
 	Caller identity.Caller // as far as the key tells, or an owner is known
 }
 
-// ErrShortDigest means that a digest was typed which is too short to find its key.
-var ErrShortDigest = errors.New("a short digest finds only a key that is among the busiest; give the value itself")
+var errShortDigest = errors.New("a short digest finds only a key that is among the busiest; give the value itself")
 
 // ParseTyped reads the key's values, with spaces between them. owner returns the
 // known caller that a value stands for under a part, or nil.
@@ -51,7 +50,7 @@ func (k Key) ParseTyped(text string, ipv6Prefix int, owner func(Part, string) (*
 			stored = append(stored, Global...)
 		case part.Secret() && strings.HasPrefix(value, digestPrefix):
 			if len(value) < len(digestPrefix)+2*storedDigestBytes {
-				return typed, ErrShortDigest
+				return typed, errShortDigest
 			}
 			stored = append(stored, strings.ToLower(value[:len(digestPrefix)+2*storedDigestBytes])...)
 		case part.Secret():
@@ -83,7 +82,7 @@ func parseAddress(text string) (netip.Addr, bool) {
 		return network.Addr().Unmap(), true
 	}
 	addr, err := netip.ParseAddr(text)
-	return addr.Unmap().WithZone(""), err == nil
+	return request.Plain(addr), err == nil
 }
 
 // ValueOf returns what a part that comes from credentials is for caller.

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -28,8 +27,8 @@ import (
 type Door struct {
 	Engine    atomic.Pointer[engine.Engine]
 	Log       *accesslog.Diagnostics
-	AccessLog io.Writer        // may be nil
-	Now       func() time.Time // may be nil
+	AccessLog io.Writer     // may be nil
+	Now       request.Clock // may be nil
 
 	// NamesCallers makes the X-Noren- headers of requests the door's own.
 	NamesCallers bool
@@ -93,7 +92,7 @@ func handBack(inner, original *http.Request) {
 }
 
 func (d *Door) view(r *http.Request) *request.Request {
-	view := &request.Request{Method: r.Method, Host: r.Host, Header: r.Header, Peer: peerOf(r), HasBody: r.ContentLength != 0, Time: d.time()}
+	view := &request.Request{Method: r.Method, Host: r.Host, Header: r.Header, Peer: peerOf(r), HasBody: r.ContentLength != 0, Time: d.Now.Read()}
 	if _, view.Target = request.SplitURL(r.RequestURI); r.RequestURI == "" {
 		view.Target = r.URL.RequestURI()
 	}
@@ -113,18 +112,10 @@ func peerOf(r *http.Request) netip.Addr {
 	return cmp.Or(bare, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 }
 
-// time returns the injected clock's reading, or zero for the present.
-func (d *Door) time() time.Time {
-	if d.Now == nil {
-		return time.Time{}
-	}
-	return d.Now()
-}
-
 func (x *exchange) reportTrouble(ctx context.Context) {
 	d, s := x.door, &x.verdict.Subject
 	if err := x.verdict.Err; err != nil && ctx.Err() == nil {
-		d.Log.Trouble("Requests get 503 because they cannot be counted.", slog.Any("cause", err))
+		d.Log.Uncounted(err)
 	}
 	if !d.hintedProxies.Load() && s.FromUntrustedProxy(&x.rules.Proxies) && d.hintedProxies.CompareAndSwap(false, true) {
 		d.Log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. If it is your proxy, add it to trusted_proxies, which in httplimit is Options.TrustedProxies.", "peer", s.Peer)
@@ -209,7 +200,7 @@ func (x *exchange) finish(out *response, began time.Time) {
 	}
 	x.settle(x.verdict.Finish, out)
 	if limit := x.verdict.Uncosted; limit != nil {
-		x.door.Log.Trouble("A response did not tell its cost, so the limit " + limit.Name + " charged its estimate.")
+		x.door.Log.Uncosted(limit.Name)
 	}
 	if x.door.AccessLog != nil {
 		if x.outcome.Abandoned {
@@ -224,9 +215,9 @@ func (x *exchange) settle(step func(context.Context, *engine.Outcome) error, out
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	o := &x.outcome
-	o.Time, o.Header, o.Bytes = x.door.time(), out, out.bytes+x.carried.Load()
+	o.Time, o.Header, o.Bytes = x.door.Now.Read(), out, out.bytes+x.carried.Load()
 	if err := step(context.Background(), o); err != nil {
-		x.door.Log.Trouble("A request's charges could not be settled.", slog.Any("cause", err))
+		x.door.Log.Unsettled(err)
 	}
 }
 

@@ -47,7 +47,7 @@ func (r *response) begin(status int) {
 	if paths := x.verdict.Needs().CostPaths; len(paths) > 0 {
 		x.outcome.Meter = meter.New(paths, h.Get("Content-Type"), h.Get("Content-Encoding"))
 	}
-	x.verdict.Headers(&x.fields, cmp.Or(x.door.time(), time.Now()))
+	x.verdict.Headers(&x.fields, cmp.Or(x.door.Now.Read(), time.Now()))
 	x.fields.MergeInto(h)
 	for name := range x.fields.All() { // Go code around the handler finds only canonical names
 		if lines, set := h[name]; set {

@@ -110,10 +110,11 @@ func parseHop(hop string) (netip.Addr, bool) {
 		hop, _, _ = strings.Cut(hop, ":")
 	}
 	addr, err := netip.ParseAddr(hop)
-	return plain(addr), err == nil
+	return Plain(addr), err == nil
 }
 
-func plain(addr netip.Addr) netip.Addr {
+// Plain returns the one spelling of an address: unmapped, and without a zone.
+func Plain(addr netip.Addr) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 

@@ -34,6 +34,17 @@ type Request struct {
 	Time time.Time
 }
 
+// A Clock gives requests their Time. A nil one is the real clock.
+type Clock func() time.Time
+
+// Read returns the clock's reading, or zero for the present.
+func (c Clock) Read() time.Time {
+	if c == nil {
+		return time.Time{}
+	}
+	return c()
+}
+
 // A View is a request with what follows from it. It can be reused.
 type View struct {
 	Request
@@ -52,7 +63,7 @@ var errTarget = errors.New("the request target holds a '#', a space or a control
 // Read fills the view from r. An error says why r deserves a 400.
 func (v *View) Read(r *Request, proxies *Proxies) error {
 	v.Request = *r
-	v.Peer = plain(r.Peer)
+	v.Peer = Plain(r.Peer)
 	v.Hostname = Hostname(r.Host)
 	v.Addr = proxies.caller(v.Peer, r.Header)
 	var path string
