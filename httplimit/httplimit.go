@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/middleware"
 	"github.com/noren/noren/internal/request"
 )
 

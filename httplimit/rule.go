@@ -10,9 +10,9 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Rule applies one limit to requests.

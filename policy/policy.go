@@ -16,8 +16,8 @@ import (
 
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/middleware"
 	"github.com/noren/noren/internal/storage"
 )
 

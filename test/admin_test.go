@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/monitor"
+	"github.com/noren/noren/internal/observe/monitor"
 	"github.com/noren/noren/internal/redistest"
 )
 

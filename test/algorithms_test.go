@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/observe/accesslog"
 )
 
 const onePerSecond = twoClients + "limits: [{name: api, key: client, rate: 1/s, burst: 1}]"

@@ -18,8 +18,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/logread"
-	"github.com/noren/noren/internal/replay"
+	"github.com/noren/noren/internal/tool/logread"
+	"github.com/noren/noren/internal/tool/replay"
 )
 
 const (

@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/accesslog"
-	connections "github.com/noren/noren/internal/admission"
-	bytebudget "github.com/noren/noren/internal/budget"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/door/gateway"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/gateway"
-	"github.com/noren/noren/internal/match"
+	connections "github.com/noren/noren/internal/network/admission"
+	bytebudget "github.com/noren/noren/internal/network/budget"
+	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 const everyKindOfLimit = twoClients + `

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/noren/noren/internal/accesslog"
+	"github.com/noren/noren/internal/observe/accesslog"
 )
 
 type problem struct {

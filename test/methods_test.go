@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/logread"
-	"github.com/noren/noren/internal/replay"
+	"github.com/noren/noren/internal/tool/logread"
+	"github.com/noren/noren/internal/tool/replay"
 )
 
 const (

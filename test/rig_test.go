@@ -20,8 +20,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
-	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/server"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/demo"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/server"
+	"github.com/noren/noren/internal/tool/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/explain"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/tool/explain"
 )
 
 func explainCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/network/httpserver"
 )
 
 const (
@@ -116,7 +116,7 @@ func TestATrustedProxysRequestsAreNeverCutOff(t *testing.T) {
 			for conn, rest := range rests {
 				status := statusOn(conn, rest)
 				// On a slow machine, the floods may take longer than any head is given.
-				headTimedOut := rest == "\r\n" && time.Since(began) >= door.HeaderTimeout
+				headTimedOut := rest == "\r\n" && time.Since(began) >= httpserver.HeaderTimeout
 				if status != http.StatusOK && !headTimedOut {
 					t.Fatalf("a request in progress got %d", status)
 				}

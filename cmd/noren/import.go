@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/importer"
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 func importCommand() *cobra.Command {

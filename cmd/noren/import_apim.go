@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/importer/apim"
+	"github.com/noren/noren/internal/tool/importer/apim"
 )
 
 func importAPIMCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/importer/nginx"
+	"github.com/noren/noren/internal/tool/importer/nginx"
 )
 
 func importNginxCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/paceproxy"
+	"github.com/noren/noren/internal/diagnostics/spool"
 	"github.com/noren/noren/internal/server"
-	"github.com/noren/noren/internal/spool"
+	"github.com/noren/noren/internal/tool/paceproxy"
 )
 
 func paceCommand() *cobra.Command {

@@ -15,9 +15,9 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
-	"github.com/noren/noren/internal/paceproxy"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/storage"
+	"github.com/noren/noren/internal/tool/paceproxy"
 	"github.com/noren/noren/redisstore"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/logread"
-	"github.com/noren/noren/internal/replay"
+	"github.com/noren/noren/internal/tool/logread"
+	"github.com/noren/noren/internal/tool/replay"
 )
 
 const logsHelp = `

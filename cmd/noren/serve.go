@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/budget"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/network/budget"
 	"github.com/noren/noren/internal/server"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/admin"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/observe/admin"
 )
 
 const keyHelp = `

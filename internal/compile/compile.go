@@ -11,8 +11,8 @@ import (
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // bytesPrefix keeps bytes off a count of requests. No configured name has a tab.

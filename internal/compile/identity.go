@@ -10,7 +10,7 @@ import (
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/token"
+	"github.com/noren/noren/internal/identity/token"
 )
 
 // Sources learn of callers at run time, and remember them. They outlive a reload

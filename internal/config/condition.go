@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 func (r *reader) readConditions(v value, mayNameRoutes bool) match.Conditions {

@@ -11,11 +11,11 @@ import (
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/identity/token"
 	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/token"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // Where the gateway, the admin listener and the decision endpoint listen unless told otherwise.

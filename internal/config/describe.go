@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
-	"github.com/noren/noren/internal/token"
+	"github.com/noren/noren/internal/identity/token"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 var english = message.NewPrinter(language.English)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/token"
+	"github.com/noren/noren/internal/identity/token"
 )
 
 func (r *reader) looksUpKeys() bool { return r.top["client_lookup"].present() }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
 	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 func (r *reader) readLimits(v value) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/key"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // Load reads the configuration at path. Its error is an [*Invalid].

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 func (r *reader) readRoutes(v value) {

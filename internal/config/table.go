@@ -10,8 +10,8 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // Allows says what some of the limit's numbers allow. Nil is unlimited.

@@ -11,6 +11,12 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
+// The bounds on reading a body while its request waits in a queue.
+const (
+	SmallBodyBytes    = 4 << 10 // read whatever the budget says
+	MaxReadAheadBytes = 1 << 20
+)
+
 // A Door outlives reloads.
 type Door struct {
 	Log *diagnostics.Log

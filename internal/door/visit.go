@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/noren/noren/internal/accesslog"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // Answer makes the verdict one that the front door answers itself, with a

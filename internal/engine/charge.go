@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // A charge is one limit's claim on a request.

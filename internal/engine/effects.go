@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // An Effect is what one limit made of a request.

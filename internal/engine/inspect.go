@@ -12,7 +12,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // A Standing is how one key stands under one limit, for an operator.

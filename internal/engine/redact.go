@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // omitted stands for the parameters of a path's segment. It keeps the ';', so that a

@@ -9,10 +9,10 @@ import (
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
 	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // Rules are all that an engine decides by. They never change; a reload makes

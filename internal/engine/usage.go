@@ -8,7 +8,7 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/key"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // A usage is what a caller reads at the usage path.

@@ -8,9 +8,9 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/key"
-	"github.com/noren/noren/internal/match"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Result is what the limits made of a request, in the words of nginx.

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/noren/noren/internal/admin"
-	"github.com/noren/noren/internal/admission"
-	"github.com/noren/noren/internal/budget"
-	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/monitor"
+	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/budget"
+	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/observe/admin"
+	"github.com/noren/noren/internal/observe/monitor"
 )
 
 type adminListener struct {
@@ -39,16 +39,16 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 	a.monitor.WatchCallers(s.callers, func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() })
 	a.server = &http.Server{
 		Handler:        a.handler,
-		MaxHeaderBytes: door.MaxHeaderBytes,
+		MaxHeaderBytes: httpserver.MaxHeaderBytes,
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   time.Minute,
-		ConnState:      door.TrackState,
+		ConnState:      httpserver.TrackState,
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}
-	operators := admission.NewTable(descriptors, budget.New(budget.DefaultBytes), door.StallTimeout)
+	operators := admission.NewTable(descriptors, budget.New(budget.DefaultBytes), httpserver.StallTimeout)
 	go func() {
 		defer close(a.done)
-		_ = a.server.Serve(door.Listen(context.Background(), listener, operators))
+		_ = a.server.Serve(httpserver.Listen(context.Background(), listener, operators))
 	}()
 	s.admin = a
 	return nil

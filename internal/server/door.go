@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/gateway"
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/door/gateway"
+	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // An openDoor is a front door with its port.
@@ -81,7 +81,7 @@ func (s *Server) openDoors() (doors []openDoor) {
 		doors = append(doors, openDoor{g.Serve, g.Drain, g.CutOff})
 	}
 	if e, port := s.forwardAuth, s.listeners.forwardAuth; port != nil {
-		serve := func() error { return e.Serve(door.Listen(e.Running, port, s.callers)) }
+		serve := func() error { return e.Serve(httpserver.Listen(e.Running, port, s.callers)) }
 		doors = append(doors, openDoor{serve, e.Drain, e.CutOff})
 	}
 	return doors

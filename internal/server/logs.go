@@ -9,7 +9,7 @@ import (
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
-	"github.com/noren/noren/internal/spool"
+	"github.com/noren/noren/internal/diagnostics/spool"
 )
 
 // openLogs spools both logs, so that a reader that stalls never stalls traffic.

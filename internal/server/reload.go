@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/noren/noren/internal/admin"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/door/gateway"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/gateway"
-	"github.com/noren/noren/internal/match"
+	"github.com/noren/noren/internal/observe/admin"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // Reload loads the configuration again and reopens the access log. Counters and

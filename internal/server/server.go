@@ -16,15 +16,15 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/noren/noren/internal/admission"
-	"github.com/noren/noren/internal/budget"
 	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
-	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/forwardauth"
-	"github.com/noren/noren/internal/gateway"
-	"github.com/noren/noren/internal/spool"
+	"github.com/noren/noren/internal/diagnostics/spool"
+	"github.com/noren/noren/internal/door/forwardauth"
+	"github.com/noren/noren/internal/door/gateway"
+	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/budget"
+	"github.com/noren/noren/internal/network/httpserver"
 	"github.com/noren/noren/internal/storage"
 )
 
@@ -80,7 +80,7 @@ func New(options Options) (*Server, error) {
 		return nil, errors.Join(err, s.listeners.close())
 	}
 	shares := admission.ProcessShares()
-	s.callers = admission.NewTable(shares.Callers, budget.New(budget.ProcessBytes()), door.StallTimeout)
+	s.callers = admission.NewTable(shares.Callers, budget.New(budget.ProcessBytes()), httpserver.StallTimeout)
 	s.gateway = gateway.New(s.log, options.Now, s.callers, int(shares.IdleUpstreams))
 	s.forwardAuth = forwardauth.New(s.log, options.Now)
 	s.forwardAuth.LoopbackIsProxy = true

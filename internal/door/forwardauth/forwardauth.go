@@ -1,0 +1,99 @@
+// Package forwardauth is the decision endpoint: another proxy describes a
+// request, and is told whether to forward it.
+package forwardauth
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/request"
+)
+
+// An Endpoint must be configured before it serves.
+type Endpoint struct {
+	*httpserver.Server
+	door     *door.Door
+	settings atomic.Pointer[door.Settings]
+}
+
+// New returns an endpoint that reports trouble to log.
+// If now is not nil, limits are decided on its clock.
+func New(log *diagnostics.Log, now func() time.Time) *Endpoint {
+	e := &Endpoint{}
+	e.Server = httpserver.New(e.ServeHTTP, log)
+	e.door = &door.Door{Log: log, Now: now}
+	e.HTTP.DisableGeneralOptionsHandler = true // its 200 would not have come from the engine
+	return e
+}
+
+// Configure applies settings to the questions that arrive from now on.
+func (e *Endpoint) Configure(settings door.Settings) { e.settings.Store(&settings) }
+
+// ServeHTTP decides the request that the headers of r describe.
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 { // net/http skips a body before it answers, and needs a deadline for that
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(httpserver.HeaderTimeout))
+	}
+	settings := e.settings.Load()
+	rules := settings.Engine.Rules()
+
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
+	asker := request.Plain(remote.Addr())
+	if !asker.IsLoopback() && !rules.Proxies.Trusts(asker) {
+		e.Log.Trouble("forward_auth refused to answer a peer. If it is your proxy, add it to trusted_proxies.", slog.Any("peer", asker))
+		http.Error(w, "Only loopback and trusted_proxies may ask.", http.StatusForbidden)
+		return
+	}
+	refuse, known := refusersByPath[r.URL.Path]
+	if !known {
+		http.Error(w, "Traefik and Caddy ask at /, and nginx at /nginx.", http.StatusNotFound)
+		return
+	}
+	original, err := originalRequest(r.Header, asker, rules)
+	if err != nil {
+		e.Log.Failure("forward_auth cannot tell which request it is asked about.", err)
+		http.Error(w, "Bad request: "+err.Error()+".", http.StatusBadRequest)
+		return
+	}
+
+	visit := door.NewVisit()
+	defer visit.Release()
+	if hasLookalike(r.Header, rules) {
+		visit.TurnAway(e.door, settings, &original, http.StatusBadRequest, "Bad request: a header has '_' in its name where '-' belongs.")
+	} else {
+		visit.Decide(r.Context(), e.door, settings, &original)
+	}
+	answer(r.Context(), w, visit, refuse)
+}
+
+func answer(ctx context.Context, w http.ResponseWriter, visit *door.Visit, refuse refuser) {
+	v := &visit.Verdict
+	if v.Delay > 0 && !visit.WaitTurn(ctx, nil) {
+		visit.Record(accesslog.StatusHungUp, 0)
+		panic(http.ErrAbortHandler) // merely returning would send 200
+	}
+	// Nothing more will be heard of a request that passes, so it counts as served.
+	visit.Outcome.Reached, visit.Outcome.Status = v.Status == 0, v.Status
+	visit.Settle()
+
+	now := time.Now()
+	_ = http.NewResponseController(w).SetWriteDeadline(now.Add(httpserver.StallTimeout))
+	visit.Headers(now).MergeInto(w.Header())
+	var body []byte
+	if v.Status == 0 {
+		admit(w, v)
+	} else {
+		body = visit.Body()
+		refuse(w, v.Status, body)
+	}
+	visit.Record(cmp.Or(v.Status, http.StatusOK), int64(len(body)))
+}

@@ -1,0 +1,127 @@
+// Package gateway is the reverse proxy: it asks the engine about each request,
+// and then forwards or answers it.
+//
+// Plain HTTP/1.1 goes through the fast lane (fast.go), and all else through
+// net/http (standard.go). What becomes of a request is written once, for both.
+package gateway
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http/httputil"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/door/gateway/fastlane"
+	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/rule/match"
+)
+
+// Settings are the part of a gateway that a reload replaces.
+type Settings struct {
+	Door door.Settings
+
+	// Upstreams are by route; the nil route's takes what no other does.
+	Upstreams       map[*match.Route]Upstream
+	UpstreamCAs     *x509.CertPool
+	UpstreamTimeout time.Duration
+
+	Traffic Traffic // may be nil
+}
+
+// Traffic is told how requests travel. It must not block.
+type Traffic interface {
+	Carried(byFastLane bool)
+	UpstreamResponded(after time.Duration)
+}
+
+// A generation is settings, ready for use.
+type generation struct {
+	Settings
+	upstreams   map[*match.Route]*upstream
+	connections *connections
+	proxy       *httputil.ReverseProxy
+}
+
+// A Gateway must be configured, and then opened, before it serves.
+type Gateway struct {
+	*httpserver.Server
+	door     *door.Door
+	current  atomic.Pointer[generation]
+	listener net.Listener
+	lane     *fastlane.Listener // nil if there is none
+
+	callers          *admission.Table
+	maxIdleUpstreams int
+}
+
+// New returns a gateway that reports trouble to log. It admits connections through
+// callers, and keeps at most maxIdleUpstreams idle ones to all upstreams.
+// If now is not nil, limits are decided on its clock.
+func New(log *diagnostics.Log, now func() time.Time, callers *admission.Table, maxIdleUpstreams int) *Gateway {
+	g := &Gateway{callers: callers, maxIdleUpstreams: maxIdleUpstreams}
+	g.Server = httpserver.New(g.serveStandard, log)
+	g.door = &door.Door{Log: log, Now: now}
+	return g
+}
+
+// Configure applies settings to the requests that arrive from now on.
+func (g *Gateway) Configure(settings Settings) {
+	next, previous := &generation{Settings: settings, upstreams: map[*match.Route]*upstream{}}, g.current.Load()
+	if previous != nil && previous.UpstreamCAs.Equal(settings.UpstreamCAs) {
+		next.connections = previous.connections
+	} else {
+		next.connections = newConnections(settings.UpstreamCAs)
+		next.connections.limitTransport(g.maxIdleUpstreams)
+	}
+	for route, u := range settings.Upstreams {
+		next.upstreams[route] = next.connections.prepare(u)
+	}
+	next.connections.limitPools(g.maxIdleUpstreams)
+	next.proxy = g.newProxy(next.connections.transport)
+	g.current.Store(next)
+	if previous != nil && previous.connections != next.connections {
+		previous.connections.close()
+	}
+}
+
+// Open takes the gateway's port. With a certificate, it speaks HTTPS and HTTP/2.
+func (g *Gateway) Open(port *net.TCPListener, certificate func() *tls.Certificate, withFastLane bool) {
+	var secure *tls.Config
+	if certificate != nil {
+		secure = &tls.Config{
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil },
+			NextProtos:     []string{"h2", "http/1.1", "http/1.0"},
+		}
+	}
+	switch {
+	case withFastLane && fastlane.Supported:
+		g.lane = fastlane.Listen(port, fastlane.Options{
+			Handle: g.serveFast, OnPanic: g.ReportFault, Context: g.Running, TLS: secure, Callers: g.callers,
+			OnAcceptError: func(err error) { g.Log.Failure(httpserver.CannotAccept, err) },
+			HeaderTimeout: httpserver.HeaderTimeout, IdleTimeout: httpserver.IdleTimeout,
+		})
+		g.listener = g.lane
+	case secure != nil:
+		g.listener = httpserver.ListenTLS(g.Running, port, g.callers, secure)
+	default:
+		g.listener = httpserver.Listen(g.Running, port, g.callers)
+	}
+}
+
+// Serve returns when the gateway is drained or cut off, or its port fails.
+func (g *Gateway) Serve() error { return g.Server.Serve(g.listener) }
+
+// Drain takes no further requests, and returns once none is in progress.
+func (g *Gateway) Drain() {
+	if g.lane != nil { // net/http stays until the lane has nothing more to hand it
+		g.HTTP.SetKeepAlivesEnabled(false)
+		g.lane.Drain()
+	}
+	g.Server.Drain()
+	g.current.Load().connections.close()
+}

@@ -1,0 +1,152 @@
+package gateway
+
+import (
+	"bufio"
+	"context"
+	"maps"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/door/gateway/fastlane"
+	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/observe/accesslog"
+)
+
+// A response adds the verdict's headers to what is written through it, counts
+// its bytes, and gives up on a caller that stops reading.
+type response struct {
+	http.ResponseWriter
+	control  *http.ResponseController
+	exchange *standardExchange
+	status   int
+	bytes    int64
+}
+
+func (r *response) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		r.begin(status)
+		if _, typed := r.Header()["Content-Type"]; !typed {
+			r.Header()["Content-Type"] = nil // or net/http would guess one
+		}
+		if r.exchange.endsConnection() {
+			r.Header().Set("Connection", "close")
+		}
+	} else {
+		dropHopByHop(r.Header()) // the reverse proxy does that only for a final response
+	}
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func dropHopByHop(header http.Header) {
+	named := header["Connection"]
+	maps.DeleteFunc(header, func(name string, _ []string) bool {
+		return fastlane.EndsHere(name) || httpguts.HeaderValuesContainsToken(named, name)
+	})
+}
+
+// endsConnection reports whether the response is to say "Connection: close", which
+// on HTTP/2 becomes GOAWAY. net/http sends its own only after the lane has drained.
+func (x *standardExchange) endsConnection() bool {
+	if x.request.ProtoMajor == 1 {
+		return x.leavesBodyUnread() || x.belongsInFastLane()
+	}
+	return x.gateway.lane != nil && x.gateway.lane.Draining()
+}
+
+// belongsInFastLane reports whether a connection that the lane has handed off
+// should end, so that the caller's next one starts there again. One that carries a
+// large upload stays, since another would only be handed off too.
+func (x *standardExchange) belongsInFastLane() bool {
+	return x.gateway.lane != nil && x.request.ContentLength <= fastlane.MaxBodyBytes
+}
+
+// leavesBodyUnread reports whether the request's body may stand between this
+// response and the next request. A small one that nobody has touched does not,
+// because net/http skips it.
+func (x *standardExchange) leavesBodyUnread() bool {
+	const worthSkipping = 64 << 10
+	if x.body == nil || x.body.complete() {
+		return false
+	}
+	touched := x.body.ahead != nil || x.watchdog.timer != nil
+	return touched || x.request.ContentLength < 0 || x.request.ContentLength > worthSkipping
+}
+
+func (r *response) begin(status int) {
+	r.status = status
+	x := r.exchange
+	x.settleByStatus(status)
+	x.Headers(time.Now()).MergeInto(r.Header())
+}
+
+func (r *response) Write(p []byte) (int, error) {
+	r.beginWrite()
+	defer r.endWrite()
+	n, err := r.ResponseWriter.Write(p)
+	r.bytes += int64(n)
+	return n, err
+}
+
+// FlushError is what [http.ResponseController.Flush] calls.
+func (r *response) FlushError() error {
+	r.beginWrite()
+	defer r.endWrite()
+	return r.control.Flush()
+}
+
+// Hijack hands over the connection for a WebSocket.
+func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffer, err := r.control.Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	r.begin(http.StatusSwitchingProtocols)
+	context.AfterFunc(r.exchange.request.Context(), func() { _ = conn.Close() })
+	return tunnel{door.NewSocket(conn, conn, &r.exchange.tally.bytes)}, buffer, nil
+}
+
+// A tunnel is the caller's side of a WebSocket.
+type tunnel struct{ *door.Socket }
+
+// CloseWrite is called when the upstream has closed. The caller gets a moment to
+// do the same.
+func (t tunnel) CloseWrite() error {
+	_ = t.SetReadDeadline(time.Now().Add(lingerTimeout))
+	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
+}
+
+// finish bounds the last flush, which net/http does after the handler. On HTTP/2 it
+// flushes first, so that a stream which the caller blocks still counts against the
+// budget. gRPC needs a status without a body to come in the stream's only frame.
+func (r *response) finish() {
+	begun := r.status != 0 && r.status != accesslog.StatusHungUp
+	if r.exchange.request.ProtoMajor == 2 && begun && r.Header().Get("Grpc-Status") == "" {
+		_ = r.FlushError()
+	}
+	r.setStreamDeadline(time.Now().Add(httpserver.StallTimeout))
+}
+
+func (r *response) beginWrite() {
+	r.exchange.conn.BeginWait()
+	r.setStreamDeadline(time.Now().Add(httpserver.StallTimeout))
+}
+
+func (r *response) endWrite() {
+	r.setStreamDeadline(time.Time{})
+	r.exchange.conn.EndWait()
+}
+
+// setStreamDeadline is for HTTP/2, where a stream can stall while its connection
+// goes on. A connection that stalls ends by itself.
+func (r *response) setStreamDeadline(deadline time.Time) {
+	if r.exchange.request.ProtoMajor == 2 {
+		_ = r.control.SetWriteDeadline(deadline)
+	}
+}

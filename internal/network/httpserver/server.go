@@ -1,0 +1,159 @@
+// Package httpserver runs net/http within the bounds that protect a process from
+// its callers.
+package httpserver
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/network/admission"
+)
+
+// The bounds that protect a server from its callers.
+const (
+	MaxHeaderBytes = 64 << 10
+	HeaderTimeout  = 10 * time.Second
+	StallTimeout   = time.Minute      // for a caller that stops sending or reading a body
+	IdleTimeout    = 15 * time.Minute // longer than a load balancer's, so that it is the one to close
+)
+
+// The bounds of an HTTP/2 connection. Its window is the sum of its streams', so
+// that the bodies of queued requests cannot block one whose turn has come.
+const (
+	maxStreams    = 250
+	streamWindow  = 64 << 10
+	maxFrameBytes = 16 << 10
+)
+
+// CannotAccept is the warning of a port that fails, as for want of descriptors.
+const CannotAccept = "New connections cannot be accepted."
+
+// A Server admits each request through its connection's share of memory.
+type Server struct {
+	Log  *diagnostics.Log
+	HTTP *http.Server
+
+	// Running ends when the requests in progress are cut off.
+	Running context.Context
+
+	// LoopbackIsProxy keeps requests from loopback from being evicted, as if it were
+	// a trusted proxy.
+	LoopbackIsProxy bool
+
+	handler   http.HandlerFunc
+	cutOff    context.CancelFunc
+	active    sync.WaitGroup
+	malformed atomic.Int64
+}
+
+// New returns a server for handler that reports trouble to log.
+func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
+	s := &Server{Log: log, handler: handler}
+	s.Running, s.cutOff = context.WithCancel(context.Background())
+	s.HTTP = &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		MaxHeaderBytes:    MaxHeaderBytes,
+		ReadHeaderTimeout: HeaderTimeout,
+		IdleTimeout:       IdleTimeout,
+		ErrorLog:          log.FromNetHTTP("Accept error", CannotAccept),
+		BaseContext:       func(net.Listener) context.Context { return s.Running },
+		ConnContext:       connContext,
+		ConnState:         TrackState,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          maxStreams,
+			MaxReceiveBufferPerStream:     streamWindow,
+			MaxReceiveBufferPerConnection: maxStreams * streamWindow,
+			MaxReadFrameSize:              maxFrameBytes,
+			CountError:                    s.countHTTP2Error,
+		},
+	}
+	return s
+}
+
+// Serve returns when the server is drained or cut off, or the listener fails. The
+// listener's connections must come from an [admission.Table].
+func (s *Server) Serve(listener net.Listener) error {
+	return s.HTTP.Serve(watchingListener{listener, s.countMalformed})
+}
+
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	s.active.Add(1)
+	defer s.active.Done()
+	defer s.abortOnFault()
+	if watched, ok := r.Context().Value(connKey{}).(watchedConn); ok {
+		watched.reachedHandler()
+	}
+	conn, cost := ConnOf(r), requestCost(r)
+	if !conn.Hold(cost) {
+		refuse(w, r)
+		return
+	}
+	defer conn.Release(cost)
+	if s.LoopbackIsProxy && conn.Peer().IsLoopback() {
+		conn.Pin()
+		defer conn.Unpin()
+	}
+	s.handler(w, r)
+}
+
+// refuse answers a request that there is no room for, without reading its body.
+func refuse(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now())
+	_ = control.SetWriteDeadline(time.Now().Add(time.Second))
+	if r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+	}
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, admission.NoRoom, http.StatusServiceUnavailable)
+}
+
+// Malformed returns how many requests have failed to parse.
+func (s *Server) Malformed() int64 { return s.malformed.Load() }
+
+func (s *Server) countMalformed() {
+	s.malformed.Add(1)
+	s.Log.Trouble("A request could not be parsed, and was refused.")
+}
+
+// countHTTP2Error leaves out the errors that well-formed requests can meet.
+func (s *Server) countHTTP2Error(kind string) {
+	if strings.HasPrefix(kind, "frame_") || strings.Contains(kind, "PROTOCOL_ERROR") {
+		s.countMalformed()
+	}
+}
+
+// Drain takes no further requests, and returns once none is in progress.
+func (s *Server) Drain() {
+	_ = s.HTTP.Shutdown(context.Background())
+	s.active.Wait() // for WebSockets
+}
+
+// CutOff ends the requests in progress.
+func (s *Server) CutOff() {
+	s.cutOff()
+	_ = s.HTTP.Close()
+}
+
+func (s *Server) abortOnFault() {
+	fault := recover()
+	if fault == nil {
+		return
+	}
+	if fault != http.ErrAbortHandler { //nolint:errorlint // a panic's value is never wrapped
+		s.ReportFault(fault)
+	}
+	panic(http.ErrAbortHandler)
+}
+
+// ReportFault logs the value of a panic. Call it where that was recovered.
+func (s *Server) ReportFault(fault any) {
+	s.Log.Error("A request failed through a fault in noren.", "panic", fault, "stack", string(debug.Stack()))
+}

@@ -1,0 +1,45 @@
+package accesslog_test
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/request"
+)
+
+func TestOverridesAndRedactionAllocateNothing(t *testing.T) {
+	const key = "a-key-that-is-longer-than-any-buffer-on-the-stack"
+	c, err := config.Parse("test", []byte(`upstream: http://127.0.0.1
+clients: {a: {keys: [`+key+`]}}
+limits: [{name: api, key: [ip, method], rate: 0/s}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules, err := compile.Rules(c, compile.Sources{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}))
+	r := request.Request{
+		Method: http.MethodPost, Target: "/v2/" + key + "/items.json?a%5B%5D=1&_method=PUT",
+		Header: http.Header{}, Peer: netip.MustParseAddr("192.0.2.1"),
+	}
+
+	var v engine.Verdict
+	var line []byte
+	ctx := t.Context()
+	allocations := testing.AllocsPerRun(100, func() {
+		e.Decide(ctx, &r, &v)
+		line = accesslog.AppendLine(line[:0], &v, accesslog.Ending{})
+	})
+	if allocations > 0 || strings.Contains(string(line), key) {
+		t.Errorf("%v allocations for %s", allocations, line)
+	}
+}

@@ -1,0 +1,297 @@
+package apim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/tool/importer"
+)
+
+func load(t *testing.T, options Options, documents ...string) (*config.Config, importer.Result) {
+	t.Helper()
+	var files []File
+	for i, document := range documents {
+		files = append(files, File{fmt.Sprintf("%c.xml", 'a'+i), []byte(document)})
+	}
+	result := Import(files, options)
+	loaded, err := config.Parse("noren.yaml", []byte(result.String()))
+	if err != nil {
+		t.Fatalf("%v\nin:\n%s", err, result)
+	}
+	return loaded, result
+}
+
+// summarize spells each loaded limit, leaving out what is at its default.
+func summarize(c *config.Config) (limits []string) {
+	for _, l := range c.Limits {
+		per := l.Numbers.Per.String() + " " + l.Resolve(l.Numbers).Algorithm.String()
+		if period := l.Numbers.Period; period != nil {
+			per = fmt.Sprintf("%dmo%dd%s", period.Months, period.Days, period.Every)
+		}
+		text := fmt.Sprintf("%s [%s] %s %d/%s %d", l.Name, l.Key, l.Kind, l.Numbers.Rate, per, l.Status)
+		if l.Counter != l.Name {
+			text += " counter=" + l.Counter
+		}
+		if l.Cost != 1 {
+			text += fmt.Sprint(" cost=", l.Cost)
+		}
+		if len(l.CountIf) > 0 {
+			text += fmt.Sprint(" if=", l.CountIf)
+		}
+		if headers := l.LimitHeader + "," + l.RemainingHeader + "," + l.RetryAfterHeader; headers != ",," {
+			text += " headers=" + headers
+		}
+		for _, condition := range l.Match {
+			text += fmt.Sprint(" path=", condition.Paths)
+		}
+		limits = append(limits, text)
+	}
+	return limits
+}
+
+func byKey(attributes string) string {
+	return `<rate-limit-by-key calls="5" renewal-period="60" ` + attributes + ` />`
+}
+
+func byAddress(attributes string) string {
+	return byKey(`counter-key="@(context.Request.IpAddress)" ` + attributes)
+}
+
+const fiveByAddress = "rate-limit-by-key [ip] rate 5/1m0s sliding_window 429"
+
+var translations = []struct {
+	name, document string
+	limits         []string
+	gaps           []string // how each starts, after the file's name
+}{
+	{"by subscription", `<rate-limit id="x" calls="20" renewal-period="90" remaining-calls-variable-name="left"/>`,
+		[]string{"rate-limit [client] rate 20/1m30s sliding_window 429"}, nil},
+	{"calls and bandwidth", `<quota calls="100" bandwidth="40" renewal-period="3600"></quota>`,
+		[]string{"quota [client] quota 100/0mo0d1h0m0s 403", "quota-bytes [client] bandwidth 40000/0mo0d1h0m0s 403"}, nil},
+	{"lifetime", `<quota-by-key calls='7' renewal-period='0' counter-key='all' first-period-start='2026-01-01T00:00:00Z'/>`,
+		[]string{"quota-by-key [global] quota 7/0mo0d0s 403"}, nil},
+	{"ISO periods", `<quota calls="1" renewal-period="P0Y4M0DT0H0M0S"/><quota calls="2" renewal-period="P1DT24H"/>`,
+		[]string{"quota [client] quota 1/4mo0d0s 403", "quota.2 [client] quota 2/0mo2d0s 403"}, nil},
+	{"cost", byAddress(`increment-count="@(2)"`), []string{fiveByAddress + " cost=2"}, nil},
+	{"header names", byAddress(`total-calls-header-name="X-All" remaining-calls-header-name="#Left" retry-after-header-name="null"`),
+		[]string{fiveByAddress + " headers=X-All,#left,Null"}, nil},
+	{"standard header names", byAddress(`retry-after-header-name="retry-after" total-calls-header-name="X-RateLimit-Limit"`), []string{fiveByAddress}, nil},
+	{"shared key", byAddress("") + byAddress("") + byKey(`counter-key="@("other" + context.Request.IpAddress)"`), []string{
+		fiveByAddress,
+		"rate-limit-by-key.2 [ip] rate 5/1m0s sliding_window 429 counter=rate-limit-by-key",
+		"rate-limit-by-key.3 [ip] rate 5/1m0s sliding_window 429"}, nil},
+	{"among other policies", `<?xml version="1.0"?><policies><inbound><base/> ... <!-- <quota calls="1"/> -->
+		<set-variable name="v" value="@{ // it's (
+			return context.Request.Body.As<string>() + ")\"" + '"' + @"\"; }"/>
+		<set-header name="X"><value>@(1 < 2 && "</value>" != "")</value></set-header>
+		<set-body template="liquid"><br><quota/></set-body>` + byAddress("") + `</inbound></policies>`, []string{fiveByAddress}, nil},
+	{"no limits", `<policies><inbound><base/></inbound></policies>`, nil, nil},
+
+	{"nested", "<rate-limit calls='9' renewal-period='1'>\n<api name='Not this' id='Orders' calls='8' renewal-period='2'>\n" +
+		"<operation name='Get one' calls='7' renewal-period='3'/></api></rate-limit>", []string{
+		"rate-limit [client] rate 9/1s sliding_window 429",
+		"rate-limit-orders [client] rate 8/2s sliding_window 429 path=[/REPLACE-ME/orders/]",
+		"rate-limit-orders-get-one [client] rate 7/3s sliding_window 429 path=[/REPLACE-ME/orders/get-one/]",
+	}, []string{`2: the policy does not say which requests belong to the api "Orders"`, "3: the policy does not say"}},
+	{"nested quota", "<quota calls='9' renewal-period='0'><api name='a' bandwidth='8' renewal-period='300'/></quota>", []string{
+		"quota [client] quota 9/0mo0d0s 403", "quota-a-bytes [client] bandwidth 8000/0mo0d5m0s 403 path=[/REPLACE-ME/a/]",
+	}, []string{"1: the policy does not say"}},
+	{"choose", "<choose><when condition=\"@(a < b)\">\n" + byAddress("") + "</when></choose>", nil, []string{"2: <rate-limit-by-key> is left out: inside <choose>"}},
+	{"outbound", "<outbound>" + byAddress("") + "</outbound>", nil, []string{"1: <rate-limit-by-key> is left out: inside <outbound>"}},
+	{"other limits", "<llm-token-limit/>\n<Rate-Limit/>\n<include-fragment fragment-id='f'/>", nil,
+		[]string{"1: <llm-token-limit> is left out", "2: <Rate-Limit> is left out", `3: the fragment "f"`}},
+	{"unknown attribute", byAddress("\nburst='3'"), []string{fiveByAddress}, []string{"2: the attribute burst"}},
+	{"unknown child", "<quota-by-key calls='1' renewal-period='0' counter-key='k'><api/></quota-by-key>",
+		[]string{"quota-by-key [global] quota 1/0mo0d0s 403"}, []string{"1: <api> is left out"}},
+	{"repeated attribute", byAddress("calls='3'"), nil, []string{"1: <rate-limit-by-key> is left out: it has calls twice"}},
+	{"missing attributes", "<quota/>", nil, []string{"1: <quota> is left out: it has no renewal-period", "1: <quota> is left out: it has no calls"}},
+	{"named value", `<quota calls="{{n}}" renewal-period="0"/>`, nil, []string{`1: <quota> is left out: calls="{{n}}" is not known here`}},
+	{"endless rate", `<rate-limit calls="1" renewal-period="0"/>`, nil, []string{"1: <rate-limit> is left out: renewal-period"}},
+	{"months and days", `<quota calls="1" renewal-period="P1M1D"/>`, nil, []string{"1: <quota> is left out: renewal-period"}},
+	{"period too long", `<quota calls="1" renewal-period="P2Y"/>`, nil, []string{"1: the quota of <quota> is left out"}},
+	{"computed cost", byAddress(`increment-count="@(1 + 1)"`), nil, []string{"1: <rate-limit-by-key> is left out: increment-count"}},
+	{"reserved header", byAddress(`total-calls-header-name="Date"`), []string{fiveByAddress}, []string{`1: total-calls-header-name="Date" is not applied`}},
+	{"variable in use", byAddress(`retry-after-variable-name="wait"`) + `<trace>@(context.Variables["wait"])</trace>`,
+		[]string{fiveByAddress}, []string{`1: another policy reads the variable "wait"`}},
+	{"rewritten key", `<set-header name="x-a"/>` + byKey(`counter-key="@(context.Request.Headers.GetValueOrDefault("X-A"))"`),
+		nil, []string{"1: <rate-limit-by-key> is left out: an earlier policy sets"}},
+	{"shared key, other cost", byAddress("") + "\n" + byAddress(`increment-count="2"`),
+		[]string{fiveByAddress, "rate-limit-by-key.2 [ip] rate 5/1m0s sliding_window 429 cost=2"}, []string{"2: Azure keeps one count"}},
+	{"empty", "", nil, []string{"1: there is no policy"}},
+	{"unclosed element", "<inbound>\n" + byAddress(""), []string{fiveByAddress}, []string{"1: <inbound> is never closed"}},
+	{"unclosed expression", byAddress("") + "\n<a b=\"@(c\"/>", []string{fiveByAddress}, []string{"2: the expression that starts"}},
+	{"unquoted value", "<quota\ncalls=1/>", nil, []string{`2: "calls=1/>" is not`}},
+	{"too deep", strings.Repeat("<a>", 200), nil, []string{"1: elements are nested"}},
+}
+
+func TestTranslations(t *testing.T) {
+	for _, test := range translations {
+		t.Run(test.name, func(t *testing.T) {
+			loaded, result := load(t, Options{}, test.document)
+			if diff := cmp.Diff(test.limits, summarize(loaded)); diff != "" {
+				t.Errorf("limits (-want +got):\n%s", diff)
+			}
+			if len(result.Gaps) != len(test.gaps) {
+				t.Fatalf("gaps are %q, want %q", result.Gaps, test.gaps)
+			}
+			for i, gap := range result.Gaps {
+				if !strings.HasPrefix(gap.String(), "a.xml:"+test.gaps[i]) {
+					t.Errorf("gap is %q, want %q", gap, test.gaps[i])
+				}
+			}
+		})
+	}
+}
+
+func TestCounterKeys(t *testing.T) {
+	const token = `context.Request.Headers.GetValueOrDefault("Authorization","").AsJwt()?`
+	for expression, want := range map[string]string{
+		`fixed`:                                  "global",
+		`@("fixed")`:                             "global",
+		`@{ return context.Request.IpAddress; }`: "ip",
+		`@(context.Subscription.Id)`:             "client",
+		`@(context.Subscription?.Key ?? "none")`: "client",
+		`@(request.Headers.GetValueOrDefault("x-tenant",""))`:                "header:X-Tenant",
+		`@(context.Request.Headers.GetValueOrDefault(&quot;A&quot;))`:        "header:A",
+		`@(context.Request.Headers.GetValueOrDefault("host"))`:               "host",
+		`@(context.Request.Url.Query.GetValueOrDefault("${HOME}", ""))`:      "query:${HOME}",
+		`@((context.Subscription?.Id ?? "") + ")" + context.Request.Method)`: "client, method",
+		`@(` + token + `.Subject)`:                                           "user",
+		`@(` + token + `.Claims.GetValueOrDefault("tid", ""))`:               "claim:tid",
+		`@(context.Subscription?.Id ?? "" + context.Request.Method)`:         "",
+		`@(context.Request.Method + context.Subscription?.Id ?? "")`:         "",
+		`@(context.Request.IpAddress.Substring(0, 3))`:                       "",
+		`@(context.Request.Headers.GetValueOrDefault("A", context.User.Id))`: "",
+		`@(context.Request.Headers.GetValueOrDefault("X").AsJwt()?.Subject)`: "",
+		`@(context.Variables["k"])`:                                          "",
+		`{{key}}`:                                                            "",
+	} {
+		loaded, result := load(t, Options{}, byKey(`counter-key="`+expression+`"`))
+		got := ""
+		if len(loaded.Limits) == 1 {
+			got = loaded.Limits[0].Key.String()
+		}
+		if wantGap := want == "" || loaded.JWT != nil; got != want || (len(result.Gaps) > 0) != wantGap {
+			t.Errorf("%s: key %q and gaps %q, want key %q", expression, got, result.Gaps, want)
+		}
+	}
+}
+
+func TestIncrementConditions(t *testing.T) {
+	for condition, want := range map[string]string{
+		`True`:                                 "[]",
+		`@(S == 200)`:                          "[200]",
+		`@(S >= 200 && S < 400)`:               "[200-399]",
+		`@(S &gt;= 200 &amp;&amp; S &lt; 300)`: "[2xx]",
+		`@(S != 429)`:                          "[100-428 430-599]",
+		`@(S == 401 || S > 402 && 404 >= S)`:   "[401 403-404]",
+		`@(!(S < 500) || (S == 401))`:          "[401 5xx]",
+		`false`:                                "left out",
+		`@(S == 200 && context.User != null)`:  "left out",
+		`@(S + 1 == 200)`:                      "left out",
+	} {
+		loaded, result := load(t, Options{}, byAddress(`increment-condition="`+strings.ReplaceAll(condition, "S", "context.Response.StatusCode")+`"`))
+		got := "left out"
+		if len(loaded.Limits) == 1 {
+			got = fmt.Sprint(loaded.Limits[0].CountIf)
+		}
+		if got != want || (len(result.Gaps) > 0) != (want == "left out") {
+			t.Errorf("%s: %s with gaps %q, want %s", condition, got, result.Gaps, want)
+		}
+	}
+}
+
+func TestQuotasStartWhereAzuresDo(t *testing.T) {
+	for attribute, start := range map[string]string{"": "0001-01-01T00:00:00Z", `first-period-start="2026-01-31T09:00:00Z"`: "2026-01-31T09:00:00Z"} {
+		loaded, _ := load(t, Options{}, `<quota-by-key calls="1" renewal-period="3000" counter-key="k" `+attribute+`/>`)
+		want, err := config.Parse("", []byte("upstream: http://a\nlimits: [{name: a, quota: 1/3000s, starts: "+start+"}]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := loaded.Limits[0].Calendar; got != want.Limits[0].Calendar {
+			t.Errorf("%q: the calendar is %v, want a start at %s", attribute, got, start)
+		}
+	}
+}
+
+func TestOptionsAndSeveralFiles(t *testing.T) {
+	upstream := &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"}
+	loaded, result := load(t, Options{Upstream: upstream, Tier: V2}, `<rate-limit calls="6" renewal-period="60"/>`, "\n<limit-concurrency/>")
+	if diff := cmp.Diff([]string{"rate-limit [client] rate 6/1m0s token_bucket 429"}, summarize(loaded)); diff != "" {
+		t.Error(diff)
+	}
+	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Numbers).Burst; burst != 6 {
+		t.Errorf("burst is %d, want 6", burst)
+	}
+	if loaded.Upstream.String() != upstream.String() || loaded.APIKey.Header != "Ocp-Apim-Subscription-Key" {
+		t.Errorf("upstream is %s and the key is in %v", loaded.Upstream, loaded.APIKey)
+	}
+	if len(result.Gaps) != 1 || result.Gaps[0].File != "b.xml" || result.Gaps[0].Line != 2 {
+		t.Errorf("gaps are %q, want one at b.xml:2", result.Gaps)
+	}
+}
+
+func TestLimitsBeyondAConfigsBoundAreGaps(t *testing.T) {
+	loaded, result := load(t, Options{}, strings.Repeat(byAddress(""), maxLimits+1))
+	if len(loaded.Limits) != maxLimits || len(result.Gaps) != 1 {
+		t.Errorf("%d limits and %d gaps, want %d and 1", len(loaded.Limits), len(result.Gaps), maxLimits)
+	}
+}
+
+func TestAListOfGapsSaysWhereItStops(t *testing.T) {
+	_, result := load(t, Options{}, strings.Repeat("<limit-concurrency/>\n", 2*maxGaps))
+	if last := result.Gaps[len(result.Gaps)-1]; last.Line != maxGaps+1 || !strings.Contains(last.What, "than can be listed") {
+		t.Errorf("the last gap is %q", last)
+	}
+}
+
+func TestEncodingsMakeNoDifference(t *testing.T) {
+	document := "<inbound>\n" + byAddress("\nextra='1'") + "\n<include-fragment fragment-id='żółw'/></inbound>\n"
+	windows := strings.ReplaceAll(document, "\n", "\r\n")
+	wide := func(text string, order binary.AppendByteOrder) string {
+		var encoded []byte
+		for _, unit := range utf16.Encode([]rune(text)) {
+			encoded = order.AppendUint16(encoded, unit)
+		}
+		return string(encoded)
+	}
+	_, want := load(t, Options{}, document)
+	for name, saved := range map[string]string{
+		"CRLF":              windows,
+		"BOM":               "\ufeff" + document,
+		"UTF-16LE":          wide("\ufeff"+windows, binary.LittleEndian),
+		"UTF-16BE":          wide("\ufeff"+document, binary.BigEndian),
+		"unmarked UTF-16LE": wide(document, binary.LittleEndian),
+		"unmarked UTF-16BE": wide(document, binary.BigEndian),
+	} {
+		if _, got := load(t, Options{}, saved); got.String() != want.String() {
+			t.Errorf("%s:\n%s", name, cmp.Diff(want.String(), got.String()))
+		}
+	}
+}
+
+func FuzzImport(f *testing.F) {
+	for _, test := range translations {
+		f.Add(test.document, false)
+	}
+	f.Add(byKey(`counter-key="@(request.Url.Query.GetValueOrDefault("$${a}") + "b")" increment-condition="@(!(context.Response.StatusCode < 500))"`), true)
+	f.Fuzz(func(t *testing.T, document string, v2 bool) {
+		options := Options{Tier: Classic}
+		if v2 {
+			options.Tier = V2
+		}
+		_, result := load(t, options, document)
+		for _, gap := range result.Gaps {
+			if gap.Line < 1 || gap.Line > len(document)+1 {
+				t.Errorf("%q is not on a line of the file", gap)
+			}
+		}
+	})
+}
