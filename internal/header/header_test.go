@@ -3,11 +3,10 @@ package header
 import (
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/noren/noren"
 )
@@ -41,8 +40,8 @@ func TestEveryDialectThatIsWrittenIsReadBack(t *testing.T) {
 				want.NextOnly = want.Remaining < max(want.Cost, 1)
 			case Draft6:
 			}
-			if diff := cmp.Diff([]Budget{want}, Read(response, now).Budgets); diff != "" {
-				t.Fatalf("%v (-written +read):\n%s", response, diff)
+			if got := Read(response, now).Budgets; !slices.Equal(got, []Budget{want}) {
+				t.Fatalf("%v:\n read %+v\nwrote %+v", response, got, want)
 			}
 		}
 	}

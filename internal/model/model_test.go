@@ -3,10 +3,9 @@ package model
 import (
 	"encoding/json"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 func TestTheModelIsFoundInEachVendorsPath(t *testing.T) {
@@ -41,9 +40,14 @@ func TestOnlyTheTopLevelFieldIsTheModel(t *testing.T) {
 }
 
 func TestNoTextBeforeTheModelHidesIt(t *testing.T) {
-	pieces := rapid.SliceOf(rapid.SampledFrom([]string{`"`, `\`, "{", "}", "[", "]", ":", ",", "model", "é"}))
-	for seed := range 200 {
-		text := strings.Join(pieces.Example(seed), "")
+	pieces := []string{`"`, `\`, "{", "}", "[", "]", ":", ",", "model", "é"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		var generated strings.Builder
+		for range random.IntN(20) {
+			generated.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		text := generated.String()
 		body, _ := json.Marshal(map[string]string{"input" + text: text, "model": "big"})
 		if got := InBody(strings.NewReader(string(body)), ""); got != "big" {
 			t.Fatalf("%s: got %q", body, got)

@@ -1,24 +1,15 @@
 package request
 
 import (
-	"flag"
+	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"path"
 	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.checks", "5000")
-	os.Exit(m.Run())
-}
 
 func TestTheCallerIsTheRightmostUntrustedAddress(t *testing.T) {
 	const peer = "10.0.0.1"
@@ -66,20 +57,35 @@ var upstreams = map[string]func(sent string) string{
 }
 
 func TestAPathIsCountedAsWhatAnyUpstreamTakesItFor(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"/", "/", "/", "/..", "/a", "/b", "a", ".", "%2e", "%2F", `\`, ";", ";x"})
-	rapid.Check(t, func(t *rapid.T) {
-		sent := "/" + strings.Join(rapid.SliceOfN(pieces, 0, 9).Draw(t, "pieces"), "")
-		var p Path
-		if p.Read(sent) != nil {
-			return
-		}
-		if want := upstreams["decodes, then cleans"](sent); strings.TrimSuffix(p.Normal, "/") != strings.TrimSuffix(want, "/") {
-			t.Fatalf("%s is normalised to %s, want %s", sent, p.Normal, want)
-		}
-		for name, arrive := range upstreams {
-			if served := arrive(sent); slices.Contains([]string{"/a", "/b", "/a/b"}, served) && p.Readings[0] != served {
-				t.Fatalf("an upstream that %s serves %s for %s, which is counted as %q", name, served, sent, p.Readings[0])
+	pieces := []string{"/", "/", "/", "/..", "/a", "/b", "a", ".", "%2e", "%2F", `\`, ";", ";x"}
+	random := rand.New(rand.NewPCG(1, 2))
+	// Short paths come first, so that a failure is reported with a small example.
+	for length := range 10 {
+		for range 2000 {
+			var sent strings.Builder
+			sent.WriteString("/")
+			for range length {
+				sent.WriteString(pieces[random.IntN(len(pieces))])
 			}
+			checkAgainstUpstreams(t, sent.String())
 		}
-	})
+	}
+}
+
+func checkAgainstUpstreams(t *testing.T, sent string) {
+	t.Helper()
+	var p Path
+	if p.Read(sent) != nil {
+		return
+	}
+	want := upstreams["decodes, then cleans"](sent)
+	if strings.TrimSuffix(p.Normal, "/") != strings.TrimSuffix(want, "/") {
+		t.Fatalf("%s is normalised to %s, want %s", sent, p.Normal, want)
+	}
+	for name, arrive := range upstreams {
+		served := arrive(sent)
+		if slices.Contains([]string{"/a", "/b", "/a/b"}, served) && p.Readings[0] != served {
+			t.Fatalf("an upstream that %s serves %s for %s, which is counted as %q", name, served, sent, p.Readings[0])
+		}
+	}
 }
