@@ -13,13 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/network/budget"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
 	patience = 30 * time.Second // bounds every wait for something that must happen

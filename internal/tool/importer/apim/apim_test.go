@@ -4,11 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
@@ -54,6 +53,13 @@ func summarize(c *config.Config) (limits []string) {
 		limits = append(limits, text)
 	}
 	return limits
+}
+
+func expectLimits(t *testing.T, loaded *config.Config, want []string) {
+	t.Helper()
+	if got := summarize(loaded); !slices.Equal(got, want) {
+		t.Errorf("the limits are\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
 }
 
 func byKey(attributes string) string {
@@ -135,9 +141,7 @@ func TestTranslations(t *testing.T) {
 	for _, test := range translations {
 		t.Run(test.name, func(t *testing.T) {
 			loaded, result := load(t, Options{}, test.document)
-			if diff := cmp.Diff(test.limits, summarize(loaded)); diff != "" {
-				t.Errorf("limits (-want +got):\n%s", diff)
-			}
+			expectLimits(t, loaded, test.limits)
 			if len(result.Gaps) != len(test.gaps) {
 				t.Fatalf("gaps are %q, want %q", result.Gaps, test.gaps)
 			}
@@ -224,9 +228,7 @@ func TestQuotasStartWhereAzuresDo(t *testing.T) {
 func TestOptionsAndSeveralFiles(t *testing.T) {
 	upstream := &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"}
 	loaded, result := load(t, Options{Upstream: upstream, Tier: V2}, `<rate-limit calls="6" renewal-period="60"/>`, "\n<limit-concurrency/>")
-	if diff := cmp.Diff([]string{"rate-limit [client] rate 6/1m0s token_bucket 429"}, summarize(loaded)); diff != "" {
-		t.Error(diff)
-	}
+	expectLimits(t, loaded, []string{"rate-limit [client] rate 6/1m0s token_bucket 429"})
 	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Numbers).Burst; burst != 6 {
 		t.Errorf("burst is %d, want 6", burst)
 	}
@@ -272,7 +274,7 @@ func TestEncodingsMakeNoDifference(t *testing.T) {
 		"unmarked UTF-16BE": wide(document, binary.BigEndian),
 	} {
 		if _, got := load(t, Options{}, saved); got.String() != want.String() {
-			t.Errorf("%s:\n%s", name, cmp.Diff(want.String(), got.String()))
+			t.Errorf("%s: got\n%s\nwant\n%s", name, got, want)
 		}
 	}
 }
