@@ -13,6 +13,7 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -59,7 +60,7 @@ type field struct {
 }
 
 func newField(b *testing.B) field {
-	f := field{names: []string{reference}, noren: norenBinary(b), backend: startBackend(b)}
+	f := field{names: []string{reference}, noren: norentest.StaticBinary(b), backend: startBackend(b)}
 	for name := range strings.SplitSeq(*contenderNames, ",") {
 		if _, err := exec.LookPath(name); err != nil && name == "traefik" {
 			note("there is no traefik on the PATH, so the gateways are compared without it.")
@@ -72,16 +73,6 @@ func newField(b *testing.B) field {
 
 // note speaks up where a benchmark's log would show only with -v.
 func note(text string) { fmt.Fprintln(os.Stderr, "NOTE:", text) }
-
-func norenBinary(b *testing.B) string {
-	path := filepath.Join(b.TempDir(), "noren")
-	build := exec.CommandContext(b.Context(), "go", "build", "-trimpath", "-o", path, "./cmd/noren")
-	build.Dir, build.Env = "..", append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("building noren: %v\n%s", err, output)
-	}
-	return path
-}
 
 func startBackend(b *testing.B) (address string) {
 	const body = `{"id":12345,"status":"ok","items":[1,2]}` // 40 bytes

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -30,7 +31,7 @@ func startPace(b *testing.B, binary string, args ...string) (url string, running
 // BenchmarkPaceWaitingBodies sends PUTs of 8 MiB all at once, to an API that refuses
 // everything for its first five seconds.
 func BenchmarkPaceWaitingBodies(b *testing.B) {
-	binary := norenBinary(b)
+	binary := norentest.StaticBinary(b)
 	body := make([]byte, 8<<20)
 	for _, puts := range []int{100, 1000} {
 		b.Run(fmt.Sprint("puts=", puts), func(b *testing.B) {
@@ -79,7 +80,7 @@ func put(b *testing.B, url string, body []byte) {
 // nginx's limit_req at that rate with a burst of a fifth of a second.
 func BenchmarkPaceSharedRate(b *testing.B) {
 	const proxies, workersEach, length = 3, 10, 20 * time.Second
-	binary := norenBinary(b)
+	binary := norentest.StaticBinary(b)
 	for _, perSecond := range []int{25, 250} {
 		b.Run(fmt.Sprint("rate=", perSecond), func(b *testing.B) {
 			for b.Loop() {

@@ -10,8 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
+
+func TestMain(m *testing.M) { norentest.Main(m) }
 
 // A core is one CPU, as taskset names it.
 type core string

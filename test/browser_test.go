@@ -41,6 +41,9 @@ type tab struct {
 
 func (r *rig) browse(address string) *tab {
 	r.Helper()
+	if testing.Short() {
+		r.Skip("-short: it needs Chromium")
+	}
 	b := &tab{rig: r}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 3*patience)
 	r.Cleanup(cancel)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -216,7 +217,7 @@ http {
 }`
 
 func (r *rig) example(name string) string {
-	content, err := os.ReadFile(filepath.Join("..", "examples", name))
+	content, err := os.ReadFile(filepath.Join(norentest.Checkout(r), "examples", name))
 	r.must(err)
 	return string(content)
 }
@@ -224,6 +225,9 @@ func (r *rig) example(name string) string {
 // startProxy runs a program between callers and the upstream, and returns its URL.
 // edits are pairs of old and new text for its examples.
 func (r *rig) startProxy(program string, edits ...string) string {
+	if testing.Short() {
+		r.Skip("-short: it needs " + program)
+	}
 	proxy, port := realProxies[program], redistest.FreePort()
 	if _, err := exec.LookPath(program); errors.Is(err, exec.ErrNotFound) && proxy.optional {
 		r.Skip(program + " is not installed") // "make test" announces it

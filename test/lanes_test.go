@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 )
 
@@ -14,7 +15,7 @@ var withoutFastLane = flag.Bool("standard-lane", false, "run every gateway witho
 func TestOnTheStandardLane(t *testing.T) {
 	t.Parallel()
 	again := exec.CommandContext(t.Context(), os.Args[0], "-standard-lane", "-test.timeout=5m",
-		"-test.skip=Lane|ThroughTheMiddleware|ImportsPointOneWay")
+		"-test.short="+strconv.FormatBool(testing.Short()), "-test.skip=Lane|ThroughTheMiddleware")
 	if output, err := again.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}

@@ -3,13 +3,18 @@ package main
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
 
 func TestProgressShowsTheShareReadOnlyOnATerminal(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "access.log")
+	if err := os.WriteFile(path, []byte("0123456789"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for terminal, want := range map[bool]string{false: "", true: "\r[===============               ] 50%\r\x1b[K"} {
-		file, err := os.Open(writeConfig(t, "0123456789"))
+		file, err := os.Open(path)
 		if err != nil {
 			t.Fatal(err)
 		}

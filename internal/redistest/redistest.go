@@ -72,6 +72,9 @@ func (p Program) Start(tb testing.TB, settings ...string) *Server {
 // start skips the test if there is no Valkey, which "make test" announces.
 func (p Program) start(tb testing.TB, settings []string, args ...string) *Server {
 	tb.Helper()
+	if testing.Short() {
+		tb.Skipf("-short: it needs %s", p)
+	}
 	if _, err := exec.LookPath(string(p)); err != nil && p == Valkey {
 		tb.Skip("valkey-server is not installed")
 	}

@@ -8,14 +8,17 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 func TestDebianPackage(t *testing.T) {
+	skipIfShort(t)
 	if _, err := exec.LookPath("dpkg-deb"); err != nil || runtime.GOOS != "linux" {
 		t.Skip("it takes Linux with dpkg-deb") // "make test" announces it
 	}
 	// This fetches nfpm into the user's module cache, where the next run finds it.
-	shell{T: t}.run("go", "run", "-n", find(t, read(t, checkout+"/scripts/dist"), `(?m)^nfpm=(.+)`))
+	shell{T: t}.run("go", "run", "-n", find(t, read(t, norentest.Checkout(t)+"/scripts/dist"), `(?m)^nfpm=(.+)`))
 	source := newSource(t)
 	source.run("make", "dist", "TARGETS=linux/"+runtime.GOARCH)
 	dist := shell{T: t, dir: filepath.Join(source.dir, "dist")}
@@ -72,13 +75,13 @@ func checkService(t *testing.T, root string) {
 	execStart := strings.Fields(relocate(t, find(t, unit, `(?m)^ExecStart=(.+)`), underRoot...))
 
 	gateway := systemd.start(execStart[0], execStart[1:]...)
-	api.expectAllowance(100, gateway.gatewayURL())
+	api.expectAllowance(100, gatewayURL(t, gateway))
 	if got := status(t, "http://"+adminAddress+"/api/status"); got != http.StatusUnauthorized {
 		t.Errorf("the admin API answered %d to a user without the token", got)
 	}
-	gateway.stop()
+	stop(t, gateway)
 
-	url := systemd.start(execStart[0], execStart[1:]...).gatewayURL()
+	url := gatewayURL(t, systemd.start(execStart[0], execStart[1:]...))
 	expectText(t, administrator.run(admin, "usage", "per-ip", "127.0.0.1"), "has used 100 of 100")
 	administrator.run(admin, "reset", "per-ip", "127.0.0.1")
 	api.expectAllowance(100, url)

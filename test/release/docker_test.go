@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // buildAsDockerDoes runs the Dockerfile's build command, and returns the file that it copies into the image.
@@ -24,6 +26,6 @@ func TestDockerfileBuildsAGateway(t *testing.T) {
 
 	// The image has no C library.
 	expectText(t, source.run("go", "version", "-m", binary), "CGO_ENABLED=0")
-	goVersion := find(t, read(t, filepath.Join(checkout, "go.mod")), `(?m)^go (\d+\.\d+)`)
-	expectText(t, read(t, filepath.Join(checkout, "Dockerfile")), " golang:"+goVersion+" ")
+	goVersion := find(t, read(t, filepath.Join(norentest.Checkout(t), "go.mod")), `(?m)^go (\d+\.\d+)`)
+	expectText(t, read(t, filepath.Join(norentest.Checkout(t), "Dockerfile")), " golang:"+goVersion+" ")
 }

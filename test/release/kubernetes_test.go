@@ -37,8 +37,8 @@ func TestKubernetesExample(t *testing.T) {
 		projectConfigMap(t, volume, own)
 		container := shell{T: t, dir: volume, env: gateway.environment()}
 		replica := container.start(binary, gateway.args(t, volume)...)
-		urls = append(urls, replica.gatewayURL())
-		replica.await("Redis answers")
+		urls = append(urls, gatewayURL(t, replica))
+		replica.Await("Redis answers")
 
 		for _, p := range []probe{gateway.Liveness, gateway.Readiness} {
 			if got := status(t, "http://"+adminAddress+p.Get.Path); got != http.StatusOK {
@@ -48,7 +48,7 @@ func TestKubernetesExample(t *testing.T) {
 		expectText(t, container.run(binary, "usage", "per-ip", "127.0.0.1"), "has used 0 of 100") // as by kubectl exec
 		reloads = append(reloads, func() {
 			projectConfigMap(t, volume, relocate(t, own, "100/1m", "130/1m"))
-			if log := replica.await("Reloaded the config"); strings.Contains(log, "level=WARN") {
+			if log := replica.Await("Reloaded the config"); strings.Contains(log, "level=WARN") {
 				t.Errorf("the gateway objects to its setup:\n%s", log)
 			}
 		})
@@ -81,7 +81,7 @@ func startRedis(t *testing.T) (service, address string) {
 	redis, address := manifests["StatefulSet"].container(), freeAddress()
 	host, port, _ := net.SplitHostPort(address)
 	args := append(redis.args(t, t.TempDir()), "--bind", host, "--port", port)
-	shell{T: t}.start(redis.Command[0], args...).await("Ready to accept connections")
+	shell{T: t}.start(redis.Command[0], args...).Await("Ready to accept connections")
 	return fmt.Sprintf("%s:%d", manifests["Service"].Metadata.Name, manifests["Service"].Spec.Ports[0].Port), address
 }
 

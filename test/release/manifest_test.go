@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // A manifest has the fields of Kubernetes objects that the tests act on.
@@ -60,7 +62,7 @@ type probe struct {
 func readManifests(t *testing.T, file string) map[string]manifest {
 	t.Helper()
 	byKind := map[string]manifest{}
-	for document := range strings.SplitSeq(read(t, filepath.Join(checkout, "examples", "kubernetes", file)), "\n---\n") {
+	for document := range strings.SplitSeq(read(t, filepath.Join(norentest.Checkout(t), "examples", "kubernetes", file)), "\n---\n") {
 		var m manifest
 		must(t, yaml.Unmarshal([]byte(document), &m))
 		byKind[m.Kind] = m

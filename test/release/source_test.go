@@ -9,12 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
-const (
-	module   = "github.com/noren/noren"
-	checkout = "../.."
-)
+const module = "github.com/noren/noren"
 
 // A shell runs commands in one folder, with additions to the environment.
 type shell struct {
@@ -58,8 +57,16 @@ type source struct {
 
 const committed, committedInVersion = "2020-03-01T12:00:05Z", "20200301120005"
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short: building a release is slow, and may download tools")
+	}
+}
+
 func newSource(t *testing.T) source {
 	t.Helper()
+	skipIfShort(t)
 	s := shell{T: t, dir: t.TempDir()}
 	copyWorkingTree(t, s.dir)
 	s.run("git", "init", "--quiet")
@@ -68,10 +75,9 @@ func newSource(t *testing.T) source {
 	return source{s.withOwnModuleCache(), s.run("git", "rev-parse", "HEAD")}
 }
 
-// copyWorkingTree reads the files in this process, so that go test sees them and
-// drops a cached result when one changes.
 func copyWorkingTree(t *testing.T, to string) {
 	t.Helper()
+	checkout := norentest.Checkout(t)
 	err := fs.WalkDir(os.DirFS(checkout), ".", func(path string, entry fs.DirEntry, err error) error {
 		unwanted := slices.Contains([]string{".git", ".tools", "dist", "noren"}, path)
 		switch {

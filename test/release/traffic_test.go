@@ -3,60 +3,30 @@ package release
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
-// A process is a running server, with both of its outputs in a file.
-type process struct {
-	*testing.T
-	cmd     *exec.Cmd
-	logPath string
-}
-
-func (s shell) start(name string, args ...string) process {
+func (s shell) start(name string, args ...string) *norentest.Process {
 	s.Helper()
-	p := process{s.T, s.command(name, args...), filepath.Join(s.TempDir(), "log")}
-	log, err := os.Create(p.logPath)
-	must(s.T, err)
-	defer log.Close()
-	p.cmd.Stdout, p.cmd.Stderr = log, log
-	must(s.T, p.cmd.Start())
-	s.Cleanup(func() { _ = p.cmd.Wait() })
-	return p
+	return norentest.Start(s, s.command(name, args...))
 }
 
-// await returns the log once it holds text.
-func (p process) await(text string) string {
-	p.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if log := read(p.T, p.logPath); strings.Contains(log, text) {
-			return log
-		}
-	}
-	p.Fatalf("no %q in:\n%s", text, read(p.T, p.logPath))
-	return ""
+func gatewayURL(t *testing.T, gateway *norentest.Process) string {
+	t.Helper()
+	return find(t, gateway.Await("Listening on"), `Listening on (\S+)`)
 }
 
-func (p process) gatewayURL() string {
-	p.Helper()
-	return find(p.T, p.await("Listening on"), `Listening on (\S+)`)
-}
-
-// stop ends the process as systemd and Kubernetes do.
-func (p process) stop() {
-	p.Helper()
-	must(p.T, p.cmd.Process.Signal(syscall.SIGTERM))
-	if err := p.cmd.Wait(); err != nil {
-		p.Fatalf("%v, after:\n%s", err, read(p.T, p.logPath))
+// stop ends a process as systemd and Kubernetes do.
+func stop(t *testing.T, p *norentest.Process) {
+	t.Helper()
+	p.Signal(syscall.SIGTERM)
+	if err := p.Wait(); err != nil {
+		t.Fatalf("%v, after:\n%s", err, p.Output())
 	}
 }
 
@@ -110,6 +80,6 @@ func expectLimiting(t *testing.T, binary string) {
 	t.Helper()
 	api := newUpstream(t)
 	gateway := shell{T: t, dir: t.TempDir()}.start(binary, "serve", "--upstream", api.url, "--rate", "100/1m", "--listen", "127.0.0.1:0")
-	api.expectAllowance(100, gateway.gatewayURL())
-	gateway.stop()
+	api.expectAllowance(100, gatewayURL(t, gateway))
+	stop(t, gateway)
 }

@@ -93,7 +93,7 @@ func reload(s *story) {
 			}
 		}
 		for range 10 {
-			s.reloadAll("Reloaded", func(g *gateway) { g.running().signal(syscall.SIGHUP) })
+			s.reloadAll("Reloaded", func(g *gateway) { g.running().Signal(syscall.SIGHUP) })
 		}
 	})
 }

@@ -3,8 +3,6 @@
 package soak
 
 import (
-	"bufio"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -35,15 +34,13 @@ type gateway struct {
 
 // A process is one life of a gateway.
 type process struct {
+	*norentest.Process
 	gateway        *gateway
-	cmd            *exec.Cmd
 	address, admin string
 	connections    connections
-	exited         chan struct{}
-	exit           error
+	finished       chan struct{} // closed once it has exited and its last outage has ended
 
 	mu      sync.Mutex
-	output  strings.Builder
 	outage  *disturbance // its latest
 	samples []resources
 }
@@ -68,37 +65,32 @@ func (g *gateway) writeConfig(text string) {
 
 func (g *gateway) start() {
 	g.t.Helper()
-	p := &process{gateway: g, exited: make(chan struct{})}
-	p.cmd = exec.CommandContext(g.t.Context(), g.program, "serve", "-c", filepath.Join(g.dir, "noren.yaml"))
-	p.cmd.Env = g.environment
-	output, err := p.cmd.StdoutPipe()
-	if p.cmd.Stderr = p.cmd.Stdout; err == nil {
-		err = p.cmd.Start()
-	}
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	go p.follow(output)
-	g.t.Cleanup(func() { <-p.exited })
+	cmd := exec.CommandContext(g.t.Context(), g.program, "serve", "-c", filepath.Join(g.dir, "noren.yaml"))
+	cmd.Env = g.environment
+	p := &process{gateway: g, finished: make(chan struct{})}
+	p.Process = norentest.StartWatching(g.t, cmd, p.note)
+	go p.endOutageAtExit()
+	g.t.Cleanup(func() { <-p.finished })
 	g.processes = append(g.processes, p)
 
 	p.awaitSaying("Listening on", 1)
-	p.address, p.admin = listening.FindStringSubmatch(p.said())[1], adminAt.FindStringSubmatch(p.said())[1]
+	p.address, p.admin = listening.FindStringSubmatch(p.Output())[1], adminAt.FindStringSubmatch(p.Output())[1]
 	g.serving.Store(p)
 }
 
 // terminate asks the gateway to stop. It returns the stop, which lasts until the exit.
 func (g *gateway) terminate() *disturbance {
 	stop := g.deployment.timeline.begin(cleanStop, time.Now())
-	g.serving.Swap(nil).signal(syscall.SIGTERM)
+	g.serving.Swap(nil).Signal(syscall.SIGTERM)
 	return stop
 }
 
 func (g *gateway) awaitCleanExit(stop *disturbance) {
 	g.t.Helper()
 	p := g.running()
-	if p.awaitExit(); p.exit != nil {
-		g.t.Errorf("%s stopped with %v:\n%s", g.name, p.exit, p.lastWords())
+	p.awaitExit()
+	if err := p.Wait(); err != nil {
+		g.t.Errorf("%s stopped with %v:\n%s", g.name, err, p.Tail())
 	}
 	stop.end(time.Now())
 }
@@ -110,7 +102,7 @@ func (g *gateway) kill() {
 		edges |= ratesLost
 	}
 	p, death := g.serving.Swap(nil), g.deployment.timeline.begin(edges, time.Now())
-	p.signal(syscall.SIGKILL)
+	p.Signal(syscall.SIGKILL)
 	p.awaitExit()
 	death.end(time.Now())
 	// The last charges of an outage leave just after its end.
@@ -119,15 +111,9 @@ func (g *gateway) kill() {
 	}
 }
 
-func (p *process) signal(signal syscall.Signal) {
-	if err := p.cmd.Process.Signal(signal); err != nil {
-		p.gateway.t.Fatalf("%s: %v, after:\n%s", p.gateway.name, err, p.lastWords())
-	}
-}
-
 func (p *process) hasExited() bool {
 	select {
-	case <-p.exited:
+	case <-p.finished:
 		return true
 	default:
 		return false
@@ -140,18 +126,10 @@ func (p *process) awaitExit() {
 	p.connections.close()
 }
 
-// follow keeps the output, and reads the outages from it. They are the ones that
-// the gateway had, and so include those that a busy machine brings about.
-func (p *process) follow(output io.Reader) {
-	defer close(p.exited)
-	for reader := bufio.NewReader(output); ; {
-		line, err := reader.ReadString('\n')
-		p.note(line)
-		if err != nil {
-			break
-		}
-	}
-	if p.exit = p.cmd.Wait(); p.inOutage() {
+func (p *process) endOutageAtExit() {
+	defer close(p.finished)
+	_ = p.Wait()
+	if p.inOutage() {
 		p.outage.end(time.Now())
 	}
 }
@@ -159,10 +137,11 @@ func (p *process) follow(output io.Reader) {
 // logLag is how much later than the start of a failure its log line may be dated.
 const logLag = 700 * time.Millisecond
 
+// note reads the outages from the log. They are the ones that the gateway had, and
+// so include those that a busy machine brings about.
 func (p *process) note(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.output.WriteString(line)
 	stamp, _, _ := strings.Cut(strings.TrimPrefix(line, "time="), " ")
 	at, _ := time.Parse(time.RFC3339, stamp)
 	switch {
@@ -179,22 +158,11 @@ func (p *process) inOutage() bool {
 	return p.outage.lasts()
 }
 
-func (p *process) said() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.String()
-}
-
-func (p *process) lastWords() string {
-	said := p.said()
-	return said[max(0, len(said)-2000):]
-}
-
-func (p *process) timesSaid(text string) int { return strings.Count(p.said(), text) }
+func (p *process) timesSaid(text string) int { return strings.Count(p.Output(), text) }
 
 func (p *process) awaitSaying(text string, times int) {
 	p.gateway.t.Helper()
 	if within(patience, func() bool { return p.timesSaid(text) >= times || p.hasExited() }); p.timesSaid(text) < times {
-		p.gateway.t.Fatalf("%s never said %q, but:\n%s", p.gateway.name, text, p.lastWords())
+		p.gateway.t.Fatalf("%s never said %q, but:\n%s", p.gateway.name, text, p.Tail())
 	}
 }

@@ -68,7 +68,7 @@ func (r *rig) sample(p *process) {
 		_, err = r.fetch(p, "/api/status", "")
 	}
 	if err != nil && p.gateway.serving.Load() == p && r.t.Context().Err() == nil {
-		r.t.Errorf("%s: %v, after:\n%s", p.gateway.name, err, p.lastWords())
+		r.t.Errorf("%s: %v, after:\n%s", p.gateway.name, err, p.Tail())
 	}
 	for lane, event := range map[string]string{"fast": usedFastLane, "standard": usedStandardLane} {
 		if m[`noren_lane_requests_total{lane="`+lane+`"}`] > 0 {

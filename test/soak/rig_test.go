@@ -5,13 +5,12 @@ package soak
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -69,7 +68,10 @@ func maxMemory() string {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, fleet: &deployment{name: "Redis", store: onRedis}, solo: &deployment{name: "SQLite", store: onFile}}
-	program := build(t)
+	program := *binary
+	if program == "" {
+		program = norentest.StaticBinary(t)
+	}
 	r.upstream = startUpstream(t, &r.journal)
 	// A reply follows its write to the file, so killing Redis loses nothing. The
 	// file is plain text, to be searched.
@@ -100,20 +102,6 @@ func newRig(t *testing.T) *rig {
 		g.idle = r.mustMeasure(g)
 	}
 	return r
-}
-
-// build compiles noren as "make build" does.
-func build(t *testing.T) string {
-	if *binary != "" {
-		return *binary
-	}
-	path := filepath.Join(t.TempDir(), "noren")
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-o", path, "../../cmd/noren")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("building noren: %v\n%s", err, output)
-	}
-	return path
 }
 
 func (r *rig) gateways() []*gateway { return slices.Concat(r.fleet.gateways, r.solo.gateways) }

@@ -136,10 +136,10 @@ func (r *rig) searchLogs() {
 	for _, g := range r.gateways() {
 		r.searchFiles(accessLogs, filepath.Join(g.dir, "access.log*"))
 		for _, p := range g.processes {
-			r.search.look(stderrLogs, []byte(p.said()))
+			r.search.look(stderrLogs, []byte(p.Output()))
 			for _, alarm := range []string{"panic", "DATA RACE"} {
-				if at := strings.Index(p.said(), alarm); at >= 0 {
-					r.t.Errorf("%s said: %.3000s", g.name, p.said()[max(0, at-200):])
+				if at := strings.Index(p.Output(), alarm); at >= 0 {
+					r.t.Errorf("%s said: %.3000s", g.name, p.Output()[max(0, at-200):])
 				}
 			}
 		}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	_ "github.com/noren/noren/internal/server" // so that a change to the gateway voids a cached pass
+	"github.com/noren/noren/internal/norentest"
 )
 
 var (
@@ -21,7 +21,12 @@ var (
 // spareRounds make up for checks that a busy machine has left without material.
 const spareRounds = 3
 
+func TestMain(m *testing.M) { norentest.Main(m) }
+
 func TestSoak(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short: the soak is slow, and needs Redis")
+	}
 	r := newRig(t)
 	random := rand.New(rand.NewPCG(*seed, 0))
 	began := time.Now()

@@ -114,6 +114,9 @@ var shapes = map[string]struct {
 }
 
 func TestNorenAnswersAsNginxDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short: it needs nginx")
+	}
 	program, err := exec.LookPath("nginx")
 	if err != nil {
 		if program, err = exec.LookPath("/usr/sbin/nginx"); err != nil {

@@ -1,9 +1,8 @@
-package main
+package fleet
 
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -14,8 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
+
+func TestMain(m *testing.M) { norentest.Main(m) }
 
 // A fleet is gateway processes on one Redis, in front of one upstream. All of its
 // store's settings are the defaults.
@@ -27,7 +29,7 @@ type fleet struct {
 	paid   atomic.Int64 // requests for /paid that it has received
 
 	mu       sync.Mutex
-	nodes    []*process
+	nodes    []*norentest.Server
 	received map[string]int64 // the same by customer
 }
 
@@ -52,11 +54,11 @@ limits:
 func launchFleet(t *testing.T, size int, redis string) *fleet {
 	f := &fleet{T: t, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}, received: map[string]int64{}}
 	t.Cleanup(f.client.CloseIdleConnections)
-	f.config = writeConfig(t, fmt.Sprintf(fleetConfig, upstream(t, f.serveUpstream), redis))
+	f.config = norentest.WriteConfig(t, fmt.Sprintf(fleetConfig, norentest.Upstream(t, f.serveUpstream), redis))
 	for range size {
-		p := launch(t, "serve", "-c", f.config)
-		if !strings.Contains(p.earlier, "Redis answers") {
-			p.readUntil("Redis answers")
+		p := norentest.Launch(t, "serve", "-c", f.config)
+		if !strings.Contains(p.Startup, "Redis answers") {
+			p.ReadUntil("Redis answers")
 		}
 		f.nodes = append(f.nodes, p)
 	}
@@ -76,15 +78,15 @@ func (f *fleet) serveUpstream(r *http.Request) {
 	}
 }
 
-func (f *fleet) node(i int) *process {
+func (f *fleet) node(i int) *norentest.Server {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.nodes[i%len(f.nodes)]
 }
 
 // replace starts a gateway in the place of another, which it returns.
-func (f *fleet) replace(i int) (old *process) {
-	fresh := launch(f.T, "serve", "-c", f.config)
+func (f *fleet) replace(i int) (old *norentest.Server) {
+	fresh := norentest.Launch(f.T, "serve", "-c", f.config)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	old, f.nodes[i] = f.nodes[i], fresh
@@ -93,7 +95,7 @@ func (f *fleet) replace(i int) (old *process) {
 
 // status is 0 for a request that got no answer.
 func (f *fleet) status(i int, path string) int {
-	status, _, _ := f.node(i).remaining(f.client, path)
+	status, _, _ := f.node(i).Get(f.client, path)
 	return status
 }
 
@@ -200,7 +202,7 @@ func (f *fleet) underLoad(fault func(*load)) *load {
 
 // used asks for a customer's count.
 func (f *fleet) used(customer string) int64 {
-	r, _ := http.NewRequestWithContext(f.Context(), http.MethodGet, f.node(0).url+"/usage?customer="+customer, nil)
+	r, _ := http.NewRequestWithContext(f.Context(), http.MethodGet, f.node(0).URL+"/usage?customer="+customer, nil)
 	response, err := f.client.Do(r)
 	if err != nil {
 		f.Error(err)
@@ -221,28 +223,26 @@ func (f *fleet) used(customer string) int64 {
 }
 
 // stop ends a gateway cleanly, and returns what it has said that nobody has read.
-func (f *fleet) stop(p *process) string {
+func (f *fleet) stop(p *norentest.Server) string {
 	f.Helper()
-	p.signal(syscall.SIGTERM)
+	p.Signal(syscall.SIGTERM)
 	return f.awaitExit(p)
 }
 
-func (f *fleet) awaitExit(p *process) string {
+func (f *fleet) awaitExit(p *norentest.Server) string {
 	f.Helper()
 	f.client.CloseIdleConnections()
-	_ = p.pipe.SetReadDeadline(time.Now().Add(time.Minute))
-	said, _ := io.ReadAll(p.output)
-	if err := p.cmd.Wait(); err != nil {
-		f.Errorf("the exit: %v, after:\n%s", err, said)
+	if err := p.Wait(); err != nil {
+		f.Errorf("the exit: %v, after:\n%s", err, p.Unread())
 	}
-	return string(said)
+	return p.Unread()
 }
 
 // neverSawAnOutage stops the gateways.
 func (f *fleet) neverSawAnOutage() {
 	f.Helper()
 	for _, node := range f.nodes {
-		if said := node.earlier + f.stop(node); strings.Contains(said, "Redis is unavailable") {
+		if said := node.Startup + f.stop(node); strings.Contains(said, "Redis is unavailable") {
 			f.Errorf("a gateway said:\n%s", said)
 		}
 	}
@@ -251,7 +251,7 @@ func (f *fleet) neverSawAnOutage() {
 func (f *fleet) allSay(text string) {
 	began := time.Now()
 	for i := range f.nodes {
-		f.node(i).readUntil(text)
+		f.node(i).ReadUntil(text)
 	}
 	f.Logf("%q after %v", text, time.Since(began).Round(time.Millisecond))
 }

@@ -1,4 +1,4 @@
-package docs
+package manual
 
 import (
 	"context"
@@ -66,6 +66,7 @@ func (f writerFunc) Write(p []byte) (int, error) {
 }
 
 func TestEveryWayOfCallingWaitsAndGetsIn(t *testing.T) {
+	skipIfShort(t)
 	for language, command := range map[string][]string{"sh": {"sh", "-c"}, "python": {"python3", "-c"}, "js": {"node", "-e"}} {
 		t.Run(language, func(t *testing.T) {
 			refuseOnce(t)

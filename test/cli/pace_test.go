@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -10,17 +10,22 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
 // limitedByNginx runs an API behind limit_req at 25 a second, and counts its
 // refusals, which a proxy's retries would hide from the callers.
 func limitedByNginx(t *testing.T) (url string, refusals *atomic.Int64) {
+	if testing.Short() {
+		t.Skip("-short: it needs nginx")
+	}
 	refusals = new(atomic.Int64)
-	backend := upstream(t, func(r *http.Request) {
+	backend := norentest.Upstream(t, func(r *http.Request) {
 		if r.URL.Path == "/refused" {
 			refusals.Add(1)
 		}
@@ -52,11 +57,11 @@ http {
 }
 
 // sendAtOnce sends so many requests through each proxy, all at the same time.
-func sendAtOnce(requests int, proxies ...*process) {
+func sendAtOnce(requests int, proxies ...*norentest.Server) {
 	var workers sync.WaitGroup
 	for _, proxy := range proxies {
 		for range requests {
-			workers.Go(func() { proxy.expect("200", "/") })
+			workers.Go(func() { proxy.Expect("200", "/") })
 		}
 	}
 	workers.Wait()
@@ -65,9 +70,9 @@ func sendAtOnce(requests int, proxies ...*process) {
 func TestAGivenRateDrawsNo429FromNginx(t *testing.T) {
 	t.Parallel()
 	api, refusals := limitedByNginx(t)
-	proxy := launch(t, "pace", api, "--rate", "25/s")
+	proxy := norentest.Launch(t, "pace", api, "--rate", "25/s")
 	sendAtOnce(30, proxy)
-	proxy.readUntil("keeping to the given rate")
+	proxy.ReadUntil("keeping to the given rate")
 	if refusals.Load() != 0 {
 		t.Errorf("nginx refused %d", refusals.Load())
 	}
@@ -77,11 +82,11 @@ func TestThreeProxiesSharingARateDrawNo429FromNginxEvenWithoutRedis(t *testing.T
 	t.Parallel()
 	api, refusals := limitedByNginx(t)
 	redis := redistest.Start(t)
-	var proxies []*process
+	var proxies []*norentest.Server
 	for range 3 {
-		proxies = append(proxies, launch(t, "pace", api, "--rate", "25/s", "--redis", "redis://"+redis.Addr))
+		proxies = append(proxies, norentest.Launch(t, "pace", api, "--rate", "25/s", "--redis", "redis://"+redis.Addr))
 	}
-	launch(t, "pace", upstream(t, func(*http.Request) {}), "--rate", "25/s", "--redis", "redis://"+redis.Addr) // takes no share
+	norentest.Launch(t, "pace", norentest.Upstream(t, func(*http.Request) {}), "--rate", "25/s", "--redis", "redis://"+redis.Addr) // takes no share
 	allStarted, err := redis.Client.Time(t.Context()).Result()
 	if err != nil {
 		t.Fatal(err)
@@ -98,30 +103,51 @@ func TestThreeProxiesSharingARateDrawNo429FromNginxEvenWithoutRedis(t *testing.T
 	if refusals.Load() != 0 {
 		t.Errorf("without Redis, nginx refused %d", refusals.Load())
 	}
-	proxies[0].readUntil("Redis is unavailable, so this proxy keeps to 1/3 of the rate")
+	proxies[0].ReadUntil("Redis is unavailable, so this proxy keeps to 1/3 of the rate")
 
 	redis.Restart()
-	proxies[0].readUntil("Redis answers, and the rate is shared")
+	proxies[0].ReadUntil("Redis answers, and the rate is shared")
 }
 
 func TestPaceNeverShowsRedissPassword(t *testing.T) {
 	t.Parallel()
-	api := upstream(t, func(*http.Request) {})
+	api := norentest.Upstream(t, func(*http.Request) {})
 	redis := redistest.Start(t, "requirepass right-secret")
 	args := func(password string) []string {
 		return []string{"pace", api, "--rate", "25/s", "--redis", "redis://:" + password + "@" + redis.Addr}
 	}
-	refusal, err := exec.CommandContext(t.Context(), "noren", append(args("wrong-secret"), "--listen", "127.0.0.1:0")...).CombinedOutput()
-	if err == nil || !strings.Contains(string(refusal), "--redis: its username or password is wrong") {
+	refusal, err := norentest.Run(t, append(args("wrong-secret"), "--listen", "127.0.0.1:0")...)
+	if err == nil || !strings.Contains(refusal, "--redis: its username or password is wrong") {
 		t.Errorf("got %v after:\n%s", err, refusal)
 	}
-	served := launch(t, args("right-secret")...).earlier
+	served := norentest.Launch(t, args("right-secret")...).Startup
 	redis.Kill()
-	alone := launch(t, args("right-secret")...)
-	alone.expect("200", "/")
+	alone := norentest.Launch(t, args("right-secret")...)
+	alone.Expect("200", "/")
 
-	output := string(refusal) + served + alone.earlier
-	if strings.Contains(output, "-secret") || !strings.Contains(served, "Redis answers") || !strings.Contains(alone.earlier, "Redis is unavailable") {
+	output := refusal + served + alone.Startup
+	if strings.Contains(output, "-secret") || !strings.Contains(served, "Redis answers") || !strings.Contains(alone.Startup, "Redis is unavailable") {
 		t.Errorf("it printed:\n%s", output)
+	}
+}
+
+func TestWorkersShareOneBudgetThroughPace(t *testing.T) {
+	t.Parallel()
+	gateway := norentest.Launch(t, "serve", "--upstream", norentest.Upstream(t, func(*http.Request) {}), "--rate", "20/2s")
+	proxy := norentest.Launch(t, "pace", gateway.URL)
+	proxy.Expect("200", "/")
+	var workers sync.WaitGroup
+	for range 20 {
+		workers.Go(func() { proxy.Expect("200 200", "/") })
+	}
+	workers.Wait()
+	proxy.ReadUntil("the server's headers show no room")
+	proxy.Expect("200", "/last")
+	if log := gateway.ReadUntil("/last"); strings.Contains(log, "REJECTED") {
+		t.Errorf("the gateway refused some:\n%s", log)
+	}
+	proxy.Signal(syscall.SIGTERM)
+	if err := proxy.Wait(); err != nil {
+		t.Errorf("the exit: %v", err)
 	}
 }

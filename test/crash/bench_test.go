@@ -1,4 +1,4 @@
-package main
+package crash
 
 import (
 	"fmt"
@@ -10,20 +10,22 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // cpuPerRequest runs a gateway under 64 connections and 10,000 keys, and returns
 // all the CPU time that it took, in microseconds a request.
 func cpuPerRequest(b *testing.B, config string, requests int) float64 {
 	const connections = 64
-	p := launch(b, "serve", "-c", writeConfig(b, config))
+	p := norentest.Launch(b, "serve", "-c", norentest.WriteConfig(b, config))
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
 	defer client.CloseIdleConnections()
 	var load sync.WaitGroup
 	for connection := range connections {
 		load.Go(func() {
 			for i := connection; i < requests; i += connections {
-				r, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, p.url, nil)
+				r, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, p.URL, nil)
 				r.Header.Set("X-API-Key", fmt.Sprint(i%10_000))
 				response, err := client.Do(r)
 				if err != nil || response.StatusCode != http.StatusOK {
@@ -36,16 +38,16 @@ func cpuPerRequest(b *testing.B, config string, requests int) float64 {
 		})
 	}
 	load.Wait()
-	p.signal(syscall.SIGTERM)
-	_ = p.cmd.Wait()
-	return float64((p.cmd.ProcessState.UserTime()+p.cmd.ProcessState.SystemTime())/time.Microsecond) / float64(requests)
+	p.Signal(syscall.SIGTERM)
+	_ = p.Wait()
+	return float64((p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime())/time.Microsecond) / float64(requests)
 }
 
 // BenchmarkDurableQuota compares a gateway with a rate limit and the same with a
 // quota added, in interleaved rounds. It reports the median of the paired ratios.
 func BenchmarkDurableQuota(b *testing.B) {
 	b.Setenv("GOMAXPROCS", "1") // of the gateway
-	plain := "upstream: " + upstream(b, func(*http.Request) {}) + "\naccess_log: off\nlimits:\n" +
+	plain := "upstream: " + norentest.Upstream(b, func(*http.Request) {}) + "\naccess_log: off\nlimits:\n" +
 		"  - {name: rate, key: header:X-API-Key, rate: 1000/s}\n"
 	durable := plain + "  - {name: quota, key: header:X-API-Key, quota: 1M/month}\n"
 	for b.Loop() {
@@ -68,7 +70,7 @@ func BenchmarkDurableQuota(b *testing.B) {
 func BenchmarkSavedRate(b *testing.B) {
 	b.Setenv("GOMAXPROCS", "1") // of the gateway
 	const requests = 200_000
-	config := "upstream: " + upstream(b, func(*http.Request) {}) + "\naccess_log: off\n" +
+	config := "upstream: " + norentest.Upstream(b, func(*http.Request) {}) + "\naccess_log: off\n" +
 		"limits: [{name: rate, key: header:X-API-Key, rate: 2000/%s}]"
 	for b.Loop() {
 		var ratios, costs []float64
@@ -95,10 +97,11 @@ func BenchmarkStartWithAHundredThousandClients(b *testing.B) {
 	for i := range 100_000 {
 		fmt.Fprintf(&text, "  c%d: {keys: [\"sha256:%064x\"], plan: pro, timezone: Asia/Tokyo, starts: 2026-01-%02d}\n", i, i, 1+i%31)
 	}
-	config := writeConfig(b, text.String())
+	config := norentest.WriteConfig(b, text.String())
+	norentest.Binary(b) // so that the build is not timed
 	for b.Loop() {
-		p := launch(b, "serve", "-c", config)
-		p.signal(syscall.SIGTERM)
-		_ = p.cmd.Wait()
+		p := norentest.Launch(b, "serve", "-c", config)
+		p.Signal(syscall.SIGTERM)
+		_ = p.Wait()
 	}
 }

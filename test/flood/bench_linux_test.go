@@ -1,4 +1,4 @@
-package main
+package flood
 
 import (
 	"bytes"
@@ -72,7 +72,7 @@ func (g *target) post(callers, each int) (served int) {
 }
 
 func (g *target) peakMegabytes() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.cmd.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.process.Cmd.Process.Pid))
 	g.must(err)
 	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]), 64)
 	g.must(err)

@@ -1,9 +1,7 @@
-package docs
+package manual
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // A shell runs the manual's commands in an empty folder, with noren on its PATH.
@@ -47,20 +47,15 @@ func (s shell) expect(script, want string) {
 // start runs a command until the test ends, and returns what the pattern's group
 // first finds in its output.
 func (s shell) start(command, pattern string) string {
-	cmd := s.command("exec " + strings.Replace(strings.TrimSpace(command), "go run ./cmd/noren", "noren", 1) + " --listen 127.0.0.1:0 2>&1")
-	output, err := cmd.StdoutPipe()
-	s.must(err)
-	s.must(cmd.Start())
-	s.Cleanup(func() { _ = cmd.Wait() })
-	wanted, seen := regexp.MustCompile(pattern), ""
-	for lines := bufio.NewScanner(output); lines.Scan(); seen += lines.Text() + "\n" {
-		if found := wanted.FindStringSubmatch(lines.Text()); found != nil {
-			go func() { _, _ = io.Copy(io.Discard, output) }()
+	cmd := s.command("exec " + strings.Replace(strings.TrimSpace(command), "go run ./cmd/noren", "noren", 1) + " --listen 127.0.0.1:0")
+	process := norentest.Start(s, cmd)
+	wanted := regexp.MustCompile(pattern)
+	for {
+		line := process.ReadUntil("\n")
+		if found := wanted.FindStringSubmatch(line); found != nil {
 			return found[1]
 		}
 	}
-	s.Fatalf("%s ended with:\n%s", command, seen)
-	return ""
 }
 
 func (s shell) upstream() string {
@@ -80,8 +75,7 @@ var trials = map[string]func(s shell, block string){
 		s.expect("curl -s "+s.start(strings.TrimSpace(block)+" --admin 127.0.0.1:0", `curl -i (http\S+)`), `"hello"`)
 	},
 	"noren import": func(s shell, block string) {
-		examples, err := filepath.Abs("../examples")
-		s.must(err)
+		examples := filepath.Join(norentest.Checkout(s), "examples")
 		s.must(os.Symlink(examples, filepath.Join(s.dir, "examples")))
 		s.expect(strings.Replace(block, "/etc/nginx/", "examples/import/", 1), "The config is valid.")
 	},
@@ -104,7 +98,8 @@ var trials = map[string]func(s shell, block string){
 var needsAHost = regexp.MustCompile(`^(sudo|docker|kubectl) `)
 
 func TestEveryShellBlockWorks(t *testing.T) {
-	binary := build(t)
+	skipIfShort(t)
+	binary := norentest.Binary(t)
 	for _, block := range blocks(t, "sh") {
 		if needsAHost.MatchString(block) {
 			t.Logf("left to test/release:\n%s", block)

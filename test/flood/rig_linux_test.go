@@ -1,4 +1,4 @@
-package main
+package flood
 
 import (
 	"bufio"
@@ -23,14 +23,19 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/norentest"
 )
+
+func TestMain(m *testing.M) { norentest.Main(m) }
 
 // floodPatience is below the 10 s after which a half-sent head ends by itself.
 const floodPatience = 8 * time.Second
 
 // A target is a noren process with few descriptors, and the upstream behind it.
 type target struct {
-	*process
+	testing.TB
+	process     *norentest.Process
 	door, admin *url.URL
 	tls         *tls.Config // for callers; nil without TLS
 }
@@ -39,31 +44,26 @@ type target struct {
 // they open forward_auth, that is the door which the target's methods use.
 func startTarget(t testing.TB, descriptors int, settings string, env ...string) *target {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short: a flood is slow")
+	}
 	api := httptest.NewServer(http.HandlerFunc(serveFloodUpstream))
 	t.Cleanup(api.Close)
 	t.Cleanup(api.CloseClientConnections)
-	g := &target{}
+	g := &target{TB: t}
 	if strings.Contains(settings, "$TLS") {
 		var files string
 		files, g.tls = newCertificate(t)
 		settings = strings.Replace(settings, "$TLS", files, 1)
 	}
-	config := writeConfig(t, "upstream: "+api.URL+"\naccess_log: off\nadmin: {listen: \"127.0.0.1:0\"}\n"+settings)
+	config := norentest.WriteConfig(t, "upstream: "+api.URL+"\naccess_log: off\nadmin: {listen: \"127.0.0.1:0\"}\n"+settings)
 
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer writer.Close()
-	g.process = &process{TB: t, pipe: reader, output: bufio.NewReader(reader)}
-	script := fmt.Sprintf(`ulimit -n %d && exec noren serve -c "$0" --listen 127.0.0.1:0`, descriptors)
-	g.cmd = exec.CommandContext(t.Context(), "sh", "-c", script, config)
-	g.cmd.Env = append(os.Environ(), env...)
-	g.cmd.Stdout, g.cmd.Stderr = writer, writer
-	g.must(g.cmd.Start())
-	t.Cleanup(func() { _, _ = g.cmd.Wait(), reader.Close() })
+	script := fmt.Sprintf(`ulimit -n %d && exec "$0" serve -c "$1" --listen 127.0.0.1:0`, descriptors)
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", script, norentest.Binary(t), config)
+	cmd.Env = append(os.Environ(), env...)
+	g.process = norentest.Start(t, cmd)
 
-	output := g.readUntil("Listening on")
+	output := g.process.ReadUntil("Listening on")
 	find := func(pattern string) *url.URL {
 		found, err := url.Parse(regexp.MustCompile(pattern + ` (http[^\s"]+)`).FindStringSubmatch(output)[1])
 		g.must(err)

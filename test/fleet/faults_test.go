@@ -1,4 +1,4 @@
-package main
+package fleet
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -78,14 +79,14 @@ func TestQuotasHoldWhileRedisFlaps(t *testing.T) {
 	if passed < 50 || passed > 100 {
 		t.Errorf("%d passed a rate of 50, want at most twice that", passed)
 	}
-	f.node(0).expect("429", "/fifty/flapping")
+	f.node(0).Expect("429", "/fifty/flapping")
 }
 
 func TestAnOutageDoesNotRenewAQuota(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	f := launchFleet(t, 3, "redis://"+server.Addr)
-	f.node(0).expect("200 200 200 429", "/spent")
+	f.node(0).Expect("200 200 200 429", "/spent")
 	witness := f.replace(0)
 
 	server.Freeze()
@@ -96,7 +97,7 @@ func TestAnOutageDoesNotRenewAQuota(t *testing.T) {
 	blip.Wait()
 
 	server.Freeze()
-	witness.expect("429", "/spent")
+	witness.Expect("429", "/spent")
 	for i := range f.nodes {
 		f.replace(i)
 	}
@@ -119,9 +120,9 @@ func TestRedisIsKilledOrFrozenUnderLoadAndGatewaysRestartMeanwhile(t *testing.T)
 			f.underLoad(func(l *load) {
 				fault[0](server)
 				f.allSay("Redis is unavailable")
-				leavers := []*process{f.replace(0), f.replace(1)}
+				leavers := []*norentest.Server{f.replace(0), f.replace(1)}
 				for _, leaver := range leavers {
-					leaver.signal(syscall.SIGTERM)
+					leaver.Signal(syscall.SIGTERM)
 				}
 				redistest.Eventually(t, "the wait to end", func() bool { return l.unavailable.Load() >= 2*callers })
 				fault[1](server)
@@ -137,18 +138,18 @@ func TestRedisIsKilledOrFrozenUnderLoadAndGatewaysRestartMeanwhile(t *testing.T)
 func TestAGatewayThatStopsDuringAnOutageWaitsToHandOverItsCharges(t *testing.T) {
 	t.Parallel()
 	server := durableRedis(t)
-	config := writeConfig(t, "upstream: "+upstream(t, func(*http.Request) {})+"\nstore: {redis: 'redis://"+server.Addr+`'}
+	config := norentest.WriteConfig(t, "upstream: "+norentest.Upstream(t, func(*http.Request) {})+"\nstore: {redis: 'redis://"+server.Addr+`'}
 limits: [{name: q, quota: 3/lifetime, on_store_error: local}]`)
-	leaver := launch(t, "serve", "-c", config)
+	leaver := norentest.Launch(t, "serve", "-c", config)
 	server.Kill()
-	leaver.expect("200 200", "/")
-	leaver.signal(syscall.SIGTERM)
-	leaver.readUntil("Waiting for Redis")
+	leaver.Expect("200 200", "/")
+	leaver.Signal(syscall.SIGTERM)
+	leaver.ReadUntil("Waiting for Redis")
 	server.Restart()
-	if err := leaver.cmd.Wait(); err != nil {
+	if err := leaver.Wait(); err != nil {
 		t.Errorf("the exit: %v", err)
 	}
-	launch(t, "serve", "-c", config).expect("200 429", "/")
+	norentest.Launch(t, "serve", "-c", config).Expect("200 429", "/")
 }
 
 func TestScriptsAreFlushedUnderLoad(t *testing.T) {
@@ -210,7 +211,7 @@ func TestAClusterFailsOverUnderLoad(t *testing.T) {
 	forEachProgram(t, func(t *testing.T, program redistest.Program) {
 		cluster := program.StartCluster(t, 3, "cluster-node-timeout 2000")
 		f := launchFleet(t, 3, "{"+clusterAt(cluster.Addrs)+"}")
-		f.node(0).expect("200", "/thousand")
+		f.node(0).Expect("200", "/thousand")
 		primary, _ := cluster.ShardWith("*:thousand") // every request needs a global limit
 		f.failOver(primary, cluster.AddReplica(primary))
 	})
@@ -219,11 +220,11 @@ func TestAClusterFailsOverUnderLoad(t *testing.T) {
 func TestASlotMigratesUnderLoad(t *testing.T) {
 	cluster := redistest.Redis.StartCluster(t, 3)
 	for _, shard := range cluster.Shards {
-		rule := append(strings.Fields(documentedACL()), "+cluster|slots", "+cluster|shards")
+		rule := append(strings.Fields(documentedACL(t)), "+cluster|slots", "+cluster|shards")
 		shard.Client.ACLSetUser(t.Context(), "noren", rule[2:]...)
 	}
 	f := launchFleet(t, 3, "{username: noren, password: PASSWORD, "+clusterAt(cluster.Addrs)+"}")
-	f.node(0).expect("200", "/thousand")
+	f.node(0).Expect("200", "/thousand")
 	l := f.underLoad(func(l *load) {
 		for range 2 {
 			source, key := cluster.ShardWith("*:thousand")

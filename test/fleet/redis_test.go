@@ -1,21 +1,19 @@
-package main
+package fleet
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
+	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -42,12 +40,12 @@ func TestASlotIsSharedAndADeadGatewayLosesIt(t *testing.T) {
 	var holder sync.WaitGroup
 	holder.Go(func() { f.status(0, "/hold?forever") })
 	redistest.Eventually(t, "the request", func() bool { return f.held.Load() == 1 })
-	f.nodes[1].expect("429", "/hold")
-	f.nodes[0].signal(os.Kill)
+	f.nodes[1].Expect("429", "/hold")
+	f.nodes[0].Signal(os.Kill)
 	holder.Wait()
 	redistest.Eventually(t, "the lease to end", func() bool { return f.status(2, "/hold") == http.StatusOK })
 	for i := range 10 {
-		f.nodes[1+i%2].expect("200", "/hold")
+		f.nodes[1+i%2].Expect("200", "/hold")
 	}
 }
 
@@ -55,26 +53,26 @@ func TestAGatewayStartsWithoutRedisAndWarnsOfItsSettings(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	server.Kill()
-	config := writeConfig(t, "upstream: "+upstream(t, func(*http.Request) {})+"\nstore: {redis: 'redis://"+server.Addr+`', wait: 10ms}
+	config := norentest.WriteConfig(t, "upstream: "+norentest.Upstream(t, func(*http.Request) {})+"\nstore: {redis: 'redis://"+server.Addr+`', wait: 10ms}
 limits:
   - {name: quota, quota: 1/day, match: {path: /quota}}
   - {name: local, rate: 1/h, match: {path: /local}}
   - {name: allow, rate: 1/h, match: {path: /allow}, on_store_error: allow}
   - {name: refuse, rate: 1/h, match: {path: /refuse}, on_store_error: refuse}`)
-	p := launch(t, "serve", "-c", config)
-	p.expect("200 429", "/local")
-	p.expect("200 200", "/allow")
-	p.expect("503", "/refuse")
-	p.expect("503", "/quota")
+	p := norentest.Launch(t, "serve", "-c", config)
+	p.Expect("200 429", "/local")
+	p.Expect("200 200", "/allow")
+	p.Expect("503", "/refuse")
+	p.Expect("503", "/quota")
 	server.Restart()
-	p.readUntil("set appendonly yes")
-	if files, _ := os.ReadDir(filepath.Dir(config)); len(files) != 1 || !strings.Contains(p.earlier, "connection refused") {
-		t.Errorf("files %v, after:\n%s", files, p.earlier)
+	p.ReadUntil("set appendonly yes")
+	if files, _ := os.ReadDir(filepath.Dir(config)); len(files) != 1 || !strings.Contains(p.Startup, "connection refused") {
+		t.Errorf("files %v, after:\n%s", files, p.Startup)
 	}
 }
 
-func documentedACL() string {
-	manual, _ := os.ReadFile("../../docs/redis.md")
+func documentedACL(t *testing.T) string {
+	manual, _ := os.ReadFile(filepath.Join(norentest.Checkout(t), "docs", "redis.md"))
 	return string(regexp.MustCompile(`(?m)^user noren .*$`).Find(manual))
 }
 
@@ -83,11 +81,11 @@ func startWithTLS(t *testing.T, settings ...string) (*redistest.Server, string) 
 	lender := httptest.NewTLSServer(nil)
 	lender.Close()
 	private, _ := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	cert := writeConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
-	key := writeConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	cert := norentest.WriteConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
+	key := norentest.WriteConfig(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 
 	port := redistest.FreePort()
-	server := redistest.Start(t, append(settings, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+cert, "tls-key-file "+key, documentedACL())...)
+	server := redistest.Start(t, append(settings, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+cert, "tls-key-file "+key, documentedACL(t))...)
 	return server, fmt.Sprintf("{url: 'rediss://127.0.0.1:%s/2', username: noren, password: PASSWORD, tls: {ca: %q}}", port, cert)
 }
 
@@ -110,17 +108,16 @@ func TestRedisIsReachedWithTLSAndTheDocumentedACL(t *testing.T) {
 	server, settings := startWithTLS(t, "user nobody on >SECRET +@connection")
 	f := launchFleet(t, 1, settings)
 	f.admitsExactlyFifty("secure")
-	f.node(0).expect("200 200", "/hold")
+	f.node(0).Expect("200 200", "/hold")
 	f.neverSawAnOutage()
 	if denied := server.Do("ACL", "LOG"); denied != "[]" {
 		t.Errorf("denied: %s", denied)
 	}
 
 	for login, want := range map[string]string{"username: noren, password: SECRET": "WRONGPASS", "username: nobody, password: SECRET": "NOPERM"} {
-		config := writeConfig(t, fmt.Sprintf(fleetConfig, "http://127.0.0.1:9001", strings.Replace(settings, "username: noren, password: PASSWORD", login, 1)))
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		said, err := exec.CommandContext(ctx, "noren", "serve", "-c", config, "--listen", "127.0.0.1:0").CombinedOutput()
-		if cancel(); err == nil || !strings.Contains(string(said), want) || strings.Contains(string(said), "SECRET") || strings.Contains(string(said), "Listening") {
+		config := norentest.WriteConfig(t, fmt.Sprintf(fleetConfig, "http://127.0.0.1:9001", strings.Replace(settings, "username: noren, password: PASSWORD", login, 1)))
+		said, err := norentest.Run(t, "serve", "-c", config, "--listen", "127.0.0.1:0")
+		if err == nil || !strings.Contains(said, want) || strings.Contains(said, "SECRET") || strings.Contains(said, "Listening") {
 			t.Errorf("with %s, got %v after:\n%s", login, err, said)
 		}
 	}

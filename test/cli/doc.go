@@ -1,0 +1,3 @@
+// Package cli tests the commands of the built binary: their output, their errors
+// and their response to signals.
+package cli
