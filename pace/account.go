@@ -24,6 +24,8 @@ const (
 // An account is all that is known of one host's limits for one credential and
 // model, and the requests that wait for them.
 type account struct {
+	random randomSource
+
 	mu      sync.Mutex
 	budgets map[label]*budget
 	routes  map[string][]label // by endpoint and by section

@@ -91,7 +91,7 @@ type accountTable struct {
 }
 
 // get returns key's account, which may be new.
-func (t *accountTable) get(key accountKey) *account {
+func (t *accountTable) get(key accountKey, random randomSource) *account {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.accounts == nil {
@@ -100,7 +100,7 @@ func (t *accountTable) get(key accountKey) *account {
 	}
 	a, known := t.accounts.Get(key)
 	if !known {
-		a = &account{retries: maxFailedRetries}
+		a = &account{retries: maxFailedRetries, random: random}
 		t.sizes[a] = 0
 		t.accounts.Add(key, a)
 	}

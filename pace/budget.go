@@ -1,7 +1,6 @@
 package pace
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -45,6 +44,8 @@ type budget struct {
 
 	nextDrip time.Time
 	slack    float64 // by which drips have proved to need spacing out
+
+	random randomSource
 
 	firstRoute       route // of the first request that spent it
 	severalEndpoints bool  // another endpoint has spent it too
@@ -178,7 +179,7 @@ func (b *budget) believe(now time.Time, sentAt, answeredAt step, word header.Bud
 	if sentAt < b.passedOverAt && b.passedOver.Remaining < word.Remaining {
 		word = b.passedOver
 	}
-	wakeAt := now.Add(min(waitForMore(word, b.cost), longestPause) + margin())
+	wakeAt := now.Add(min(waitForMore(word, b.cost), longestPause) + b.random.margin())
 	if overtaken && !word.Refills && (!word.NextOnly || word.Remaining == b.Remaining) {
 		wakeAt = later(wakeAt, b.wakeAt)
 	}
@@ -204,10 +205,6 @@ func waitForMore(word header.Budget, cost int64) time.Duration {
 	}
 }
 
-// margin keeps requests from arriving at the very moment of a reset, or together
-// with those of other processes.
-func margin() time.Duration { return 2*time.Millisecond + rand.N(8*time.Millisecond) }
-
 // owe notes when an admitted request will have stopped counting: by the reset
 // that its own response gives, whatever the algorithm.
 func (b *budget) owe(now time.Time, word header.Budget) {
@@ -217,7 +214,7 @@ func (b *budget) owe(now time.Time, word header.Budget) {
 	} else if word.ByClock {
 		wait = max(wait, time.Second)
 	}
-	due := dueBack{now.Add(wait + margin()), b.cost}
+	due := dueBack{now.Add(wait + b.random.margin()), b.cost}
 	b.owed += due.units
 	i, _ := slices.BinarySearchFunc(b.returns, due.at, func(d dueBack, at time.Time) int { return d.at.Compare(at) })
 	if b.returns = slices.Insert(b.returns, i, due); len(b.returns) <= maxReturns {

@@ -1,7 +1,6 @@
 package pace
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -80,11 +79,11 @@ func (a *account) learn(t *turn, answer *answer, retry int, now time.Time) (dela
 
 	until := now.Add(min(delay, longestPause) + allowance)
 	for _, b := range spent {
-		b.pausedUntil, b.wakeAt = later(b.pausedUntil, until.Add(margin())), until
+		b.pausedUntil, b.wakeAt = later(b.pausedUntil, until.Add(a.random.margin())), until
 		b.pauseTold = answer.Told
 	}
 	if len(spent) == 0 {
-		a.pause.extend(t.knownRoute().endpoint, answer, until.Add(margin()))
+		a.pause.extend(t.knownRoute().endpoint, answer, until.Add(a.random.margin()))
 		if !answer.unavailable {
 			a.learner.refuse(now, min(delay, longestPause), news)
 		}
@@ -110,12 +109,3 @@ func (a *account) freeSlots(slots []*budget) {
 }
 
 func backoff(retry int) time.Duration { return min(time.Second<<min(retry, 10), longestBackoff) }
-
-// jitter is added to a request's own wait, so that refused callers do not all
-// return together. A server's own figure gets less of it than a guess.
-func jitter(delay time.Duration, told bool) time.Duration {
-	if told {
-		return time.Millisecond + rand.N(min(delay/10, time.Second)+20*time.Millisecond)
-	}
-	return time.Millisecond + rand.N(delay/4+time.Millisecond)
-}

@@ -20,6 +20,7 @@ import (
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/pace"
 )
 
 func TestASpentBudgetIsWaitedForInEveryDialect(t *testing.T) {
@@ -317,13 +318,14 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 		"a window":              {noren.Limit{Rate: 100, Per: s, Algorithm: noren.FixedWindow}, false},
 		"a minute, Retry-After": {noren.Limit{Rate: 100, Per: 30 * s}, true},
 	} {
-		var shares []float64
-		run := func(a *api) {
+		simulate(t, name, func(a *api) {
+			pace.Seed(&a.Transport, 1)
 			const requests = 2000
 			limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
 			test.limit.Name = "api"
-			a.handle = func(int, *http.Request) *http.Response {
-				time.Sleep(5 * time.Millisecond)
+			a.handle = func(n int, _ *http.Request) *http.Response {
+				// No two responses share an instant, so the scheduler cannot reorder them.
+				time.Sleep(5*time.Millisecond + time.Duration(n))
 				switch d, _ := limiter.Allow(a.Context(), test.limit, ""); {
 				case d.Allowed:
 					return reply(200)
@@ -336,8 +338,8 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 			a.MaxWait = 5 * time.Minute
 			a.crowd(50, requests)
 			used := requests / float64(test.limit.Rate) * test.limit.Per.Seconds() / time.Since(a.began).Seconds()
-			shares = append(shares, used)
-			if a.Logf("%d refusals, %.0f%% of the rate", a.refusals.Load(), 100*used); a.refusals.Load() > 70 {
+			a.Logf("%d refusals, %.0f%% of the rate, in %v", a.refusals.Load(), 100*used, time.Since(a.began))
+			if a.refusals.Load() > 70 || used < 0.6 {
 				a.Fail()
 			}
 
@@ -346,12 +348,6 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 			a.began = time.Now()
 			a.crowd(50, 500)
 			a.tookNoTime()
-		}
-		for range 3 { // now and then jitter draws one more refusal, which slows a whole run
-			simulate(t, name, run)
-		}
-		if slices.Sort(shares); len(shares) == 3 && shares[1] < 0.6 {
-			t.Errorf("%s: it used %.2f of the rate", name, shares)
-		}
+		})
 	}
 }

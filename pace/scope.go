@@ -106,7 +106,7 @@ func (a *account) learnBudgets(rt route, described []header.Budget) []*budget {
 		key := labels[i].keyFor(rt)
 		if a.budgets[key] == nil {
 			a.makeRoomForBudget()
-			a.budgets[key] = &budget{firstRoute: rt, cost: 1}
+			a.budgets[key] = &budget{firstRoute: rt, cost: 1, random: a.random}
 		}
 		b := a.budgets[key]
 		b.severalEndpoints = b.severalEndpoints || b.firstRoute.endpoint != rt.endpoint

@@ -69,6 +69,7 @@ type Transport struct {
 	OnWait func(Wait)
 
 	accounts accountTable
+	random   randomSource
 }
 
 // A Wait is a request being held back.
@@ -107,7 +108,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return giveUp(r, nil, nil, err)
 	}
 	model, modelUnknown := modelOf(r)
-	a := t.accounts.get(accountKey{host: hash(hostOf(r)), credential: t.credentialOf(r), model: hash(model)})
+	a := t.accounts.get(accountKey{host: hash(hostOf(r)), credential: t.credentialOf(r), model: hash(model)}, t.random)
 	var refusal *refusal
 	for retry := 0; ; retry++ {
 		turn := &turn{request: r, modelUnknown: modelUnknown, rated: t.Limiter != nil}

@@ -54,7 +54,7 @@ func (t *Transport) waitTurn(a *account, mine *turn, last *refusal, retry int) e
 
 func (t *Transport) waitOutRefusal(r *http.Request, last *refusal, retry int) {
 	// Jitter must not cost a retry that would have been in time.
-	delay := last.delay + jitter(last.delay, last.told)
+	delay := last.delay + t.random.jitter(last.delay, last.told)
 	if deadline, limited := r.Context().Deadline(); limited {
 		delay = min(delay, last.delay+(time.Until(deadline)-last.delay)/2)
 	}
