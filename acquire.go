@@ -84,7 +84,7 @@ func (l *Limiter) holdSlot(ctx context.Context, limit Limit, key string, ticket 
 	stop := make(chan struct{})
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		ticker := time.NewTicker(limit.Per / 3) // so that the lease outlasts one failure
+		ticker := time.NewTicker(limit.lease() / 3) // so that the lease outlasts one failure
 		defer ticker.Stop()
 		for {
 			select {

@@ -46,7 +46,7 @@ type Decision struct {
 	// RefillAfter is how long Remaining stays zero.
 	RefillAfter time.Duration
 
-	// ResetAfter is how long until the allowance is whole again.
+	// ResetAfter is how long until the limit has fully reset.
 	ResetAfter time.Duration
 
 	// Ticket identifies the charge, if one was made, for [Limiter.Settle].
@@ -62,9 +62,10 @@ type Ticket struct {
 	// finds the charge by it, and after it there is nothing to refund.
 	Until int64
 
-	// At is when a quota was charged, likewise. It is 0 under any other limit.
+	// At is when a quota was charged, in Unix microseconds. It is 0 under any
+	// other limit.
 	At int64
 
-	// Hold names the open reservation or the slot, if there is one.
+	// Hold identifies the open reservation or the slot, if there is one.
 	Hold int64
 }

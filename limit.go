@@ -42,8 +42,9 @@ const (
 	// outlast a crash do so for quotas.
 	Quota
 
-	// Concurrency admits Rate units at a time. Each is held until its ticket is
-	// settled, or until Per has passed without [Limiter.Renew].
+	// Concurrency admits Rate units at a time. It has no window, so Per is the
+	// length of a lease: a unit is held until its ticket is settled, or until Per
+	// has passed without [Limiter.Renew].
 	Concurrency
 )
 
@@ -61,15 +62,18 @@ func (a Algorithm) IsBucket() bool { return a == TokenBucket || a == LeakyBucket
 
 // A Limit says how much one key may spend. Changing any field but Name keeps
 // what each key has used. A quota also keeps its running period: a new calendar
-// applies once that ends, and a spell under a shorter period does not clear it.
+// applies once that ends, and time spent under a shorter period does not clear it.
 type Limit struct {
 	// Name is required. Limits with the same name share their counters.
 	Name string
 
-	// Rate units are allowed per window of length Per. A Rate of zero refuses
-	// everything.
+	// Rate is how many units are allowed in each window or period, or at a time
+	// under [Concurrency]. A Rate of zero refuses everything.
 	Rate int64
-	Per  time.Duration
+
+	// Per is the length of the window. Under [Concurrency], which has no window,
+	// it is the length of a slot's lease instead. A quota leaves it zero.
+	Per time.Duration
 
 	// Burst is how many units pass at once in a bucket.
 	Burst int64
@@ -133,7 +137,8 @@ const (
 // [Auto], OnStoreError is not [DefaultOnError], and Burst is the number of units
 // that pass at once.
 func (l Limit) Resolved() Limit {
-	l.Algorithm, l.Burst = l.algorithm(), l.burst()
+	l.Algorithm = l.algorithm()
+	l.Burst = l.burst()
 	if l.OnStoreError == DefaultOnError {
 		l.OnStoreError = LocalOnError
 		if l.Algorithm == Quota {
@@ -169,19 +174,36 @@ func (l *Limit) burst() int64 {
 	}
 }
 
+// window returns 0 for a quota or a concurrency limit, which have none.
+func (l *Limit) window() time.Duration {
+	if l.Algorithm == Concurrency {
+		return 0
+	}
+	return l.Per
+}
+
+// lease returns how long a slot or a reservation lasts unless it is renewed.
+func (l *Limit) lease() time.Duration {
+	if l.Algorithm == Concurrency {
+		return l.Per
+	}
+	return ReservationLease
+}
+
 // Validate reports the first thing that is wrong with the limit.
 func (l Limit) Validate() error { return l.validate(0) }
 
 func (l *Limit) validate(cost int64) error {
 	var fault string
-	switch algorithm := l.algorithm(); {
+	algorithm := l.algorithm()
+	switch {
 	case l.Name == "":
 		return errors.New("noren: a Limit needs a Name, which keeps its counters apart from other limits'")
 	case algorithm > Concurrency || l.Scope > Split || l.OnStoreError > RefuseOnError:
 		fault = "unknown Algorithm, Scope or OnStoreError"
-	case uint64(l.Rate) > MaxAmount || uint64(l.Burst) > MaxAmount || uint64(l.Queue) > MaxAmount:
+	case !validAmount(l.Rate) || !validAmount(l.Burst) || !validAmount(l.Queue):
 		fault = "Rate, Burst and Queue must be between 0 and 10^15"
-	case (algorithm == Quota) != (l.Period != nil) || l.Period != nil && (l.Per != 0 || !l.Period.valid()):
+	case algorithm != Quota && l.Period != nil, algorithm == Quota && !l.hasValidPeriod():
 		fault = "a Quota, and only a Quota, has a Period in place of Per: of at most one length, up to a year"
 	case l.Ban != 0 && !validWindow(l.Ban):
 		fault = "a Ban must be whole microseconds between 1ms and 366 days"
@@ -195,13 +217,20 @@ func (l *Limit) validate(cost int64) error {
 		fault = "only TokenBucket and LeakyBucket have a Burst"
 	case l.Rate == 0 && l.Burst+l.Queue != 0:
 		fault = "a Burst or Queue needs a Rate above 0 to refill it"
-	case uint64(cost) > MaxAmount:
+	case !validAmount(cost):
 		fault = fmt.Sprintf("the cost is %d, but must be between 0 and 10^15", cost)
 	default:
 		return nil
 	}
 	return fmt.Errorf("noren: limit %q: %s", l.Name, fault)
 }
+
+func (l *Limit) hasValidPeriod() bool {
+	return l.Period != nil && l.Per == 0 && l.Period.valid()
+}
+
+// validAmount also rejects a negative n, which converts to a huge number.
+func validAmount(n int64) bool { return uint64(n) <= MaxAmount }
 
 func validWindow(d time.Duration) bool {
 	return d >= MinWindow && d <= MaxWindow && d%time.Microsecond == 0

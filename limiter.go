@@ -2,32 +2,23 @@ package noren
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 )
-
-// ErrWaitTooLong is returned by [Limiter.Wait] when the key's turn would come
-// after the context's deadline, or never, and by [Limiter.Acquire] for a limit
-// that has no slots.
-var ErrWaitTooLong = errors.New("noren: no room before the deadline")
-
-var errNeverRoom = fmt.Errorf("%w: the limit will never have room", ErrWaitTooLong)
 
 // A Limiter asks a [Store] for decisions. It is safe for concurrent use.
 type Limiter struct {
 	store Store
 	now   func() time.Time
 
-	memory *MemoryStore // the store, if its shorter way can be taken
+	memory *MemoryStore // the store, if Allow may take its short cut
 	queues slotQueues   // the callers that wait in Acquire
 }
 
 // New returns a limiter that counts in store, on the store's own clock.
 func New(store Store) *Limiter {
 	l := &Limiter{store: store}
-	if memory, ok := store.(*MemoryStore); ok && memory.ledger == nil {
+	if memory, ok := store.(*MemoryStore); ok {
 		l.memory = memory
 	}
 	return l
@@ -42,7 +33,7 @@ func (l *Limiter) WithClock(now func() time.Time) *Limiter {
 
 // Allow spends one unit of key's allowance, if there is room.
 func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decision, err error) {
-	if l.memory != nil && l.memory.take(&limit, key, 1, &d) {
+	if l.memory != nil && l.memory.tryTake(&limit, key, 1, &d) {
 		return d, nil
 	}
 	return l.apply(ctx, Op{Limit: limit, Key: key, Cost: 1})
@@ -50,7 +41,7 @@ func (l *Limiter) Allow(ctx context.Context, limit Limit, key string) (d Decisio
 
 // AllowN spends cost units of key's allowance, or none.
 func (l *Limiter) AllowN(ctx context.Context, limit Limit, key string, cost int64) (d Decision, err error) {
-	if l.memory != nil && l.memory.take(&limit, key, cost, &d) {
+	if l.memory != nil && l.memory.tryTake(&limit, key, cost, &d) {
 		return d, nil
 	}
 	return l.apply(ctx, Op{Limit: limit, Key: key, Cost: cost})
@@ -101,7 +92,7 @@ func (l *Limiter) Reset(ctx context.Context, limit Limit, key string) error {
 	return err
 }
 
-// A Charge is one limit's part in [Limiter.AllowAll].
+// A Charge is what one limit is to be charged by [Limiter.AllowAll].
 type Charge struct {
 	Limit Limit
 	Key   string
@@ -141,81 +132,18 @@ func (l *Limiter) AllowAll(ctx context.Context, charges ...Charge) (Result, erro
 	return result, nil
 }
 
-// Wait blocks until it has spent one unit of key's allowance. It returns
-// [ErrWaitTooLong] as soon as it knows that ctx would end first.
-//
-// Only a leaky bucket's queue serves waiters in order of arrival. A waiter that
-// is cancelled in that queue does not hand its turn on. Wait ignores
-// CountRefused and Ban, which are meant for callers that do not wait.
-//
-// A [Concurrency] limit is an error, because its slot could never be released.
-// Use [Limiter.Acquire] for one.
-func (l *Limiter) Wait(ctx context.Context, limit Limit, key string) error {
-	if limit.Algorithm == Concurrency {
-		return fmt.Errorf("noren: limit %q: a Concurrency slot must be released, so use Acquire instead of Wait", limit.Name)
-	}
-	limit = limit.Resolved()
-	limit.CountRefused, limit.Ban = false, 0
-	queue := limit.Queue
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if deadline, ok := ctx.Deadline(); ok && queue > 0 {
-			// Take no turn that would come too late.
-			turns := float64(time.Until(deadline)) / float64(limit.Per) * float64(limit.Rate)
-			limit.Queue = int64(max(0, min(turns, float64(queue))))
-		}
-		d, err := l.Allow(ctx, limit, key)
-		switch {
-		case err != nil:
-			return err
-		case d.Allowed:
-			return sleep(ctx, d.Delay)
-		case queue > 0 && tooLong(ctx, d.RefillAfter):
-			return sleep(ctx, d.RefillAfter)
-		}
-		if err := sleep(ctx, d.RetryAfter); err != nil {
-			return err
-		}
-	}
-}
-
-func tooLong(ctx context.Context, wait time.Duration) bool {
-	deadline, ok := ctx.Deadline()
-	return ok && time.Until(deadline) < wait
-}
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	if wait == 0 {
-		return nil
-	}
-	if wait == Never {
-		return errNeverRoom
-	}
-	if tooLong(ctx, wait) {
-		return fmt.Errorf("%w: the wait is %v", ErrWaitTooLong, wait)
-	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// A call is a batch of one. What passes through an interface lives on the heap,
+// A call is a batch of one. Arguments of an interface's method escape to the heap,
 // so calls are reused.
 type call struct {
 	op  [1]Op
 	out [1]Decision
 }
 
-var calls = sync.Pool{New: func() any { return new(call) }}
+var callPool = sync.Pool{New: func() any { return new(call) }}
 
 func (l *Limiter) apply(ctx context.Context, op Op) (Decision, error) {
-	c, _ := calls.Get().(*call)
-	defer calls.Put(c)
+	c, _ := callPool.Get().(*call)
+	defer callPool.Put(c)
 	c.op[0] = op
 	if err := l.store.Apply(ctx, l.time(), c.op[:], c.out[:]); err != nil {
 		return Decision{}, err
@@ -223,6 +151,7 @@ func (l *Limiter) apply(ctx context.Context, op Op) (Decision, error) {
 	return c.out[0], nil
 }
 
+// time returns zero if the store is to use its own clock.
 func (l *Limiter) time() time.Time {
 	if l.now == nil {
 		return time.Time{}

@@ -2,9 +2,9 @@ package noren
 
 import (
 	"context"
-	"errors"
-	"hash/maphash"
 	"time"
+
+	"github.com/noren/noren/internal/counter"
 )
 
 // The default and the least [MemoryOptions.MaxBytes].
@@ -15,44 +15,24 @@ const (
 
 // ErrFull means that a [MemoryStore] has no room for a new key, because all of
 // its memory is held by keys that it must not forget.
-var ErrFull = errors.New("noren: the memory store is full of keys that are being refused")
+var ErrFull = counter.ErrFull
 
 // MemoryOptions configure a [MemoryStore]. The zero value is ready to use.
 type MemoryOptions struct {
 	// MaxBytes bounds the store's memory. Zero means [DefaultMaxBytes]; a value
 	// below [MinMaxBytes] is raised to it.
 	MaxBytes int64
-
-	// Ledger, if set, keeps quotas and bans. A charge to a quota is then
-	// answered only once it is committed.
-	Ledger Ledger
-
-	// TrustedTime, if set, is given the store's time and returns a time that has
-	// surely passed, even if that clock runs ahead. While there is room, a rate
-	// that has been saved stays in memory until it has expired by both.
-	TrustedTime func(now time.Time) time.Time
 }
 
 // A MemoryStore keeps counters in this process. It stores a 128-bit hash of
 // each key, never the key, and allocates only in order to grow.
 //
-// When it is full it forgets the keys whose allowance is whole again, which
-// loses nothing. If that is not enough it evicts the least spent keys, which
-// gives them a fresh allowance. It never evicts a held slot, a ban, or a key
-// that it has refused since that key's allowance was last whole: if only those
-// are left, a new key gets [ErrFull].
-type MemoryStore struct {
-	shards []shard
-	seeds  [3]maphash.Seed
-	clock  clock
-	ledger Ledger
-	salt   []byte
-}
-
-const (
-	maxShards     = 64 // a batch's shards fit one uint64
-	minShardBytes = 1 << 20
-)
+// When it is full it forgets the keys whose limits have fully reset, which loses
+// nothing. If that is not enough it evicts the keys that have used least, which
+// gives them a fresh allowance. It never evicts a held slot, a ban, or a key that
+// it has refused since that key's limit last reset. If only those are left, a new
+// key gets [ErrFull].
+type MemoryStore counter.Table
 
 // NewMemoryStore returns an empty store. It needs no closing.
 func NewMemoryStore(options MemoryOptions) *MemoryStore {
@@ -60,24 +40,10 @@ func NewMemoryStore(options MemoryOptions) *MemoryStore {
 	if options.MaxBytes == 0 {
 		maxBytes = DefaultMaxBytes
 	}
-	count := int64(maxShards)
-	for count > 1 && maxBytes/count < minShardBytes {
-		count /= 2
-	}
-	s := &MemoryStore{shards: make([]shard, count)}
-	if s.ledger = options.Ledger; s.ledger != nil {
-		s.salt = s.ledger.Salt()
-	}
-	s.clock.start = time.Now()
-	for i := range s.seeds {
-		s.seeds[i] = maphash.MakeSeed()
-	}
-	for i := range s.shards {
-		s.shards[i].setBudget(maxBytes / count)
-		s.shards[i].trustedTime = options.TrustedTime
-	}
-	return s
+	return (*MemoryStore)(counter.NewTable(maxBytes))
 }
+
+func (s *MemoryStore) table() *counter.Table { return (*counter.Table)(s) }
 
 // MemoryStats describe a [MemoryStore] at one moment.
 type MemoryStats struct {
@@ -87,107 +53,131 @@ type MemoryStats struct {
 }
 
 // Stats returns the store's current figures.
-func (s *MemoryStore) Stats() MemoryStats {
-	var stats MemoryStats
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
-		stats.Keys += int64(sh.count)
-		stats.Bytes += sh.bytes
-		stats.Evictions += sh.evictions
-		sh.mu.Unlock()
-	}
-	return stats
-}
+func (s *MemoryStore) Stats() MemoryStats { return MemoryStats(s.table().Stats()) }
 
 // Apply implements [Store].
-func (s *MemoryStore) Apply(_ context.Context, at time.Time, ops []Op, out []Decision) error {
-	if err := CheckBatch(at, ops, out); err != nil {
+func (s *MemoryStore) Apply(_ context.Context, now time.Time, ops []Op, out []Decision) error {
+	if err := CheckBatch(now, ops, out); err != nil {
 		return err
 	}
-	now := at.UnixMicro()
-	if at.IsZero() {
-		now = s.clock.now()
+	batch := counter.NewBatch(len(ops))
+	defer batch.Release()
+	for i := range ops {
+		ops[i].toCounter(&batch.Ops[i])
 	}
-	committed, err := s.run(now, ops, out)
-	if committed == nil {
+	if err := s.table().Apply(now, batch); err != nil {
 		return err
 	}
-	if err := committed(); err != nil {
-		return s.undo(now, ops, out, err)
+	for i := range ops {
+		out[i].fromCounter(&batch.Decisions[i])
 	}
 	return nil
 }
 
-// undo takes back a batch's charges if they rest on a quota that the ledger
-// could not commit. Other changes stand, and reach the ledger when it recovers.
-func (s *MemoryStore) undo(now int64, ops []Op, out []Decision, cause error) error {
-	var refunds []Op
-	unrecorded := false
-	for i, op := range ops {
-		if op.Action == Take && out[i].Ticket.Cost > 0 {
-			refunds = append(refunds, op.Settlement(out[i].Ticket, 0))
-			unrecorded = unrecorded || op.Limit.Period != nil && !op.DryRun
-		}
-	}
-	if !unrecorded {
-		return nil
-	}
-	_, err := s.run(now, refunds, make([]Decision, len(refunds)))
-	return errors.Join(cause, err)
-}
-
-// take is a short cut through Apply, at a third of its cost, for the commonest
-// case: a known key with room to spare under a plain rate. For any other it
-// reports false, and has charged nothing.
-func (s *MemoryStore) take(limit *Limit, key string, cost int64, out *Decision) bool {
-	id := s.identify(limit.Name, key)
-	now := s.clock.now()
-	if limit.Ban != 0 || limit.validate(cost) != nil {
+// tryTake is a short cut through Apply for the commonest takes. If it reports false,
+// it has charged nothing and left out as it was.
+func (s *MemoryStore) tryTake(limit *Limit, key string, cost int64, out *Decision) bool {
+	var numbers counter.Numbers
+	if !limit.toPlainRate(&numbers) || !validAmount(cost) {
 		return false
 	}
-	var c counter
-	c.judgeBy(limit)
-	sh := &s.shards[s.shardOf(id)]
-	sh.mu.Lock()
-	if c.shape > bucket || now-sh.sweptAt >= sweepEvery {
-		sh.mu.Unlock()
+	taken, ok := s.table().TryTake(limit.Name, key, &numbers, cost)
+	if !ok {
 		return false
 	}
-	e, position := sh.find(id)
-	taken := e != nil && e.shape == c.shape
-	if taken {
-		if c.tally = e.tally; c.shape == sliding {
-			c.older = sh.log(position)
-		}
-		if e.expired(now) {
-			c.restart(now, 0)
-			e.pinned = false
-		}
-		c.advance(now)
-		if taken = cost > 0 && c.used+cost < c.burst && !c.lacksRoomForMark(now); taken {
-			c.charge(now, cost)
-			wholeAt := c.freeAt(c.used)
-			e.expires, e.spent = expiry(wholeAt), spentRank(c.used, c.capacity)
-			out.Allowed, out.Limit, out.Used, out.Remaining = true, max(c.rate, c.burst), c.used, c.burst-c.used
-			out.ResetAfter, out.Ticket.Cost, out.Ticket.Until = until(now, wholeAt), cost, wholeAt
-		}
-		e.at, e.used, e.part = c.at, c.used, c.part
-	}
-	sh.mu.Unlock()
-	return taken
+	out.Allowed = true
+	out.Limit = max(numbers.Rate, numbers.Burst)
+	out.Used = taken.Used
+	out.Remaining = numbers.Burst - taken.Used
+	out.ResetAfter = taken.ResetAfter
+	out.Ticket.Cost = cost
+	out.Ticket.Until = taken.ResetAt
+	return true
 }
 
-func (s *MemoryStore) shardOf(id counterID) uint64 {
-	return id.hi & uint64(len(s.shards)-1)
+// toPlainRate converts a valid rate that has no ban, and reports false for any other
+// limit. It takes the place of validate and toCounter, which would add a tenth to the
+// short cut's time.
+func (l *Limit) toPlainRate(to *counter.Numbers) bool {
+	if l.Name == "" || l.Ban != 0 || l.Period != nil {
+		return false
+	}
+	if l.Scope > Split || l.OnStoreError > RefuseOnError {
+		return false
+	}
+	if l.Rate <= 0 || l.Rate > MaxAmount || !validWindow(l.Per) {
+		return false
+	}
+	algorithm := l.algorithm()
+	to.Rate = l.Rate
+	to.Window = l.Per.Microseconds()
+	to.Burst = l.burst()
+	to.Capacity = to.Burst + l.Queue
+	switch algorithm {
+	case SlidingWindow, FixedWindow:
+		to.Kind = counterKinds[algorithm]
+		return to.Burst == l.Rate && l.Queue == 0
+	case TokenBucket:
+		to.Kind = counter.Bucket
+		return validAmount(l.Burst) && l.Queue == 0
+	case LeakyBucket:
+		to.Kind = counter.Bucket
+		return validAmount(l.Burst) && validAmount(l.Queue)
+	default:
+		return false
+	}
 }
 
-// identify hashes name and key apart, so that no key can spell part of a name.
-// The seeds are random, so callers cannot aim for a collision.
-func (s *MemoryStore) identify(name, key string) counterID {
-	salt := maphash.String(s.seeds[0], name)
-	return counterID{
-		lo: maphash.String(s.seeds[1], key) ^ salt,
-		hi: maphash.String(s.seeds[2], key) + salt,
+// The conversions below are part of every decision. They fill their targets in place,
+// which is measurably quicker than building a value and copying it.
+
+var counterKinds = [...]counter.Kind{
+	SlidingWindow: counter.Sliding,
+	FixedWindow:   counter.Fixed,
+	TokenBucket:   counter.Bucket,
+	LeakyBucket:   counter.Bucket,
+	Quota:         counter.Quota,
+	Concurrency:   counter.Holds,
+}
+
+func (l *Limit) toCounter(to *counter.Limit) {
+	to.Kind = counterKinds[l.algorithm()]
+	to.Rate = l.Rate
+	to.Window = l.window().Microseconds()
+	to.Burst = l.burst()
+	to.Capacity = to.Burst + l.Queue
+	to.Calendar = l.Period.calendar()
+	to.Lease = l.lease().Microseconds()
+	to.Ban = l.Ban.Microseconds()
+	to.CountRefused = l.CountRefused
+}
+
+func (op *Op) toCounter(to *counter.Op) {
+	op.Limit.toCounter(&to.Limit)
+	to.Name = op.Limit.Name
+	to.Key = op.Key
+	to.Cost = op.Cost
+	to.Ticket = counter.Ticket(op.Ticket)
+	to.Action = counter.Action(op.Action)
+	to.Reserve = op.Reserve
+	to.DryRun = op.DryRun
+	to.OtherCalendars = to.OtherCalendars[:0]
+	for _, period := range op.OtherPeriods {
+		to.OtherCalendars = append(to.OtherCalendars, counter.Calendar(period))
 	}
+}
+
+func (d *Decision) fromCounter(from *counter.Decision) {
+	d.Allowed = from.Allowed
+	d.Busy = from.Busy
+	d.Banned = from.Banned
+	d.Unchecked = false
+	d.Limit = from.Limit
+	d.Used = from.Used
+	d.Remaining = from.Remaining
+	d.Delay = from.Delay
+	d.RetryAfter = from.RetryAfter
+	d.RefillAfter = from.RefillAfter
+	d.ResetAfter = from.ResetAfter
+	d.Ticket = Ticket(from.Ticket)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/noren/noren/internal/counter"
 )
 
 // A Store holds counters and decides on them. A counter belongs to a limit's
@@ -34,7 +36,7 @@ const (
 
 	// Settle corrects the charge behind Ticket to Cost. A refund goes back to
 	// that charge, as far as it still counts. An extra cost is charged now,
-	// room or no room. Under [Concurrency] it frees the slots.
+	// whether or not there is room. Under [Concurrency] it frees the slots.
 	Settle
 
 	// Renew extends the lease of the slots or the reservation behind Ticket, and
@@ -68,9 +70,17 @@ type Op struct {
 	DryRun bool
 }
 
-// Settlement returns the op that corrects op's charge, which ticket stands for, to cost.
+// Settlement returns the op that corrects a charge to cost. The ticket is the one
+// that op got for that charge.
 func (op *Op) Settlement(ticket Ticket, cost int64) Op {
-	return Op{Action: Settle, Limit: op.Limit, Key: op.Key, OtherPeriods: op.OtherPeriods, Ticket: ticket, Cost: cost}
+	return Op{
+		Action:       Settle,
+		Limit:        op.Limit,
+		Key:          op.Key,
+		OtherPeriods: op.OtherPeriods,
+		Ticket:       ticket,
+		Cost:         cost,
+	}
 }
 
 // CheckBatch reports why a [Store] must refuse these arguments, if it must.
@@ -78,7 +88,7 @@ func CheckBatch(now time.Time, ops []Op, out []Decision) error {
 	if len(out) < len(ops) {
 		return fmt.Errorf("noren: %d ops, but room for only %d decisions", len(ops), len(out))
 	}
-	if !now.IsZero() && (now.Unix() < 0 || now.Unix() >= endOfTime) {
+	if !now.IsZero() && (now.Unix() < 0 || now.Unix() >= counter.LastSecond) {
 		return fmt.Errorf("noren: the time %s is outside the years 1970 to 2105", now.Format(time.RFC3339))
 	}
 	for i := range ops {
@@ -91,7 +101,7 @@ func CheckBatch(now time.Time, ops []Op, out []Decision) error {
 				return fmt.Errorf("noren: limit %q: only a Quota has OtherPeriods, and each must be a valid Period", op.Limit.Name)
 			}
 		}
-		if op.Action > Reset || uint64(op.Ticket.Cost) > MaxAmount {
+		if op.Action > Reset || !validAmount(op.Ticket.Cost) {
 			return fmt.Errorf("noren: limit %q: unknown Action, or a Ticket that no store issued", op.Limit.Name)
 		}
 	}
@@ -119,11 +129,11 @@ func repeatedCounter(ops []Op) int {
 	}
 	seen := make(map[[2]string]bool, len(ops))
 	for i := range ops {
-		counter := [2]string{ops[i].Limit.Name, ops[i].Key}
-		if seen[counter] {
+		id := [2]string{ops[i].Limit.Name, ops[i].Key}
+		if seen[id] {
 			return i
 		}
-		seen[counter] = true
+		seen[id] = true
 	}
 	return -1
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // Redis's answers are mirrored in this node's own store. In an outage, the mirror
@@ -155,9 +156,9 @@ func (s *Store) mirrorSpent(op *noren.Op, d noren.Decision, now time.Time) {
 	tookTheLast := op.Action == noren.Take && d.Allowed && d.Remaining == 0 && !op.Reserve
 	switch {
 	case refused || tookTheLast:
-		s.local.Adopt(now, op.Limit, op.Key, d)
+		s.adopt(now, op.Limit, op.Key, d)
 	case d.Remaining > 0:
-		s.local.Adopt(now, op.Limit, op.Key, noren.Decision{Allowed: true}) // forgets an earlier note
+		s.adopt(now, op.Limit, op.Key, noren.Decision{Allowed: true}) // forgets an earlier note
 	}
 }
 
@@ -170,5 +171,31 @@ func (s *Store) mirrorShare(op *noren.Op, d noren.Decision, now time.Time) {
 	if op.Limit.Period == nil && !spentWindow {
 		d.Used = share.Burst + share.Queue - ceilDiv(left, s.nodes.Load())*weight
 	}
-	s.local.Adopt(now, share, op.Key, d)
+	s.adopt(now, share, op.Key, d)
+}
+
+// adopt makes this node's own counter match a decision. The limit must be resolved.
+func (s *Store) adopt(now time.Time, limit noren.Limit, key string, d noren.Decision) {
+	if limit.Validate() != nil {
+		return
+	}
+	converted := counter.Limit{
+		Numbers: counter.Numbers{
+			Kind:     counterKinds[limit.Algorithm],
+			Rate:     limit.Rate,
+			Window:   limit.Per.Microseconds(),
+			Burst:    limit.Burst,
+			Capacity: limit.Burst + limit.Queue,
+		},
+		Ban:      limit.Ban.Microseconds(),
+		Calendar: (*counter.Calendar)(limit.Period),
+	}
+	table := (*counter.Table)(s.local)
+	table.Adopt(now, limit.Name, key, converted, counter.Decision{
+		Allowed:     d.Allowed,
+		Banned:      d.Banned,
+		Used:        d.Used,
+		RefillAfter: d.RefillAfter,
+		ResetAfter:  d.ResetAfter,
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // The script's arguments are packed little-endian: d is a float64, I a uint32
@@ -24,7 +25,7 @@ import (
 //	plain run B flags, I decisions, d used, part, at or until
 
 // endOfTime is when a lifetime ends, in Unix microseconds.
-const endOfTime = math.MaxUint32 * 1_000_000
+const endOfTime = counter.LastSecond * 1_000_000
 
 type packed []byte
 
@@ -55,8 +56,13 @@ func (p packed) period(period *noren.Period, now time.Time) packed {
 	return p.numbers(int64(period.Months), int64(period.Days), period.Every.Microseconds())
 }
 
-var shapes = [...]byte{
-	noren.SlidingWindow: 0, noren.FixedWindow: 1, noren.TokenBucket: 2, noren.LeakyBucket: 2, noren.Quota: 3, noren.Concurrency: 4,
+var counterKinds = [...]counter.Kind{
+	noren.SlidingWindow: counter.Sliding,
+	noren.FixedWindow:   counter.Fixed,
+	noren.TokenBucket:   counter.Bucket,
+	noren.LeakyBucket:   counter.Bucket,
+	noren.Quota:         counter.Quota,
+	noren.Concurrency:   counter.Holds,
 }
 
 // A message is the arguments of one script call. Keys, limits and whole batches
@@ -125,7 +131,7 @@ func (m *message) limitOf(op *noren.Op, given, serverNow time.Time) int {
 
 func (m *message) limit(l *noren.Limit, previous int, given, serverNow time.Time) int {
 	b := m.limitScratch[:0]
-	b = append(b, shapes[l.Algorithm])
+	b = append(b, byte(counterKinds[l.Algorithm]))
 	b = b.flags(l.CountRefused, given.IsZero())
 	b = b.numbers(l.Rate, l.Per.Microseconds(), l.Burst, l.Burst+l.Queue, l.Ban.Microseconds())
 	b = b.period(l.Period, cmp.Or(given, serverNow))

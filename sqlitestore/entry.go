@@ -4,31 +4,32 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // An entry of the journal is a byte for its kind, and a body that the kind defines.
 //
-// A counter's body is its ID, then as varints its at, used, part, expiry and scale,
+// A counter's body is its ID, then as varints its state, expiry and length code,
 // and the number of its other periods, each as four more.
 const counterEntry = 1
 
 var errCutShort = fmt.Errorf("%w (an entry is cut short)", ErrCorrupt)
 
-func appendEntries(dst []byte, records ...noren.Record) []byte {
+func appendEntries(dst []byte, records ...counter.Record) []byte {
 	for _, r := range records {
 		dst = append(dst, counterEntry)
 		dst = append(dst, r.ID[:]...)
-		dst = appendNumbers(dst, r.At, r.Used, r.Part, r.Expires, int64(r.Scale))
+		dst = appendNumbers(dst, r.State[:]...)
+		dst = appendNumbers(dst, r.Expires, int64(r.LengthCode))
 		dst = appendPeriods(dst, r.OtherPeriods)
 	}
 	return dst
 }
 
-func appendPeriods(dst []byte, periods []noren.PeriodCount) []byte {
+func appendPeriods(dst []byte, periods []counter.PeriodCount) []byte {
 	dst = appendNumbers(dst, int64(len(periods)))
 	for _, p := range periods {
-		dst = appendNumbers(dst, p.ChargedAt, p.End, p.Used, int64(p.Scale))
+		dst = appendNumbers(dst, p.ChargedAt, p.End, p.Used, int64(p.LengthCode))
 	}
 	return dst
 }
@@ -41,24 +42,24 @@ func appendNumbers(dst []byte, numbers ...int64) []byte {
 }
 
 // parseEntries decodes what appendEntries has written.
-func parseEntries(entries []byte) ([]noren.Record, error) {
-	var records []noren.Record
+func parseEntries(entries []byte) ([]counter.Record, error) {
+	var records []counter.Record
 	d := decoder{rest: entries}
 	for len(d.rest) > 0 && d.err == nil {
-		var r noren.Record
+		var r counter.Record
 		if len(d.rest) <= len(r.ID) {
 			return nil, errCutShort
 		}
 		if d.rest[0] != counterEntry {
 			return nil, ErrNewer
 		}
-		r.ID = noren.RecordID(d.rest[1:])
+		r.ID = counter.RecordID(d.rest[1:])
 		d.rest = d.rest[1+len(r.ID):]
-		r.At = d.number()
-		r.Used = d.number()
-		r.Part = d.number()
+		for i := range r.State {
+			r.State[i] = d.number()
+		}
 		r.Expires = d.number()
-		r.Scale = uint8(d.number())
+		r.LengthCode = uint8(d.number())
 		r.OtherPeriods = d.periods()
 		records = append(records, r)
 	}
@@ -80,10 +81,10 @@ func (d *decoder) number() int64 {
 	return n
 }
 
-func (d *decoder) periods() (periods []noren.PeriodCount) {
+func (d *decoder) periods() (periods []counter.PeriodCount) {
 	for count := d.number(); count > 0 && d.err == nil; count-- {
-		p := noren.PeriodCount{ChargedAt: d.number(), End: d.number(), Used: d.number()}
-		p.Scale = uint8(d.number())
+		p := counter.PeriodCount{ChargedAt: d.number(), End: d.number(), Used: d.number()}
+		p.LengthCode = uint8(d.number())
 		periods = append(periods, p)
 	}
 	return periods

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 const (
@@ -21,7 +21,10 @@ const (
 // Entries name their kind, so other data can share a charge's commit, and be folded
 // into a table of its own, with no change to what exists.
 //
-// The rows of rates are pieces for [noren.MemoryStore.Restore], in rowid order.
+// In counters, the columns at, used and part hold a [counter.State], and scale holds a
+// length code.
+//
+// The rows of rates are pieces for [counter.Table.Restore], in rowid order.
 const schema = `
 CREATE TABLE salt (bytes BLOB NOT NULL);
 CREATE TABLE counters (
@@ -82,7 +85,11 @@ func (f *file) migrateFormat1() error {
 		}
 		for b := range slices.Chunk(blob, recordBytes) {
 			number := func(i int) int64 { return int64(binary.BigEndian.Uint64(b[16+8*i:])) }
-			record := noren.Record{ID: noren.RecordID(b), At: number(0), Used: number(1), Part: number(2), Expires: number(3)}
+			record := counter.Record{
+				ID:      counter.RecordID(b),
+				State:   counter.State{number(0), number(1), number(2)},
+				Expires: number(3),
+			}
 			entries = appendEntries(entries, record)
 		}
 		return nil

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 const (
@@ -25,7 +25,7 @@ func (w *writer) commit(retry bool) int {
 	l.mu.Lock()
 	g, failure := l.pending, l.failure
 	l.pending = nil
-	var records []noren.Record
+	var records []counter.Record
 	switch {
 	case failure != nil && (retry || len(l.recent)+len(l.folding) <= foldStep):
 		records = l.unfolded()
@@ -70,7 +70,7 @@ func (w *writer) beginFold(early bool) bool {
 	due := len(l.recent) > 0 && (early || l.journaled >= foldAtRecords || len(l.recent) >= foldAtCounters)
 	if due {
 		l.folding = l.recent
-		l.recent = make(map[noren.RecordID]noren.Record, min(len(l.folding), foldAtCounters))
+		l.recent = make(map[counter.RecordID]counter.Record, min(len(l.folding), foldAtCounters))
 		l.journaled = 0
 	}
 	l.mu.Unlock()
@@ -82,7 +82,7 @@ func (w *writer) beginFold(early bool) bool {
 	return due
 }
 
-func compareIDs(a, b noren.Record) int { return bytes.Compare(a.ID[:], b.ID[:]) }
+func compareIDs(a, b counter.Record) int { return bytes.Compare(a.ID[:], b.ID[:]) }
 
 func (w *writer) foldNext(n int) error {
 	n = min(n, len(w.toFold))

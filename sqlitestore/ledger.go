@@ -8,13 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // maxUnwritten bounds the counters that wait for a failing disk.
 const maxUnwritten = 200_000
 
-// A ledger is a [noren.Ledger]. It queues records for the [writer], and keeps them
+// A ledger is a [counter.Ledger]. It queues records for the [writer], and keeps them
 // at hand until they are in the counters table.
 type ledger struct {
 	file    atomic.Pointer[file] // changes with a repair
@@ -22,17 +22,17 @@ type ledger struct {
 	flushes chan chan error
 
 	mu        sync.Mutex
-	pending   *group                          // waits for the next commit
-	recent    map[noren.RecordID]noren.Record // appended since the last fold began
-	folding   map[noren.RecordID]noren.Record // on its way into the counters table
-	journaled int                             // records in recent, with repeats
-	failure   error                           // of the last commit
-	now       time.Time                       // of the last append, until the writer takes it
+	pending   *group                              // waits for the next commit
+	recent    map[counter.RecordID]counter.Record // appended since the last fold began
+	folding   map[counter.RecordID]counter.Record // on its way into the counters table
+	journaled int                                 // records in recent, with repeats
+	failure   error                               // of the last commit
+	now       time.Time                           // of the last append, until the writer takes it
 }
 
 // A group is the records that share a commit.
 type group struct {
-	records []noren.Record
+	records []counter.Record
 	done    chan struct{}
 	err     error
 	wait    func() error
@@ -42,13 +42,13 @@ func newLedger() *ledger {
 	return &ledger{
 		wake:    make(chan struct{}, 1),
 		flushes: make(chan chan error),
-		recent:  map[noren.RecordID]noren.Record{},
+		recent:  map[counter.RecordID]counter.Record{},
 	}
 }
 
 func (l *ledger) Salt() []byte { return l.file.Load().salt }
 
-func (l *ledger) Load(id noren.RecordID) (noren.Record, error) {
+func (l *ledger) Load(id counter.RecordID) (counter.Record, error) {
 	l.mu.Lock()
 	record, found := l.recent[id]
 	if !found {
@@ -70,16 +70,16 @@ func (l *ledger) Load(id noren.RecordID) (noren.Record, error) {
 		record, err = l.file.Load().readCounter(id)
 	}
 	if err != nil {
-		return noren.Record{}, fmt.Errorf("cannot read the state file: %w", err)
+		return counter.Record{}, fmt.Errorf("cannot read the state file: %w", err)
 	}
 	return record, nil
 }
 
-func (l *ledger) Append(now time.Time, records []noren.Record) func() error {
+func (l *ledger) Append(now time.Time, records []counter.Record) func() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pending == nil {
-		g := &group{done: make(chan struct{}), records: make([]noren.Record, 0, 32)}
+		g := &group{done: make(chan struct{}), records: make([]counter.Record, 0, 32)}
 		g.wait = func() error { <-g.done; return g.err }
 		l.pending = g
 		select {
@@ -95,7 +95,7 @@ func (l *ledger) Append(now time.Time, records []noren.Record) func() error {
 	return l.pending.wait
 }
 
-func (l *ledger) remember(record noren.Record) {
+func (l *ledger) remember(record counter.Record) {
 	l.recent[record.ID] = record
 	l.journaled++
 }
@@ -109,7 +109,7 @@ func (l *ledger) flush() error {
 
 // unfolded returns the records that may be missing from the counters table, the
 // older first. The caller holds the lock.
-func (l *ledger) unfolded() []noren.Record {
+func (l *ledger) unfolded() []counter.Record {
 	older := slices.Collect(maps.Values(l.folding))
 	return slices.AppendSeq(older, maps.Values(l.recent))
 }

@@ -3,7 +3,7 @@ package sqlitestore
 import (
 	"iter"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 const (
@@ -22,8 +22,8 @@ const (
 //
 // Every step leaves rows that restore the newest saved state.
 type rateLog struct {
-	memory *noren.MemoryStore
-	bytes  int64 // in the table, without the rows that a compaction will delete
+	table *counter.Table
+	bytes int64 // in the table, without the rows that a compaction will delete
 
 	// unwritten must be written before memory is asked for more. So a failing
 	// disk leaves further changes in memory, where they take no room.
@@ -38,14 +38,14 @@ type rateLog struct {
 
 func (r *rateLog) restore(piece []byte) error {
 	r.bytes += int64(len(piece))
-	return r.memory.Restore(piece)
+	return r.table.Restore(piece)
 }
 
 func (r *rateLog) saveChanges(f *file) error {
 	if err := r.write(f); err != nil {
 		return err
 	}
-	for piece := range r.memory.Changes() {
+	for piece := range r.table.Changes() {
 		r.unwritten = append(r.unwritten, piece...)
 		if len(r.unwritten) < rateRowBytes {
 			continue
@@ -70,7 +70,7 @@ func (r *rateLog) write(f *file) error {
 }
 
 func (r *rateLog) isOvergrown() bool {
-	return !r.compacting && r.bytes > rateSlack && r.bytes > rateSlack+r.memory.Stats().Bytes*3/2
+	return !r.compacting && r.bytes > rateSlack && r.bytes > rateSlack+r.table.Stats().Bytes*3/2
 }
 
 func (r *rateLog) beginCompaction(f *file) error {
@@ -81,7 +81,7 @@ func (r *rateLog) beginCompaction(f *file) error {
 	r.compacting = true
 	r.lastOldRow = f.lastRatesRow
 	r.bytes = 0
-	r.nextPiece, r.stopSnapshot = iter.Pull(r.memory.Snapshot())
+	r.nextPiece, r.stopSnapshot = iter.Pull(r.table.Snapshot())
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // A Repair tells that the file or its write-ahead log was deleted, moved or
@@ -148,7 +148,7 @@ func (w *writer) completeSpare() error {
 }
 
 func (w *writer) fill(f *file) error {
-	err := w.spare.replay(func(records []noren.Record) error {
+	err := w.spare.replay(func(records []counter.Record) error {
 		if err := f.writeCounters(records, 0); err != nil || !f.logIsLong() {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // spareSlack is how much a spare may grow, beyond twice the table, until it is renewed.
@@ -66,7 +66,7 @@ func (s *spare) copyStep(f *file) error {
 }
 
 // replay passes on all records, each counter's newest last.
-func (s *spare) replay(each func([]noren.Record) error) error {
+func (s *spare) replay(each func([]counter.Record) error) error {
 	if s.previous != nil {
 		if err := s.previous.replay(each); err != nil {
 			return err
@@ -107,7 +107,7 @@ func createRecordFile(statePath string) (*recordFile, error) {
 }
 
 // append adds a chunk. If it fails, the next one takes its place.
-func (r *recordFile) append(records []noren.Record) error {
+func (r *recordFile) append(records []counter.Record) error {
 	chunk := appendEntries(make([]byte, chunkHeaderBytes, 64*len(records)+chunkHeaderBytes), records...)
 	binary.BigEndian.PutUint32(chunk, uint32(len(chunk)-chunkHeaderBytes))
 	if _, err := r.handle.WriteAt(chunk, r.size); err != nil {
@@ -117,7 +117,7 @@ func (r *recordFile) append(records []noren.Record) error {
 	return nil
 }
 
-func (r *recordFile) replay(each func([]noren.Record) error) error {
+func (r *recordFile) replay(each func([]counter.Record) error) error {
 	header := make([]byte, chunkHeaderBytes)
 	for offset := int64(0); offset < r.size; {
 		if _, err := r.handle.ReadAt(header, offset); err != nil {

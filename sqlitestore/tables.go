@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // appendJournal commits records as one row.
-func (f *file) appendJournal(records []noren.Record) error {
+func (f *file) appendJournal(records []counter.Record) error {
 	f.buffer = appendEntries(f.buffer[:0], records...)
 	f.lastSeq++
 	return f.write(func() error {
@@ -20,7 +20,7 @@ func (f *file) appendJournal(records []noren.Record) error {
 	})
 }
 
-func (f *file) readJournal(each func(noren.Record)) error {
+func (f *file) readJournal(each func(counter.Record)) error {
 	return f.readBlobs("SELECT entries FROM journal ORDER BY seq", func(entries []byte) error {
 		records, err := parseEntries(entries)
 		for _, record := range records {
@@ -31,20 +31,20 @@ func (f *file) readJournal(each func(noren.Record)) error {
 }
 
 // readCounter returns the zero Record if the table has none for id.
-func (f *file) readCounter(id noren.RecordID) (noren.Record, error) {
+func (f *file) readCounter(id counter.RecordID) (counter.Record, error) {
 	records, err := f.queryCounters("SELECT * FROM counters WHERE id = ?", id[:])
 	if len(records) == 0 {
-		return noren.Record{}, err
+		return counter.Record{}, err
 	}
 	return records[0], err
 }
 
 // readCountersAfter returns the next thousand counters, in the order of their IDs.
-func (f *file) readCountersAfter(id []byte) ([]noren.Record, error) {
+func (f *file) readCountersAfter(id []byte) ([]counter.Record, error) {
 	return f.queryCounters("SELECT * FROM counters WHERE id > coalesce(?, x'') ORDER BY id LIMIT 1000", id)
 }
 
-func (f *file) queryCounters(query string, id []byte) (records []noren.Record, err error) {
+func (f *file) queryCounters(query string, id []byte) (records []counter.Record, err error) {
 	err = f.read(func() error {
 		statement, err := f.prepared(query)
 		if err != nil {
@@ -67,14 +67,14 @@ func (f *file) queryCounters(query string, id []byte) (records []noren.Record, e
 	return records, err
 }
 
-func scanCounter(rows *sql.Rows) (r noren.Record, err error) {
+func scanCounter(rows *sql.Rows) (r counter.Record, err error) {
 	var id, periods []byte
-	var scale int64
-	if err := rows.Scan(&id, &r.At, &r.Used, &r.Part, &r.Expires, &scale, &periods); err != nil {
+	var lengthCode int64
+	if err := rows.Scan(&id, &r.State[0], &r.State[1], &r.State[2], &r.Expires, &lengthCode, &periods); err != nil {
 		return r, err
 	}
 	copy(r.ID[:], id)
-	r.Scale = uint8(scale)
+	r.LengthCode = uint8(lengthCode)
 	if periods == nil {
 		return r, nil
 	}
@@ -84,7 +84,7 @@ func scanCounter(rows *sql.Rows) (r noren.Record, err error) {
 }
 
 // writeCounters stores records, and drops the journal up to and with seq.
-func (f *file) writeCounters(records []noren.Record, seq int64) error {
+func (f *file) writeCounters(records []counter.Record, seq int64) error {
 	statements := func() error {
 		for _, r := range records {
 			var periods []byte
@@ -92,7 +92,7 @@ func (f *file) writeCounters(records []noren.Record, seq int64) error {
 				periods = appendPeriods(nil, r.OtherPeriods)
 			}
 			const replace = "REPLACE INTO counters VALUES (?, ?, ?, ?, ?, ?, ?)"
-			if err := f.exec(replace, r.ID[:], r.At, r.Used, r.Part, r.Expires, int64(r.Scale), periods); err != nil {
+			if err := f.exec(replace, r.ID[:], r.State[0], r.State[1], r.State[2], r.Expires, int64(r.LengthCode), periods); err != nil {
 				return err
 			}
 		}

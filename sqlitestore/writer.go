@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // A writer is the one goroutine that writes to the file.
@@ -22,7 +23,7 @@ type writer struct {
 	spare   spare
 	quit    chan chan error
 
-	toFold    []noren.Record
+	toFold    []counter.Record
 	foldedSeq int64 // the journal's end when the fold began
 	ticks     int
 
@@ -58,12 +59,10 @@ func (w *writer) load(f *file) error {
 	}
 	w.clock = newTrustedClock(state)
 	w.ledger.file.Store(f)
-	w.memory = noren.NewMemoryStore(noren.MemoryOptions{
-		MaxBytes:    w.options.MaxBytes,
-		Ledger:      w.ledger,
-		TrustedTime: w.clock.observe,
-	})
-	w.rates.memory = w.memory
+	w.memory = noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: w.options.MaxBytes})
+	table := (*counter.Table)(w.memory)
+	table.SetLedger(w.ledger, w.clock.observe)
+	w.rates.table = table
 	if err := f.readJournal(w.ledger.remember); err != nil {
 		return err
 	}

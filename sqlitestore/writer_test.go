@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // These tests take the writer's steps themselves, to stop between any two.
@@ -75,10 +76,11 @@ func TestACrashAtAnyStepOfACompactionKeepsTheNewestRates(t *testing.T) {
 }
 
 func TestAFileOverwrittenWhileTheSpareIsRenewedLosesNothing(t *testing.T) {
-	records := make([]noren.Record, 2500)
+	const used = 1 // where a quota's state has its count
+	records := make([]counter.Record, 2500)
 	for i := range records {
 		binary.BigEndian.PutUint16(records[i].ID[:], uint16(i))
-		records[i].Used = 1
+		records[i].State[used] = 1
 	}
 	w := idleWriter(t, filepath.Join(t.TempDir(), "state.db"))
 	w.ledger.Append(instant, records)
@@ -88,14 +90,14 @@ func TestAFileOverwrittenWhileTheSpareIsRenewedLosesNothing(t *testing.T) {
 	for step := 0; w.spare.copying; step++ {
 		w.doChore()
 		for _, i := range []int{step, len(records) - 1 - step} { // one that is copied, and one that is not yet
-			records[i].Used++
+			records[i].State[used]++
 			w.ledger.Append(instant, records[i:i+1])
 		}
 		check(t, w.foldAll())
 		check(t, os.WriteFile(w.path, nil, 0o600))
 		check(t, w.save(false))
 		for _, want := range records {
-			if got, err := w.file().readCounter(want.ID); err != nil || got.Used != want.Used {
+			if got, err := w.file().readCounter(want.ID); err != nil || got.State[used] != want.State[used] {
 				t.Fatalf("step %d: got %+v, %v; want %+v", step, got, err, want)
 			}
 		}

@@ -1,4 +1,4 @@
-package noren
+package counter
 
 import (
 	"testing"

@@ -1,15 +1,15 @@
-package noren
+package counter
 
 import (
 	"iter"
 	"math/bits"
 )
 
-// A store with a ledger notes which rates have changed, so that saving them costs
-// nothing for the keys that have not. Noting is one bit, however often a key is
-// used and however long nobody asks for the changes.
+// A table with a ledger notes which rates have changed, so that saving them costs
+// nothing for the keys that have not. That takes one bit for each key, however
+// often it is used and however long nobody asks for the changes.
 
-// longRate is the time from which a rate's changes are worth saving.
+// longRate is how long a rate must take to reset for its changes to be worth saving.
 const longRate = 60 * second
 
 // A pageSet is a set of the entries in one page.
@@ -19,13 +19,12 @@ func (set *pageSet) has(position int) bool {
 	return set[position%pageSize/64]&(1<<(position%64)) != 0
 }
 
-func (set *pageSet) put(position int, member bool) {
-	word, bit := &set[position%pageSize/64], uint64(1)<<(position%64)
-	if member {
-		*word |= bit
-	} else {
-		*word &^= bit
-	}
+func (set *pageSet) add(position int) {
+	set[position%pageSize/64] |= 1 << (position % 64)
+}
+
+func (set *pageSet) remove(position int) {
+	set[position%pageSize/64] &^= 1 << (position % 64)
 }
 
 // members yields the offsets of the set's entries within their page.
@@ -41,24 +40,27 @@ func (set *pageSet) members() iter.Seq[int] {
 	}
 }
 
-// trackRate notes what op has done to the account's counter.
-func (a *account) trackRate(op *Op, before *entry) {
-	e := a.stored
-	if e == nil || *e == *before {
+// trackRate notes what the operation has done to its counter, if that is a rate.
+func (o *operation) trackRate(before *entry) {
+	c := &o.counter
+	if c.stored == nil || *c.stored == *before {
 		return
 	}
-	if !e.isRate() || !a.isLongRate() {
+	if !c.stored.isRate() || !c.isLongRate() {
 		// A state that was saved earlier must not come back in place of this one.
-		a.shard.stopSaving(a.position)
+		o.shard.stopSaving(c.position)
 		return
 	}
-	a.shard.markChanged(a.position)
-	if log := a.shard.storedLog(a.position); log != nil {
-		log.savedBefore = min(log.savedBefore, before.at, e.at)
-		if op.Action == Settle && op.Cost < op.Ticket.Cost {
-			refundedAt := max(0, op.Ticket.Until-a.window)
-			log.savedBefore = min(log.savedBefore, refundedAt)
-		}
+	o.shard.markChanged(c.position)
+
+	log := o.shard.storedLog(c.position)
+	if log == nil {
+		return
+	}
+	log.savedBefore = min(log.savedBefore, before.count().at, c.stored.count().at)
+	if o.Action == Settle && o.Cost < o.Ticket.Cost {
+		chargedAt := max(0, o.Ticket.Until-c.window)
+		log.savedBefore = min(log.savedBefore, chargedAt)
 	}
 }
 
@@ -67,7 +69,7 @@ func (c *counter) isLongRate() bool {
 	if c.window >= longRate {
 		return true
 	}
-	if c.shape != bucket || c.rate == 0 {
+	if c.kind != Bucket || c.rate == 0 {
 		return false
 	}
 	refill, _ := mulAddDiv(max(c.capacity, c.used), c.window, 0, c.rate, longRate)
@@ -85,7 +87,7 @@ func (s *shard) isTracked(position int) bool {
 
 func (s *shard) markChanged(position int) {
 	p := s.pageOf(position)
-	p.changed.put(position, true)
+	p.changed.add(position)
 	if !p.listed {
 		p.listed = true
 		s.changedPages = append(s.changedPages, position/pageSize)
@@ -94,11 +96,16 @@ func (s *shard) markChanged(position int) {
 
 // markSaved notes that the entry's present state is the saved one.
 func (s *shard) markSaved(position int) {
-	e, p := s.entry(position), s.pageOf(position)
-	p.changed.put(position, false)
-	p.saved.put(position, e.expires != 0)
+	e := s.entry(position)
+	p := s.pageOf(position)
+	p.changed.remove(position)
+	if e.expires == 0 {
+		p.saved.remove(position) // it was saved as a removal
+	} else {
+		p.saved.add(position)
+	}
 	if log := s.storedLog(position); log != nil {
-		log.savedBefore = e.at
+		log.savedBefore = e.count().at
 	}
 }
 
@@ -108,24 +115,24 @@ func (s *shard) stopSaving(position int) {
 	if p.saved.has(position) {
 		s.removed = append(s.removed, s.entry(position).id)
 	}
-	p.saved.put(position, false)
-	p.changed.put(position, false)
+	p.saved.remove(position)
+	p.changed.remove(position)
 }
 
-// moveSaveState follows an entry that a sweep moves.
+// moveSaveState moves the bits of an entry that a sweep moves to a vacant position.
 func (s *shard) moveSaveState(from, to int) {
 	source, target := s.pageOf(from), s.pageOf(to)
-	saved, changed := source.saved.has(from), source.changed.has(from)
-	if !saved && !changed {
-		return
+	if source.saved.has(from) {
+		source.saved.remove(from)
+		target.saved.add(to)
 	}
-	source.saved.put(from, false)
-	source.changed.put(from, false)
-	target.saved.put(to, saved)
-	target.changed.put(to, changed)
+	if source.changed.has(from) {
+		source.changed.remove(from)
+		target.changed.add(to)
+	}
 }
 
-// listChangedPages makes changedPages anew, after entries have moved.
+// listChangedPages rebuilds changedPages after entries have moved.
 func (s *shard) listChangedPages() {
 	s.changedPages = s.changedPages[:0]
 	for i := range s.pages {

@@ -1,5 +1,6 @@
-package noren
+package counter
 
+// rollOver empties a fixed window that has ended.
 func (c *counter) rollOver(now int64) {
 	if now >= c.windowEnd() {
 		c.used = 0

@@ -1,13 +1,29 @@
-package noren
+package counter
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
 
-// clockSlack is how far time may step back and be waited out, as between callers
-// whose clocks differ a little. A longer step is a clock being put right.
-const clockSlack = 10 * second
+const (
+	second = 1_000_000
+
+	// LastSecond is the last Unix second that an entry can name. A lifetime quota
+	// ends then.
+	LastSecond = math.MaxUint32
+
+	// clockSlack is how far time may step back and be waited out, as between callers
+	// whose clocks differ a little. A longer step means that a clock was corrected.
+	clockSlack = 10 * second
+)
+
+func timeUntil(now, then int64) time.Duration {
+	if then == LastSecond*second {
+		return never
+	}
+	return time.Duration(then-now) * time.Microsecond
+}
 
 // A clock tells Unix microseconds from the monotonic clock, which is cheaper to
 // read than the wall clock. Once a second it follows a wall clock that has jumped

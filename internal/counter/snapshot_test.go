@@ -1,4 +1,4 @@
-package noren_test
+package counter_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // A mapLedger is a ledger in memory.
@@ -22,33 +23,58 @@ type mapLedger struct {
 
 func (*mapLedger) Salt() []byte { return []byte("salt") }
 
-func (l *mapLedger) Load(id noren.RecordID) (noren.Record, error) {
+func (l *mapLedger) Load(id counter.RecordID) (counter.Record, error) {
 	stored, _ := l.records.Load(id)
-	record, _ := stored.(noren.Record)
+	record, _ := stored.(counter.Record)
 	if l.afterLoad != nil {
 		l.afterLoad()
 	}
 	return record, nil
 }
 
-func (l *mapLedger) Append(_ time.Time, records []noren.Record) func() error {
+func (l *mapLedger) Append(_ time.Time, records []counter.Record) func() error {
 	for _, record := range records {
 		l.records.Store(record.ID, record)
 	}
 	return func() error { return nil }
 }
 
-func newLedgerStore(t *testing.T, ledger *mapLedger, maxBytes int64) *smallStore {
-	s := &smallStore{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	s.MemoryStore = noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: maxBytes, Ledger: ledger})
-	s.limiter = noren.New(s.MemoryStore).WithClock(func() time.Time { return s.now })
+// A testStore is a table behind the library's API, on a clock that the test moves.
+type testStore struct {
+	*counter.Table
+	t   *testing.T
+	now time.Time
+}
+
+const smallStoreKeys = noren.MinMaxBytes / 64 // more than the smallest store can hold
+
+func newStore(t *testing.T, maxBytes int64) *testStore {
+	memory := noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: maxBytes})
+	return &testStore{Table: (*counter.Table)(memory), t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+}
+
+func newLedgerStore(t *testing.T, ledger *mapLedger, maxBytes int64) *testStore {
+	s := newStore(t, maxBytes)
+	s.SetLedger(ledger, nil)
 	return s
 }
 
-func (s *smallStore) apply(op noren.Op) noren.Decision {
-	s.t.Helper()
+func (s *testStore) allow(limit noren.Limit, key string, cost int64) noren.Decision {
+	return s.apply(noren.Op{Limit: limit, Key: key, Cost: cost})
+}
+
+func (s *testStore) flood(limit noren.Limit, prefix string, keys int) {
+	for i := range keys {
+		s.now = s.now.Add(time.Microsecond)
+		s.allow(limit, prefix+strconv.Itoa(i), 1)
+	}
+}
+
+func (s *testStore) apply(op noren.Op) noren.Decision {
 	out := make([]noren.Decision, 1)
-	if err := s.Apply(s.t.Context(), s.now, []noren.Op{op}, out); err != nil {
+	memory := (*noren.MemoryStore)(s.Table)
+	if err := memory.Apply(s.t.Context(), s.now, []noren.Op{op}, out); err != nil {
+		s.t.Helper()
 		s.t.Fatal(err)
 	}
 	return out[0]
@@ -62,7 +88,7 @@ func joined(pieces iter.Seq[[]byte]) []byte {
 	return all.Bytes()
 }
 
-func (s *smallStore) restore(piece []byte) {
+func (s *testStore) restore(piece []byte) {
 	s.t.Helper()
 	if err := s.Restore(piece); err != nil {
 		s.t.Fatal(err)
@@ -117,8 +143,8 @@ func TestRestoredChangesDecideAsTheOriginalDoes(t *testing.T) {
 }
 
 // differenceInWaits asks both stores about several costs, which shows where a
-// window's marks lie.
-func differenceInWaits(live, restored *smallStore, limit noren.Limit) string {
+// window's events lie.
+func differenceInWaits(live, restored *testStore, limit noren.Limit) string {
 	restored.now = live.now
 	for key := range 3 {
 		for cost := int64(1); cost <= 40; cost += 3 {
@@ -154,9 +180,9 @@ func TestChangesCostWhatHasChanged(t *testing.T) {
 }
 
 func TestRestoreWithoutALedgerSaysSo(t *testing.T) {
-	s := newSmallStore(t, 0)
+	s := newStore(t, 0)
 	s.allow(noren.Limit{Name: "api", Rate: 5, Per: time.Hour}, "key", 1)
-	err := newSmallStore(t, 0).Restore(joined(s.Snapshot()))
+	err := newStore(t, 0).Restore(joined(s.Snapshot()))
 	if err == nil || !strings.Contains(err.Error(), "Ledger") {
 		t.Errorf("got %v", err)
 	}

@@ -1,7 +1,6 @@
-package noren
+package counter
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -9,35 +8,12 @@ import (
 )
 
 const (
-	second    = 1_000_000
-	endOfTime = math.MaxUint32 // the last second that an entry can name
-)
-
-type counterID struct{ lo, hi uint64 }
-
-// An entry is a stored counter: 48 bytes that the garbage collector need not
-// scan.
-type entry struct {
-	id counterID
-	tally
-	expires uint32 // Unix second by which the allowance is whole
-	shape   shape
-	spent   uint8 // see spentRank
-	scale   uint8 // of a quota's period
-	pinned  bool  // never to be evicted
-}
-
-func (e *entry) isRate() bool { return e.shape <= bucket }
-
-func (e *entry) expired(now int64) bool { return int64(e.expires)*second <= now }
-
-const (
 	pageSize = 128
 
 	// keyBytes is what one key can cost: its entry, up to three places in the
 	// index, and a pointer to a log.
 	keyBytes       = 48 + 3*4 + 8
-	markBytes      = 16
+	eventBytes     = 16
 	logHeaderBytes = 48
 
 	// periodBytes is a [PeriodCount] with its share of the map that holds it.
@@ -54,18 +30,18 @@ type page struct {
 	listed  bool    // in the shard's changedPages
 }
 
-// A storedLog is an entry's marks, and how far they have been saved.
+// A storedLog is an entry's events, and how far they have been saved.
 type storedLog struct {
-	markLog
-	savedBefore int64 // marks before this time are as they were saved, or have expired
+	eventLog
+	savedBefore int64 // events before this time are as they were saved, or have expired
 }
 
 // A shard is a hash table behind one lock. Entries lie in pages in order of
 // arrival and are found through an open-addressed index. Only a sweep removes
-// them, and it rebuilds the index, so the index knows no deletion.
+// them, and it rebuilds the index, so nothing is ever deleted from the index.
 type shard struct {
 	mu    sync.Mutex
-	index []uint32 // position + 1 under a tag, or 0 for a free place
+	index []uint32 // an ID's tag in the high bits and position + 1 in the low, or 0 if free
 	pages []page
 	count int
 
@@ -74,12 +50,12 @@ type shard struct {
 	otherPeriods map[counterID][]PeriodCount
 
 	bytes, budget int64
-	evictAt       int64 // lies short of full, so that a batch finds room for all its keys
+	evictAt       int64 // is less than the budget, so that a batch finds room for all its keys
 	sweptAt       int64
-	stuck         bool // the last sweep could not make room
+	cannotEvict   bool // the last sweep could not make room
 	evictions     int64
 
-	// Only a store with a ledger uses these.
+	// Only a table with a ledger uses these.
 	changedPages []int       // the pages that have changed rates
 	removed      []counterID // saved rates whose removal Changes has yet to yield
 	loads        []*load     // records that are being read from the ledger
@@ -92,9 +68,9 @@ func (s *shard) entry(position int) *entry {
 	return &s.pages[uint(position)/pageSize].entries[uint(position)%pageSize]
 }
 
-func (s *shard) log(position int) *markLog {
+func (s *shard) log(position int) *eventLog {
 	if log := s.storedLog(position); log != nil {
-		return &log.markLog
+		return &log.eventLog
 	}
 	return nil
 }
@@ -135,14 +111,18 @@ func (s *shard) sizeOf(position int) int64 {
 	return keyBytes + logBytes(s.log(position)) + int64(periods)*periodBytes
 }
 
+// find returns nil if the shard has no entry for id.
 func (s *shard) find(id counterID) (e *entry, position int) {
 	mask := uint32(len(s.index) - 1)
 	for i := uint32(id.lo) & mask; s.index[i] != 0; i = (i + 1) & mask {
-		if untagged := s.index[i] ^ id.tag(mask); untagged <= mask {
-			position = int(untagged) - 1
-			if e = s.entry(position); e.id == id {
-				return e, position
-			}
+		untagged := s.index[i] ^ id.tag(mask)
+		if untagged > mask {
+			continue // the tag is another ID's
+		}
+		position = int(untagged) - 1
+		e = s.entry(position)
+		if e.id == id {
+			return e, position
 		}
 	}
 	return nil, 0
@@ -152,20 +132,23 @@ func (s *shard) find(id counterID) (e *entry, position int) {
 // fetch another key's entry.
 func (id counterID) tag(mask uint32) uint32 { return uint32(id.lo>>32) &^ mask }
 
-func (s *shard) insert(id counterID) *entry {
-	position := s.count
+// insert adds an entry, of which the caller must set all but the ID.
+func (s *shard) insert(id counterID) (e *entry, position int) {
+	position = s.count
 	if position == len(s.pages)*pageSize {
 		s.pages = append(s.pages, page{entries: new([pageSize]entry)})
 	}
 	s.count++
 	s.bytes += keyBytes
-	s.entry(position).id = id
-	s.link(position)
-	return s.entry(position)
+	e = s.entry(position)
+	e.id = id
+	s.addToIndex(position)
+	return e, position
 }
 
-func (s *shard) link(position int) {
-	id, mask := s.entry(position).id, uint32(len(s.index)-1)
+func (s *shard) addToIndex(position int) {
+	id := s.entry(position).id
+	mask := uint32(len(s.index) - 1)
 	i := uint32(id.lo) & mask
 	for s.index[i] != 0 {
 		i = (i + 1) & mask
@@ -183,16 +166,16 @@ func (s *shard) reindex(incoming int) {
 		s.index = make([]uint32, size)
 	}
 	for position := range s.count {
-		s.link(position)
+		s.addToIndex(position)
 	}
 }
 
-// growLog returns the entry's log with room for one more mark, if the budget
+// growLog returns the entry's log with room for one more event, if the budget
 // allows it.
-func (s *shard) growLog(position int) *markLog {
+func (s *shard) growLog(position int) *eventLog {
 	log := s.log(position)
-	if log != nil && log.head > cap(log.marks)/4 {
-		log.moveTo(log.marks)
+	if log != nil && log.head > cap(log.events)/4 {
+		log.moveTo(log.events)
 		return log
 	}
 	if s.full() {
@@ -201,21 +184,21 @@ func (s *shard) growLog(position int) *markLog {
 	return s.resizeLog(position, len(log.live())*3/2+2)
 }
 
-// resizeLog returns the entry's log with room for the given number of marks.
-func (s *shard) resizeLog(position, marks int) *markLog {
+// resizeLog returns the entry's log with room for the given number of events.
+func (s *shard) resizeLog(position, events int) *eventLog {
 	s.bytes -= logBytes(s.log(position))
 	if s.storedLog(position) == nil {
 		s.setLog(position, new(storedLog))
 	}
 	log := s.log(position)
-	log.moveTo(slices.Grow([]mark(nil), marks))
+	log.moveTo(slices.Grow([]event(nil), events))
 	s.bytes += logBytes(log)
 	return log
 }
 
-func logBytes(log *markLog) int64 {
+func logBytes(log *eventLog) int64 {
 	if log == nil {
 		return 0
 	}
-	return logHeaderBytes + int64(cap(log.marks))*markBytes
+	return logHeaderBytes + int64(cap(log.events))*eventBytes
 }

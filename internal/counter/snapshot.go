@@ -1,49 +1,47 @@
-package noren
+package counter
 
 import (
-	"cmp"
 	"encoding/binary"
 	"iter"
-	"slices"
 )
 
 // A piece is a run of saved rates. Each is its ID, then as unsigned varints its
-// shape, flags, rank, expiry, at, used and part, the number of marks that follow,
+// kind, flags, rank, expiry and [State], the number of events that follow,
 // and the time and units of each. An expiry of 0 removes the rate.
 const (
 	flagPinned = 1 << iota
 
-	// flagPartial marks a sliding window that is saved without its older marks.
-	// One more number precedes the count of marks: the time from which they
+	// flagPartial is set for a sliding window that is saved without its older events.
+	// One more number precedes the count of events: the time from which they
 	// replace those that were saved before.
 	flagPartial
 )
 
-// Snapshot yields every rate counter in pieces, for [MemoryStore.Restore]. It
+// Snapshot yields every rate counter in pieces, for [Table.Restore]. It
 // leaves out what the ledger keeps, and slots and reservations, which end with
 // their requests. A piece is valid until the next.
 //
 // Once all its pieces are saved, earlier ones are no longer needed.
-func (s *MemoryStore) Snapshot() iter.Seq[[]byte] {
-	return s.pieces((*shard).appendSnapshot)
+func (t *Table) Snapshot() iter.Seq[[]byte] {
+	return t.pieces((*shard).appendSnapshot)
 }
 
-// Changes yields what has changed since [MemoryStore.Snapshot] or Changes last
+// Changes yields what has changed since [Table.Snapshot] or Changes last
 // yielded it, for the rates that take a minute or more to reset. A shorter rate
 // that has changed since a snapshot is yielded as removed. Every piece must be
 // saved, in order, and is valid until the next.
 //
-// Only a store with a [Ledger] notes its changes.
-func (s *MemoryStore) Changes() iter.Seq[[]byte] {
-	return s.pieces((*shard).appendChanges)
+// Only a table with a [Ledger] notes its changes.
+func (t *Table) Changes() iter.Seq[[]byte] {
+	return t.pieces((*shard).appendChanges)
 }
 
 // pieces yields a piece for each shard that has something to save.
-func (s *MemoryStore) pieces(appendRates func(*shard, []byte) []byte) iter.Seq[[]byte] {
+func (t *Table) pieces(appendRates func(*shard, []byte) []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var piece []byte
-		for i := range s.shards {
-			sh := &s.shards[i]
+		for i := range t.shards {
+			sh := &t.shards[i]
 			sh.mu.Lock()
 			piece = sh.appendRemovals(piece[:0])
 			piece = appendRates(sh, piece)
@@ -58,7 +56,8 @@ func (s *MemoryStore) pieces(appendRates func(*shard, []byte) []byte) iter.Seq[[
 func (s *shard) appendRemovals(dst []byte) []byte {
 	for _, id := range s.removed {
 		// Restore may have evicted a rate that a later piece brought back.
-		if e, position := s.find(id); e == nil || !s.isSaved(position) {
+		e, position := s.find(id)
+		if e == nil || !s.isSaved(position) {
 			dst = appendRate(dst, &entry{id: id}, nil, 0)
 		}
 	}
@@ -70,7 +69,7 @@ func (s *shard) appendRemovals(dst []byte) []byte {
 func (s *shard) appendSnapshot(dst []byte) []byte {
 	for position := range s.count {
 		if e := s.entry(position); e.isRate() {
-			dst = appendRate(dst, e, s.marksFrom(position, 0), 0)
+			dst = appendRate(dst, e, s.eventsFrom(position, 0), 0)
 			s.markSaved(position)
 		}
 	}
@@ -87,7 +86,7 @@ func (s *shard) appendChanges(dst []byte) []byte {
 			if log := s.storedLog(position); log != nil && s.isSaved(position) {
 				from = log.savedBefore
 			}
-			dst = appendRate(dst, s.entry(position), s.marksFrom(position, from), from)
+			dst = appendRate(dst, s.entry(position), s.eventsFrom(position, from), from)
 			s.markSaved(position)
 		}
 	}
@@ -95,23 +94,18 @@ func (s *shard) appendChanges(dst []byte) []byte {
 	return dst
 }
 
-// marksFrom returns the marks that an entry has in its log from the given time on.
-func (s *shard) marksFrom(position int, from int64) []mark {
-	if s.entry(position).shape != sliding {
+// eventsFrom returns the events that an entry has in its log from the given time on.
+func (s *shard) eventsFrom(position int, from int64) []event {
+	if s.entry(position).kind != Sliding {
 		return nil
 	}
-	marks := s.log(position).live()
-	return marks[firstMarkFrom(marks, from):]
+	events := s.log(position).live()
+	return events[firstEventFrom(events, from):]
 }
 
-func firstMarkFrom(marks []mark, from int64) int {
-	first, _ := slices.BinarySearchFunc(marks, from, func(m mark, at int64) int { return cmp.Compare(m.at, at) })
-	return first
-}
-
-// appendRate encodes a rate with its marks from the given time on, or with all of
+// appendRate encodes a rate with its events from the given time on, or with all of
 // them if that is 0.
-func appendRate(dst []byte, e *entry, marks []mark, from int64) []byte {
+func appendRate(dst []byte, e *entry, events []event, from int64) []byte {
 	var flags int64
 	if e.pinned {
 		flags |= flagPinned
@@ -121,13 +115,14 @@ func appendRate(dst []byte, e *entry, marks []mark, from int64) []byte {
 	}
 	id := e.id.recordID()
 	dst = append(dst, id[:]...)
-	dst = appendNumbers(dst, int64(e.shape), flags, int64(e.spent), int64(e.expires), e.at, e.used, e.part)
+	dst = appendNumbers(dst, int64(e.kind), flags, int64(e.rank), int64(e.expires))
+	dst = appendNumbers(dst, e.state[:]...)
 	if from != 0 {
 		dst = appendNumbers(dst, from)
 	}
-	dst = appendNumbers(dst, int64(len(marks)))
-	for _, m := range marks {
-		dst = appendNumbers(dst, m.at, m.units)
+	dst = appendNumbers(dst, int64(len(events)))
+	for _, logged := range events {
+		dst = appendNumbers(dst, logged.at, logged.units)
 	}
 	return dst
 }

@@ -1,0 +1,64 @@
+package counter
+
+import "slices"
+
+// runAndRecord runs the operation at index i, and notes what of it must be saved.
+func (b *Batch) runAndRecord(i int, admitted bool) {
+	o := &b.operations[i]
+	var entryBefore entry
+	if o.counter.stored != nil {
+		entryBefore = *o.counter.stored
+	}
+	recordBefore := o.shard.record(o.counter.stored)
+
+	o.run(admitted, &b.Decisions[i])
+
+	o.trackRate(&entryBefore)
+	if o.Limit.Kind == Quota {
+		b.recordChange(o.shard, o.counter.stored, recordBefore)
+	}
+	b.recordChange(o.shard, o.storedBan, b.bansBefore[i])
+}
+
+// recordChange adds a quota or a ban to the batch's records, if it has changed in a way
+// that matters. Since the ledger has it, the entry may be evicted before any other.
+func (b *Batch) recordChange(sh *shard, e *entry, before Record) {
+	if e == nil || e.isRate() {
+		return
+	}
+	e.pinned = false
+	e.rank = rankInLedger
+	after := sh.record(e)
+	neverUsed := before.Expires == 0 && after.Expires == 0
+	if neverUsed || sameCounts(before, after) {
+		return
+	}
+	b.records = append(b.records, after)
+	sh.updateLoads(e.id, after)
+}
+
+func sameCounts(a, b Record) bool {
+	return a.State.sameApartFromTime(b.State) &&
+		a.Expires == b.Expires &&
+		a.LengthCode == b.LengthCode &&
+		slices.Equal(a.OtherPeriods, b.OtherPeriods)
+}
+
+func (s *shard) recordOf(id counterID) Record {
+	e, _ := s.find(id)
+	return s.record(e)
+}
+
+// record returns the zero Record for a nil entry.
+func (s *shard) record(e *entry) Record {
+	if e == nil {
+		return Record{}
+	}
+	return Record{
+		ID:           e.id.recordID(),
+		State:        e.state,
+		Expires:      int64(e.expires),
+		LengthCode:   e.lengthCode,
+		OtherPeriods: s.otherPeriods[e.id],
+	}
+}
