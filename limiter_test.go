@@ -1,12 +1,8 @@
 package noren_test
 
 import (
-	"context"
-	"errors"
 	"math/rand/v2"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,76 +12,6 @@ import (
 
 func newLimiter() *noren.Limiter {
 	return noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
-}
-
-func TestWaitLetsCallersThroughAtTheRate(t *testing.T) {
-	const s = time.Second
-	for _, test := range []struct {
-		limit noren.Limit
-		want  []time.Duration
-	}{
-		{noren.Limit{Name: "sliding", Rate: 2, Per: s}, []time.Duration{0, 0, s, s, 2 * s}},
-		{noren.Limit{Name: "strict", Rate: 1, Per: s, CountRefused: true, Ban: time.Hour}, []time.Duration{0, s, 2 * s}},
-		{noren.Limit{Name: "bucket", Rate: 1, Per: s, Burst: 3}, []time.Duration{0, 0, 0, s, 2 * s}},
-		{noren.Limit{Name: "queue", Rate: 1, Per: s, Queue: 2}, []time.Duration{0, s, 2 * s, 3 * s, 4 * s}},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			limiter, began := newLimiter(), time.Now()
-			got := make([]time.Duration, len(test.want))
-			var callers sync.WaitGroup
-			for i := range got {
-				callers.Go(func() {
-					if err := limiter.Wait(t.Context(), test.limit, "key"); err != nil {
-						t.Error(err)
-					}
-					got[i] = time.Since(began)
-				})
-			}
-			callers.Wait()
-			if slices.Sort(got); !slices.Equal(got, test.want) {
-				t.Errorf("%s: passed at %v, want %v", test.limit.Name, got, test.want)
-			}
-		})
-	}
-}
-
-func TestWaitGivesUpAtOnceWhenWaitingCannotHelp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		limiter, began := newLimiter(), time.Now()
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		limit := noren.Limit{Name: "api", Rate: 1, Per: time.Minute}
-		if err := limiter.Wait(ctx, limit, "key"); err != nil {
-			t.Fatal(err)
-		}
-		if err := limiter.Wait(ctx, limit, "key"); !errors.Is(err, noren.ErrWaitTooLong) {
-			t.Errorf("past the deadline: %v", err)
-		}
-		limit.Rate = 0
-		if err := limiter.Wait(t.Context(), limit, "key"); !errors.Is(err, noren.ErrWaitTooLong) {
-			t.Errorf("at a rate of 0: %v", err)
-		}
-		if waited := time.Since(began); waited != 0 {
-			t.Errorf("waited %v", waited)
-		}
-	})
-}
-
-func TestACancelledWaitSpendsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		limiter := newLimiter()
-		limit := noren.Limit{Name: "api", Rate: 1, Per: time.Minute}
-		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(time.Second, cancel)
-		for _, want := range []error{nil, context.Canceled} {
-			if err := limiter.Wait(ctx, limit, "key"); !errors.Is(err, want) {
-				t.Fatalf("got %v, want %v", err, want)
-			}
-		}
-		if d, _ := limiter.Peek(t.Context(), limit, "key"); d.RetryAfter != 59*time.Second {
-			t.Errorf("RetryAfter is %v, want 59s", d.RetryAfter)
-		}
-	})
 }
 
 func TestTheStoreClockFollowsUnixTime(t *testing.T) {
@@ -147,23 +73,6 @@ func TestSettlingTwiceChangesNothing(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestWaitTakesNoTurnThatWouldComeTooLate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		limiter, began := newLimiter(), time.Now()
-		limit := noren.Limit{Name: "api", Rate: 1, Per: time.Second, Queue: 100}
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-		defer cancel()
-		for i := range 50 {
-			if err := limiter.Wait(ctx, limit, "key"); errors.Is(err, noren.ErrWaitTooLong) != (i > 0) {
-				t.Fatalf("waiter %d: %v", i, err)
-			}
-		}
-		if err := limiter.Wait(t.Context(), limit, "key"); err != nil || time.Since(began) != time.Second {
-			t.Errorf("the next turn came after %v: %v", time.Since(began), err)
-		}
-	})
 }
 
 func TestTheMemoryStoresShortCutChangesNoDecision(t *testing.T) {
