@@ -7,7 +7,7 @@ type copyBuffer [32 << 10]byte
 // A BufferPool is an [net/http/httputil.BufferPool].
 type BufferPool struct{ pool sync.Pool }
 
-// CopyBuffers hold bodies on their way through.
+// CopyBuffers is the pool of buffers through which bodies are copied.
 var CopyBuffers BufferPool
 
 // Get returns a buffer.
@@ -18,5 +18,5 @@ func (p *BufferPool) Get() []byte {
 	return new(copyBuffer)[:]
 }
 
-// Put takes a buffer back.
+// Put returns a buffer from Get to the pool.
 func (p *BufferPool) Put(buffer []byte) { p.pool.Put((*copyBuffer)(buffer)) }

@@ -7,19 +7,23 @@ import (
 	"time"
 )
 
-// An Outbound is what a handler makes of a request. Method and body stay.
+// An Outbound is the request to the upstream, as the handler has rewritten it. The
+// method and the body are always those of the caller's request.
 type Outbound struct {
-	Path, Query string // the query has its '?'
-	Host        string
-	Header      Header
+	Path   string
+	Query  string // with its leading '?'
+	Host   string
+	Header Header
 
-	// Context, if set, ends a request that has been sent, instead of a hang-up.
+	// Context, if set, cancels the request once it has been sent. The caller's hang-up
+	// then no longer does.
 	Context context.Context
 
-	Reached bool // set by Forward if the upstream may have received the request
+	// Reached is set by Forward if the upstream may have received the request.
+	Reached bool
 }
 
-// The faults of an upstream that are found by a proxy, not by its connection.
+// These errors mean that the connection works, but the upstream has not answered properly.
 var (
 	ErrTimeout = errors.New("the upstream did not answer in time")
 	ErrStatus  = errors.New("its status is no answer to the request")
@@ -28,59 +32,67 @@ var (
 // Forward sends x.Outbound to the pool's upstream, passes on its 1xx responses,
 // and returns the final one. That must begin within timeout of now.
 func (x *Exchange) Forward(pool *Pool, now time.Time, timeout time.Duration) (*Response, error) {
-	x.conn.lane.forwarded.join(&x.member)
-	deadline, l := now.Add(timeout), pool.take(now)
+	x.conn.lane.forwardedWrites.wait(&x.batchEntry)
+	deadline := now.Add(timeout)
+	upstream := pool.take(now)
 	for {
-		reused := l != nil
+		reused := upstream != nil
 		if !reused {
 			var err error
-			if l, err = x.dial(pool, deadline); err != nil {
-				return nil, orTimeout(err, deadline)
+			upstream, err = pool.dial(x.dialContext(), deadline)
+			if err != nil {
+				return nil, timeoutIfLate(err, deadline)
 			}
 		}
-		l.begin(x, now, deadline)
-		err := x.roundTrip(l, reused)
-		stale := l.socket.unchecked // whatever the error: the reader may have kept an end of TLS
-		x.Outbound.Reached = x.Outbound.Reached || l.socket.sent || err == nil
+
+		upstream.beginExchange(x, now, deadline)
+		err := x.roundTrip(upstream)
 		if err == nil {
+			x.Outbound.Reached = true
 			return &x.response, nil
 		}
-		l.discard()
+		if upstream.socket.requestStarted {
+			x.Outbound.Reached = true
+		}
+		// The socket is asked, since err need not be errStale: the buffered reader may
+		// have kept an EOF that TLS returned with the previous response.
+		wasStale := upstream.socket.mayBeStale
+		upstream.discard()
+
 		switch {
-		case x.isGivenUp() || !time.Now().Before(deadline):
-			return nil, orTimeout(err, deadline)
-		case stale:
-			l = pool.take(time.Now()) // nothing was sent
-		case reused && !l.answered && x.isSafe():
-			l = nil // the upstream closed it just then; a new connection is not tried again
+		case x.isCancelled() || !time.Now().Before(deadline):
+			return nil, timeoutIfLate(err, deadline)
+		case wasStale:
+			// Nothing was sent, so any request can try the next idle connection.
+			upstream = pool.take(time.Now())
+		case reused && !upstream.responseStarted && x.isRetryable():
+			// The upstream closed the connection just as the request left. The retry dials
+			// a new one, so there is at most one such retry.
+			upstream = nil
 		default:
 			return nil, err
 		}
 	}
 }
 
-// dial gives up with the caller, unless the request may already have been received.
-func (x *Exchange) dial(pool *Pool, deadline time.Time) (*link, error) {
-	if x.Outbound.Reached {
-		return pool.dial(x.upstreamContext(), deadline)
-	}
-	return pool.dial(x.Context(), deadline)
-}
-
-func orTimeout(err error, deadline time.Time) error {
+// timeoutIfLate returns ErrTimeout in place of err if the deadline has passed.
+func timeoutIfLate(err error, deadline time.Time) error {
 	if time.Now().Before(deadline) {
 		return err
 	}
 	return ErrTimeout
 }
 
-// isSafe reports whether the request may reach the upstream twice.
-func (r *Request) isSafe() bool {
-	return len(r.Body) == 0 && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
+// dialContext returns the context for a new connection. A hang-up cancels the dial,
+// unless the upstream may already have received the request on an earlier try.
+func (x *Exchange) dialContext() context.Context {
+	if x.Outbound.Reached {
+		return x.upstreamContext()
+	}
+	return x.Context()
 }
 
-func (x *Exchange) isGivenUp() bool { return x.watch != nil && x.upstreamContext().Err() != nil }
-
+// upstreamContext returns the context that cancels the request once it has been sent.
 func (x *Exchange) upstreamContext() context.Context {
 	if x.Outbound.Context != nil {
 		return x.Outbound.Context
@@ -88,32 +100,50 @@ func (x *Exchange) upstreamContext() context.Context {
 	return x.Context()
 }
 
-func (x *Exchange) roundTrip(l *link, reused bool) error {
-	if err := l.send(x.appendOutbound(l.request[:0]), reused); err != nil {
-		return err
-	}
-	for r := &x.response; ; x.writeInterim(r) {
-		if err := r.readHead(l, x.Method); err != nil {
-			return err
-		}
-		if r.Status < http.StatusContinue || r.Status == http.StatusSwitchingProtocols {
-			return ErrStatus
-		}
-		if r.Status >= http.StatusOK {
-			l.headArrived()
-			l.idleTimeout = IdleTimeout(r.keepAlive(), l.pool.options.IdleTimeout)
-			r.link = l
-			return nil
-		}
-	}
+func (x *Exchange) isCancelled() bool {
+	return x.isWatchingForHangUp() && x.upstreamContext().Err() != nil
 }
 
-func (x *Exchange) appendOutbound(dst []byte) []byte {
-	o := &x.Outbound
-	dst = append(append(append(append(dst, x.Method...), ' '), o.Path...), o.Query...)
-	dst = o.Header.appendTo(appendField(append(dst, " HTTP/1.1\r\n"...), "Host", o.Host))
-	if m := x.Method; len(x.Body) > 0 || m == http.MethodPost || m == http.MethodPut || m == http.MethodPatch {
-		dst = appendLength(dst, int64(len(x.Body)))
+// roundTrip sends the request, and reads the head of the final response into x.response.
+func (x *Exchange) roundTrip(upstream *upstreamConn) error {
+	upstream.request = x.appendOutbound(upstream.request[:0])
+	if err := upstream.socket.queueRequest(upstream.stream, upstream.request); err != nil {
+		return err
 	}
-	return append(append(dst, "\r\n"...), x.Body...)
+	response := &x.response
+	for {
+		if err := response.readHead(upstream.reader, x.Method); err != nil {
+			return err
+		}
+		// The lane never asks for an upgrade, so a 101 is an error too.
+		if response.Status < http.StatusContinue || response.Status == http.StatusSwitchingProtocols {
+			return ErrStatus
+		}
+		if response.Status >= http.StatusOK {
+			break
+		}
+		x.writeInformational(response)
+	}
+	upstream.clearHeadDeadline()
+	upstream.idleTimeout = IdleTimeout(response.keepAlive(), upstream.pool.options.IdleTimeout)
+	response.upstream = upstream
+	return nil
+}
+
+// appendOutbound appends the whole request for the upstream to dst.
+func (x *Exchange) appendOutbound(dst []byte) []byte {
+	dst = append(dst, x.Method...)
+	dst = append(dst, ' ')
+	dst = append(dst, x.Outbound.Path...)
+	dst = append(dst, x.Outbound.Query...)
+	dst = append(dst, " HTTP/1.1\r\n"...)
+
+	dst = appendField(dst, "Host", x.Outbound.Host)
+	dst = x.Outbound.Header.appendTo(dst)
+	if x.needsContentLength() {
+		dst = appendContentLength(dst, int64(len(x.Body)))
+	}
+	dst = append(dst, "\r\n"...)
+
+	return append(dst, x.Body...)
 }

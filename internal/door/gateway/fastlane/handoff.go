@@ -10,41 +10,48 @@ import (
 )
 
 // handOff gives net/http the connection, with every byte that is still unread.
-func (c *conn) handOff() {
-	c.lane.busy.Add(1)
-	admitted, grown := c.admitted, c.grown
-	c.grown = admission.Cost{} // the buffer goes with the connection
-	h := &handed{
+func (c *callerConn) handOff() {
+	c.lane.running.Add(1) // a drain waits for this connection too
+
+	// The buffer goes with the connection, and so does the duty to release its cost.
+	admitted := c.admitted
+	bufferCost := c.bufferCost
+	c.bufferCost = admission.Cost{}
+
+	conn := &handoffConn{
 		Conn:          c.stream,
 		socket:        c.socket,
-		unread:        c.in,
+		unread:        c.unread,
 		headDeadline:  c.headDeadline,
-		releaseBuffer: sync.OnceFunc(func() { admitted.Release(grown) }),
-		done:          sync.OnceFunc(c.lane.busy.Done),
+		releaseBuffer: sync.OnceFunc(func() { admitted.Release(bufferCost) }),
+		onClose:       sync.OnceFunc(c.lane.running.Done),
 	}
-	if secure, ok := c.stream.(*tls.Conn); ok {
-		c.leave(handedTLS{h, secure})
+	if tlsConn, ok := c.stream.(*tls.Conn); ok {
+		c.leaveLane(tlsHandoffConn{handoffConn: conn, tlsConn: tlsConn})
 	} else {
-		c.leave(h)
+		c.leaveLane(conn)
 	}
 }
 
-func (c *conn) leave(as net.Conn) {
+// leaveLane makes the socket an ordinary one, and gives conn, which wraps it, to net/http.
+func (c *callerConn) leaveLane(conn net.Conn) {
 	_ = c.socket.SetDeadline(time.Time{})
 	c.socket.handedOff = true
-	c.lane.offer(as)
+	c.lane.sendToAccept(conn)
 }
 
-type handed struct {
+// A handoffConn is a caller's connection as net/http sees it. Reading it first
+// returns the bytes that the lane had read but not served.
+type handoffConn struct {
 	net.Conn
 	socket        *socket
 	unread        []byte
 	headDeadline  time.Time
 	releaseBuffer func()
-	done          func()
+	onClose       func()
 }
 
-func (h *handed) Read(p []byte) (int, error) {
+func (h *handoffConn) Read(p []byte) (int, error) {
 	if len(h.unread) == 0 {
 		return h.Conn.Read(p)
 	}
@@ -57,48 +64,36 @@ func (h *handed) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// NetConn is for [admission.Of].
-func (h *handed) NetConn() net.Conn { return h.socket }
+// NetConn lets [admission.Of] find the underlying connection.
+func (h *handoffConn) NetConn() net.Conn { return h.socket }
 
-// SetReadDeadline keeps net/http from giving the head its time anew.
-func (h *handed) SetReadDeadline(deadline time.Time) error {
+// SetReadDeadline replaces net/http's first deadline with the one that the lane had
+// set for the head. Otherwise a handoff would start the header timeout again.
+func (h *handoffConn) SetReadDeadline(deadline time.Time) error {
 	if !h.headDeadline.IsZero() {
-		deadline, h.headDeadline = h.headDeadline, time.Time{}
+		deadline = h.headDeadline
+		h.headDeadline = time.Time{}
 	}
 	return h.Conn.SetReadDeadline(deadline)
 }
 
-func (h *handed) CloseWrite() error {
-	half, _ := h.Conn.(interface{ CloseWrite() error }) // TCP and TLS both have it
-	return half.CloseWrite()
+func (h *handoffConn) CloseWrite() error {
+	halfCloser, _ := h.Conn.(interface{ CloseWrite() error }) // TCP and TLS both have it
+	return halfCloser.CloseWrite()
 }
 
-func (h *handed) Close() error {
-	defer h.done()
+func (h *handoffConn) Close() error {
+	defer h.onClose()
 	defer h.releaseBuffer()
-	h.socket.skipUnread()
+	h.socket.discardUnread()
 	return h.Conn.Close()
 }
 
-// skipUnread prepares a close after a response. Pipelined requests that lay unread
-// would make it a reset, and that destroys what has yet to be sent.
-func (s *socket) skipUnread() {
-	_ = s.SetReadDeadline(time.Unix(1, 0)) // nobody may read on behind the gap
-	buffer := CopyBuffers.Get()
-	defer CopyBuffers.Put(buffer)
-	_ = s.raw.Control(func(fd uintptr) {
-		for range 8 {
-			if n, _ := readNow(fd, buffer); n < len(buffer) {
-				return
-			}
-		}
-	})
+// A tlsHandoffConn is a handoffConn that uses TLS.
+type tlsHandoffConn struct {
+	*handoffConn
+	tlsConn *tls.Conn
 }
 
-type handedTLS struct {
-	*handed
-	secure *tls.Conn
-}
-
-// ConnectionState is where net/http finds a request's TLS.
-func (h handedTLS) ConnectionState() tls.ConnectionState { return h.secure.ConnectionState() }
+// ConnectionState is what net/http calls to fill in a request's TLS field.
+func (h tlsHandoffConn) ConnectionState() tls.ConnectionState { return h.tlsConn.ConnectionState() }

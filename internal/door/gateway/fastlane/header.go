@@ -5,26 +5,35 @@ import (
 	"strings"
 )
 
-// A Header is a message's fields in order. It finds names in any letter case.
+// A Header is a message's fields, in order. Lookups ignore the letter case of names.
 type Header struct {
-	names, values []string
-	lengths       uint64 // a bit for each name's length, which ends most searches early
+	names  []string
+	values []string // values[i] belongs to names[i]
 
-	// Lines are further fields, ready to be written. No search finds them.
+	// nameLengths has a bit set for the length of each name. Most lookups are for a
+	// field that is absent, and this ends them without a search.
+	nameLengths uint64
+
+	// Lines are further fields that are already formatted for the wire. They are
+	// written after the others, and lookups do not see them.
 	Lines []byte
 }
 
 func lengthBit(name string) uint64 { return 1 << (uint(len(name)) % 64) }
 
-// Add adds a field, which the caller vouches for: it is written as it is.
+// mayHave reports false only if there is no field with this name.
+func (h *Header) mayHave(name string) bool { return h.nameLengths&lengthBit(name) != 0 }
+
+// Add adds a field. It is written without any check, so name and value must be valid.
 func (h *Header) Add(name, value string) {
-	h.names, h.values = append(h.names, name), append(h.values, value)
-	h.lengths |= lengthBit(name)
+	h.names = append(h.names, name)
+	h.values = append(h.values, value)
+	h.nameLengths |= lengthBit(name)
 }
 
 // Values returns the values of the fields of one name.
 func (h *Header) Values(name string) (values []string) {
-	if h.lengths&lengthBit(name) == 0 {
+	if !h.mayHave(name) {
 		return nil
 	}
 	for i, other := range h.names {
@@ -32,6 +41,7 @@ func (h *Header) Values(name string) (values []string) {
 			continue
 		}
 		if values == nil {
+			// One value needs no allocation. The capacity of 1 makes a later append copy it.
 			values = h.values[i : i+1 : i+1]
 		} else {
 			values = append(values, h.values[i])
@@ -42,7 +52,7 @@ func (h *Header) Values(name string) (values []string) {
 
 // Del removes the fields of one name.
 func (h *Header) Del(name string) {
-	if h.lengths&lengthBit(name) == 0 {
+	if !h.mayHave(name) {
 		return
 	}
 	kept := 0
@@ -51,25 +61,35 @@ func (h *Header) Del(name string) {
 			continue
 		}
 		if kept < i {
-			h.names[kept], h.values[kept] = other, h.values[i]
+			h.names[kept] = other
+			h.values[kept] = h.values[i]
 		}
 		kept++
 	}
-	h.names, h.values = h.names[:kept], h.values[:kept]
+	h.names = h.names[:kept]
+	h.values = h.values[:kept]
 }
 
 // EndToEnd yields the fields that a proxy passes on.
 func (h *Header) EndToEnd() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for i, name := range h.names {
-			if !EndsHere(name) && !yield(name, h.values[i]) {
+			if EndsHere(name) {
+				continue
+			}
+			if !yield(name, h.values[i]) {
 				return
 			}
 		}
 	}
 }
 
-func (h *Header) reset() { h.names, h.values, h.lengths, h.Lines = h.names[:0], h.values[:0], 0, nil }
+func (h *Header) reset() {
+	h.names = h.names[:0]
+	h.values = h.values[:0]
+	h.nameLengths = 0
+	h.Lines = nil
+}
 
 func (h *Header) appendTo(dst []byte) []byte {
 	for i, name := range h.names {
@@ -78,4 +98,7 @@ func (h *Header) appendTo(dst []byte) []byte {
 	return append(dst, h.Lines...)
 }
 
-func sameName(a, b string) bool { return len(a) == len(b) && (a == b || strings.EqualFold(a, b)) }
+// sameName is strings.EqualFold with the cheap comparisons first.
+func sameName(a, b string) bool {
+	return len(a) == len(b) && (a == b || strings.EqualFold(a, b))
+}

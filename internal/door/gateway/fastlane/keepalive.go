@@ -10,15 +10,16 @@ const (
 	// MaxIdleTimeout is the longest that a connection to an upstream stays idle.
 	MaxIdleTimeout = time.Minute
 
-	// idleMargin is how long before an upstream's own timeout a connection is given
-	// up. A request that meets the upstream's close cannot safely be sent again.
+	// idleMargin is how long before the upstream's own timeout an idle connection is
+	// closed. If the upstream closed it just as a request left, that request could not
+	// safely be sent again.
 	idleMargin = time.Second
 )
 
 // IdleTimeout returns how long a connection may stay idle after a response with
-// these Keep-Alive lines, or unannounced if they give no timeout. Zero means that
-// it must not be used again.
-func IdleTimeout(keepAlive []string, unannounced time.Duration) time.Duration {
+// these Keep-Alive lines, or fallback if they give no timeout. Zero means that the
+// connection must not be used again.
+func IdleTimeout(keepAlive []string, fallback time.Duration) time.Duration {
 	for _, line := range keepAlive {
 		for parameter := range strings.SplitSeq(line, ",") {
 			name, value, _ := strings.Cut(parameter, "=")
@@ -32,5 +33,5 @@ func IdleTimeout(keepAlive []string, unannounced time.Duration) time.Duration {
 			}
 		}
 	}
-	return unannounced
+	return fallback
 }

@@ -1,12 +1,3 @@
-// Package fastlane serves plain HTTP/1.1 requests, and forwards them, at a
-// fraction of net/http's cost. It knows nothing of limits.
-//
-// It takes only a request that can be read in one way and has arrived whole. At
-// the first byte of anything else it gives the connection to net/http, before its
-// handler has heard of the request.
-//
-// A connection has one goroutine, which also talks to the upstream. Nothing is
-// allocated: every string points into a buffer that the next request overwrites.
 package fastlane
 
 import (
@@ -20,83 +11,98 @@ import (
 	"github.com/noren/noren/internal/network/admission"
 )
 
+// acceptRetryDelay is the pause after a failure to accept a connection.
+const acceptRetryDelay = 10 * time.Millisecond
+
 // Options say what a [Listener] does with its connections.
 type Options struct {
 	// Handle answers one request. It must copy whatever outlives the call.
 	Handle func(*Exchange)
 
-	// OnPanic is called where a panic was recovered. Its connection is closed.
+	// OnPanic is called with the value of a recovered panic, while its stack can still
+	// be read. The connection on which it happened is then closed.
 	OnPanic func(fault any)
 
-	// OnAcceptError hears of each failure to accept, as for want of descriptors.
+	// OnAcceptError is called for each failure to accept a connection, such as when
+	// the process is out of file descriptors.
 	OnAcceptError func(error)
 
-	Callers *admission.Table // admits connections, and ends those that stop reading
-	Context context.Context  // ends the context of every request
-	TLS     *tls.Config      // nil for plain TCP
+	Callers *admission.Table // admits connections, and closes those that stop reading
+	Context context.Context  // the parent of every request's context
+	TLS     *tls.Config      // nil for no TLS
 
 	HeaderTimeout time.Duration // for a TLS handshake, and for a request's head
 	IdleTimeout   time.Duration // between requests
 }
 
-// A Listener serves the connections of another. Its Accept returns those that it
-// hands off.
+// A Listener accepts and serves the connections to a port. Its Accept method returns
+// only those that it hands off, so net/http can serve them.
 type Listener struct {
 	net.Listener
-	options  Options
-	handoffs chan net.Conn
-	closed   chan struct{}
-	close    sync.Once
+	options   Options
+	handoffs  chan net.Conn
+	closed    chan struct{}
+	closeOnce sync.Once
 
-	// These are apart so that a flood of refusals holds up no request that passes.
-	forwarded, answered crowd
+	// Writes are batched in two groups, so that a flood of refusals does not delay the
+	// requests that are forwarded.
+	forwardedWrites writeBatcher
+	answeredWrites  writeBatcher
 
 	draining atomic.Bool
-	busy     sync.WaitGroup
-	conns    sync.Map // of *conn
+	running  sync.WaitGroup // the accept loop and every HTTP/1 connection, handed off or not
+	conns    sync.Map       // its keys are the *callerConns that the lane is serving
 }
 
-// acceptPause is how long a failure to accept is given to pass.
-const acceptPause = 10 * time.Millisecond
-
-// Listen starts to serve the connections of inner.
-func Listen(inner *net.TCPListener, options Options) *Listener {
-	l := &Listener{Listener: inner, options: options, handoffs: make(chan net.Conn), closed: make(chan struct{})}
-	l.busy.Go(func() {
-		for !l.draining.Load() {
-			if admitted, err := options.Callers.Accept(options.Context, inner, options.TLS != nil); err == nil {
-				l.start(admitted)
-			} else if !l.draining.Load() {
-				options.OnAcceptError(err)
-				time.Sleep(acceptPause)
-			}
-		}
-	})
+// Listen starts to serve the connections to port.
+func Listen(port *net.TCPListener, options Options) *Listener {
+	l := &Listener{
+		Listener: port,
+		options:  options,
+		handoffs: make(chan net.Conn),
+		closed:   make(chan struct{}),
+	}
+	l.running.Go(func() { l.acceptLoop(port) })
 	return l
 }
 
-func (l *Listener) start(admitted *admission.Conn) {
-	c := newConn(l, admitted)
+func (l *Listener) acceptLoop(port *net.TCPListener) {
+	withTLS := l.options.TLS != nil
+	for !l.draining.Load() {
+		admitted, err := l.options.Callers.Accept(l.options.Context, port, withTLS)
+		if err == nil {
+			l.startServing(admitted)
+		} else if !l.draining.Load() {
+			l.options.OnAcceptError(err)
+			time.Sleep(acceptRetryDelay)
+		}
+	}
+}
+
+func (l *Listener) startServing(admitted *admission.Conn) {
+	c := newCallerConn(l, admitted)
 	l.conns.Store(c, nil)
-	l.busy.Go(func() {
+	l.running.Go(func() {
 		defer l.conns.Delete(c)
 		c.serve()
 	})
 }
 
-func (l *Listener) offer(c net.Conn) {
+// sendToAccept waits until Accept has returned conn. It closes conn if the listener
+// is closed first.
+func (l *Listener) sendToAccept(conn net.Conn) {
 	select {
-	case l.handoffs <- c:
+	case l.handoffs <- conn:
 	case <-l.closed:
-		_ = c.Close()
+		_ = conn.Close()
 	}
 }
 
-// Accept returns the next connection that the lane does not serve.
+// Accept returns the next connection that the lane hands off.
 func (l *Listener) Accept() (net.Conn, error) {
 	select {
-	case c := <-l.handoffs:
-		return c, nil
+	case conn := <-l.handoffs:
+		return conn, nil
 	case <-l.closed:
 		return nil, net.ErrClosed
 	}
@@ -105,8 +111,14 @@ func (l *Listener) Accept() (net.Conn, error) {
 // Drain closes the port and the idle connections, and each of the others after
 // its response. It returns when no HTTP/1 connection is left, handed off or not.
 func (l *Listener) Drain() {
-	l.stop(func(c *conn) bool { return c.idle.CompareAndSwap(true, false) })
-	l.busy.Wait()
+	l.stopAccepting()
+	for key := range l.conns.Range {
+		c, _ := key.(*callerConn)
+		if c.claimIdle() {
+			_ = c.socket.Close()
+		}
+	}
+	l.running.Wait()
 }
 
 // Draining reports whether the listener has been told to stop.
@@ -114,17 +126,16 @@ func (l *Listener) Draining() bool { return l.draining.Load() }
 
 // Close closes the port and all connections that have not been handed off.
 func (l *Listener) Close() error {
-	l.close.Do(func() { close(l.closed) })
-	l.stop(func(*conn) bool { return true })
+	l.closeOnce.Do(func() { close(l.closed) })
+	l.stopAccepting()
+	for key := range l.conns.Range {
+		c, _ := key.(*callerConn)
+		_ = c.socket.Close()
+	}
 	return nil
 }
 
-func (l *Listener) stop(chosen func(*conn) bool) {
+func (l *Listener) stopAccepting() {
 	l.draining.Store(true)
 	_ = l.Listener.Close()
-	for key := range l.conns.Range {
-		if c, _ := key.(*conn); chosen(c) {
-			_ = c.socket.Close()
-		}
-	}
 }

@@ -16,10 +16,10 @@ import (
 )
 
 func certificates() (server, client *tls.Config) {
-	lender := httptest.NewTLSServer(nil)
-	defer lender.Close()
-	roots := lender.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
-	return &tls.Config{Certificates: lender.TLS.Certificates}, &tls.Config{RootCAs: roots, ServerName: "example.com"}
+	sample := httptest.NewTLSServer(nil)
+	defer sample.Close()
+	roots := sample.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	return &tls.Config{Certificates: sample.TLS.Certificates}, &tls.Config{RootCAs: roots, ServerName: "example.com"}
 }
 
 func TestAHeadMustArriveInTime(t *testing.T) {
@@ -36,7 +36,8 @@ func TestAHeadMustArriveInTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			lane, began := startLane(t, Options{HeaderTimeout: soon, TLS: test.tls}, nil), time.Now()
+			lane := startLane(t, Options{HeaderTimeout: soon, TLS: test.tls}, nil)
+			began := time.Now()
 			dial(t, lane).send(test.text).awaitEnd()
 			expectNoSooner(t, began, soon)
 		})
@@ -79,7 +80,8 @@ func TestAnIdleConnectionIsClosed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			lane, began := startLane(t, Options{HeaderTimeout: 5 * soon, IdleTimeout: 7 * soon, Handle: handle}, nil), time.Now()
+			lane := startLane(t, Options{HeaderTimeout: 5 * soon, IdleTimeout: 7 * soon, Handle: handle}, nil)
+			began := time.Now()
 			if rest := dial(t, lane).send(get).expectBody("fast").awaitEnd(); rest != "" {
 				t.Errorf("got %q before the close", rest)
 			}
@@ -97,16 +99,21 @@ func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
 			t.Parallel()
 			bodies := make(chan weak.Pointer[byte], 1)
 			lane := startLane(t, Options{Handle: func(x *Exchange) {
-				if answerFast(x); len(x.Body) > 0 {
+				answerFast(x)
+				if len(x.Body) > 0 {
 					bodies <- weak.Make(&x.Body[0])
 				}
 			}}, nil)
 			caller := dial(t, lane).send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 60000\r\n\r\n" + strings.Repeat("x", 60_000)).expectBody("fast")
-			body, ticks, deadline := receive(t, bodies), time.Tick(soon/4), time.Now().Add(patience/2)
-			for ; body.Value() != nil; runtime.GC() {
-				if meanwhile(caller); (<-ticks).After(deadline) {
+			body := receive(t, bodies)
+			ticks := time.Tick(soon / 4)
+			deadline := time.Now().Add(patience / 2)
+			for body.Value() != nil {
+				meanwhile(caller)
+				if now := <-ticks; now.After(deadline) {
 					t.Fatal("the buffer is still held")
 				}
+				runtime.GC()
 			}
 			caller.send(get).expectBody("fast")
 		})
@@ -115,14 +122,18 @@ func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
 
 func TestACallerThatStopsReadingIsDropped(t *testing.T) {
 	t.Parallel()
-	port, left := openPort(t), make(chan bool, 1)
+	port := openPort(t)
+	left := make(chan bool, 1)
 	pool := newPool(t, port, never)
 	lane := startLane(t, Options{Callers: newTable(soon), Handle: func(x *Exchange) { left <- relay(x, pool) != nil && x.CallerLeft() }}, nil)
 	began := time.Now()
 	dial(t, lane).send(get)
 	upstream := accept(t, port).answer("HTTP/1.1 200 OK\r\n\r\n")
-	for piece, err := make([]byte, 64<<10), error(nil); err == nil; {
-		_, err = upstream.Write(piece)
+	piece := make([]byte, 64<<10)
+	for {
+		if _, err := upstream.Write(piece); err != nil {
+			break
+		}
 	}
 	if !receive(t, left) {
 		t.Error("the handler was not told that its caller is gone")
@@ -134,7 +145,8 @@ func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 	t.Parallel()
 	faults := make(chan any, 1)
 	lane := startLane(t, Options{OnPanic: func(fault any) { faults <- fault }, Handle: func(x *Exchange) {
-		if answerFast(x); x.Target == "/fault" {
+		answerFast(x)
+		if x.Target == "/fault" {
 			x.Context()
 			panic("the fault")
 		}
@@ -174,7 +186,8 @@ func TestAHandedConnectionKeepsItsTLSStateAndCanBeHalfClosed(t *testing.T) {
 			if got := caller.send(get + "GET / HTTP/1.1\nHost: a\n\nearly ").expectBody("fast").awaitEnd(); got != serverName {
 				t.Errorf("the server's name is %q", got)
 			}
-			if caller.send("and late\n"); receive(t, heard) != "early and late\n" {
+			caller.send("and late\n")
+			if receive(t, heard) != "early and late\n" {
 				t.Error("bytes were lost")
 			}
 		})

@@ -10,14 +10,18 @@ import (
 	"time"
 )
 
-// poolCheck is how often idle connections are looked at. Nothing else would notice
-// that the upstream has closed one.
-const poolCheck = 500 * time.Millisecond
+const (
+	// sweepInterval is how often idle connections are checked. Nothing reads from them,
+	// so nothing else would notice that the upstream has closed one.
+	sweepInterval = 500 * time.Millisecond
+
+	responseBufferBytes = 8 << 10
+)
 
 // PoolOptions say how an upstream is reached.
 type PoolOptions struct {
 	Address     string      // host and port
-	TLS         *tls.Config // nil for plain TCP
+	TLS         *tls.Config // nil for no TLS
 	DialTimeout time.Duration
 	IdleTimeout time.Duration // unless the upstream announces its own
 	MaxIdle     int
@@ -27,90 +31,114 @@ type PoolOptions struct {
 type Pool struct {
 	options PoolOptions
 
-	mu     sync.Mutex
-	idle   []*link // the last was used last
-	expiry *time.Timer
-	closed bool
+	mu         sync.Mutex
+	idle       []*upstreamConn // the most recently used comes last
+	sweepTimer *time.Timer     // nil while no sweep is scheduled
+	closed     bool
 }
 
 // NewPool returns an empty pool.
 func NewPool(options PoolOptions) *Pool { return &Pool{options: options} }
 
-// Close closes the idle connections, and the others as they become so.
+// LimitIdle lowers the number of idle connections that the pool keeps, if that is above n.
+func (p *Pool) LimitIdle(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.options.MaxIdle = min(p.options.MaxIdle, n)
+}
+
+// Close closes the idle connections, and each of the others when its exchange ends.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
-	p.expire()
+	p.sweep()
 }
 
-// take returns the connection that was used last, or nil. It closes any that has
-// expired since the last check.
-func (p *Pool) take(now time.Time) *link {
+// take returns the most recently used idle connection, or nil. On the way it closes
+// those that have expired since the last sweep.
+func (p *Pool) take(now time.Time) *upstreamConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.idle) > 0 {
 		last := len(p.idle) - 1
-		l := p.idle[last]
+		conn := p.idle[last]
 		p.idle = slices.Delete(p.idle, last, last+1)
-		if now.Sub(l.idleSince) < l.idleTimeout {
-			return l
+		if now.Sub(conn.idleSince) < conn.idleTimeout {
+			conn.socket.mayBeStale = true
+			return conn
 		}
-		_ = l.socket.Close()
+		_ = conn.socket.Close()
 	}
 	return nil
 }
 
-func (p *Pool) put(l *link) {
+// put keeps conn as an idle connection, or closes it.
+func (p *Pool) put(conn *upstreamConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || l.idleTimeout == 0 || len(p.idle) >= p.options.MaxIdle {
-		_ = l.socket.Close()
+	full := len(p.idle) >= p.options.MaxIdle
+	if p.closed || full || conn.idleTimeout == 0 {
+		_ = conn.socket.Close()
 		return
 	}
-	if p.idle = append(p.idle, l); p.expiry == nil {
-		p.expiry = time.AfterFunc(poolCheck, p.expire)
+	p.idle = append(p.idle, conn)
+	if p.sweepTimer == nil {
+		p.sweepTimer = time.AfterFunc(sweepInterval, p.sweep)
 	}
 }
 
-func (p *Pool) expire() {
+// sweep closes the idle connections that can no longer be used, and schedules the
+// next sweep if any are left.
+func (p *Pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.idle = slices.DeleteFunc(p.idle, func(l *link) bool {
-		idleFor := time.Since(l.idleSince)
-		stale := idleFor >= poolCheck && l.socket.isStale()
-		expired := p.closed || stale || idleFor >= l.idleTimeout
-		if expired {
-			_ = l.socket.Close()
-		} else if idleFor >= poolCheck && cap(l.request) > smallBuffer {
-			l.request, l.socket.queued, l.socket.outbox = nil, nil, nil
-		}
-		return expired
-	})
+	p.idle = slices.DeleteFunc(p.idle, p.sweepConn)
 	if len(p.idle) > 0 {
-		p.expiry.Reset(poolCheck)
-	} else if p.expiry != nil {
-		p.expiry.Stop()
-		p.expiry = nil
+		p.sweepTimer.Reset(sweepInterval)
+	} else if p.sweepTimer != nil {
+		p.sweepTimer.Stop()
+		p.sweepTimer = nil
 	}
 }
 
-func (p *Pool) dial(ctx context.Context, deadline time.Time) (*link, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(time.Until(deadline), p.options.DialTimeout))
+func (p *Pool) sweepConn(conn *upstreamConn) (closed bool) {
+	idleFor := time.Since(conn.idleSince)
+	usedRecently := idleFor < sweepInterval
+	stale := !usedRecently && conn.socket.isStale()
+	if p.closed || stale || idleFor >= conn.idleTimeout {
+		_ = conn.socket.Close()
+		return true
+	}
+	if !usedRecently {
+		conn.releaseLargeBuffers()
+	}
+	return false
+}
+
+// dial opens a new connection to the upstream.
+func (p *Pool) dial(ctx context.Context, deadline time.Time) (*upstreamConn, error) {
+	timeout := min(time.Until(deadline), p.options.DialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", p.options.Address)
+
+	var dialer net.Dialer
+	dialed, err := dialer.DialContext(ctx, "tcp", p.options.Address)
 	if err != nil {
 		return nil, err
 	}
 	tcp, _ := dialed.(*net.TCPConn)
-	l := &link{pool: p, socket: newSocket(tcp, p.options.DialTimeout)}
-	l.stream, l.reader = l.socket, bufio.NewReaderSize(l, 8<<10)
+	socket := newSocket(tcp, p.options.DialTimeout)
+	conn := &upstreamConn{pool: p, socket: socket, stream: socket}
+	conn.reader = bufio.NewReaderSize(conn, responseBufferBytes)
+
 	if p.options.TLS != nil {
-		secure := tls.Client(l.socket, p.options.TLS)
-		if l.stream, err = secure, secure.HandshakeContext(ctx); err != nil {
+		tlsConn := tls.Client(socket, p.options.TLS)
+		if err := tlsConn.HandshakeContext(ctx); err != nil {
 			_ = tcp.Close()
 			return nil, err
 		}
+		conn.stream = tlsConn
 	}
-	return l, nil
+	return conn, nil
 }

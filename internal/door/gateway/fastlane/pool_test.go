@@ -70,10 +70,10 @@ func TestAnAnswerIsHeardWhileTheUpstreamTakesNoMoreOfItsRequest(t *testing.T) {
 	t.Parallel()
 	port := openPort(t)
 	s := newSocket(dial(t, port).Conn.(*net.TCPConn), never)
-	must(t, s.queue(false, s, make([]byte, 32<<20))) // more than any socket buffers
+	must(t, s.queueRequest(s, make([]byte, 32<<20))) // more than any socket buffers
 	accept(t, port).send("no")
-	if got, err := io.ReadAll(io.LimitReader(s, 2)); string(got) != "no" || len(s.outbox) == 0 {
-		t.Errorf("got %q and %v with %d bytes unsent, want the answer ahead of the request's end", got, err, len(s.outbox))
+	if got, err := io.ReadAll(io.LimitReader(s, 2)); string(got) != "no" || len(s.unsent) == 0 {
+		t.Errorf("got %q and %v with %d bytes unsent, want the answer ahead of the request's end", got, err, len(s.unsent))
 	}
 }
 
@@ -82,7 +82,7 @@ func TestARequestThatMustWaitForRoomArrivesWhole(t *testing.T) {
 	const size = 32 << 20
 	port := openPort(t)
 	s := newSocket(dial(t, port).Conn.(*net.TCPConn), never)
-	must(t, s.queue(false, s, make([]byte, size)))
+	must(t, s.queueRequest(s, make([]byte, size)))
 	upstream := accept(t, port)
 	go func() {
 		if _, err := io.CopyN(io.Discard, upstream, size); err == nil {
@@ -121,13 +121,13 @@ func TestANewConnectionFindsAnAnswerThatCameBeforeItsRequest(t *testing.T) {
 	port := openPort(t)
 	s := newSocket(dial(t, port).Conn.(*net.TCPConn), never)
 	upstream := accept(t, port)
-	must(t, s.queue(false, s, []byte(get)))
+	must(t, s.queueRequest(s, []byte(get)))
 	go func() { _, _ = upstream.in.Peek(1); _, _ = io.WriteString(upstream, "ab") }()
 	for _, want := range []byte("ab") {
 		var got [1]byte
 		if _, err := s.Read(got[:]); err != nil || got[0] != want {
 			t.Fatalf("got %q and %v, want %q", got[0], err, want)
 		}
-		must(t, s.queue(false, s, []byte(get)))
+		must(t, s.queueRequest(s, []byte(get)))
 	}
 }

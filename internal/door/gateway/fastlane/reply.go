@@ -11,28 +11,30 @@ import (
 	"time"
 )
 
-// Answer replies with a body of the handler's own, and returns how much of it is
-// sent. Like the end of every reply, it leaves when the handler has returned.
+// Answer replies with the handler's own status and body, and returns how many bytes
+// of the body will be sent. The reply is written when the handler has returned.
 func (x *Exchange) Answer(status int, body []byte, now time.Time) (sent int64) {
 	x.writeHead(status, int64(len(body)), nil, now)
-	if !x.hasBody(status) {
+	if !responseHasBody(x.Method, status) {
 		return 0
 	}
-	x.out = append(x.out, body...)
+	x.output = append(x.output, body...)
 	return int64(len(body))
 }
 
-// Relay replies with the status of the forwarded request's response, and with what
-// body reads from it. Nothing is held back while the upstream is waited for.
+// Relay replies with the status of the response that Forward returned, and with body,
+// which must read from that response. Whatever has arrived is written to the caller
+// before each wait for the upstream, and the rest when the handler has returned.
 func (x *Exchange) Relay(body io.Reader, now time.Time) (sent int64, err error) {
-	r := &x.response
-	x.writeHead(r.Status, r.length, r.announced, now)
+	response := &x.response
+	x.writeHead(response.Status, response.contentLength, response.trailerNames, now)
 	buffer := CopyBuffers.Get()
 	defer CopyBuffers.Put(buffer)
 	for err == nil {
 		var n int
-		if n, err = body.Read(buffer); x.broken != nil {
-			return sent, x.broken
+		n, err = body.Read(buffer)
+		if x.callerErr != nil { // reading from the upstream also flushes to the caller
+			return sent, x.callerErr
 		}
 		x.writeBody(buffer[:n])
 		sent += int64(n)
@@ -42,83 +44,95 @@ func (x *Exchange) Relay(body io.Reader, now time.Time) (sent int64, err error) 
 		return sent, err
 	}
 	if x.chunked {
-		x.out = append(appendTrailer(append(x.out, "0\r\n"...), r.Trailer()), "\r\n"...)
+		x.writeLastChunk(response.Trailer())
 	}
 	return sent, nil
 }
 
-func (x *Exchange) hasBody(status int) bool { return x.Method != http.MethodHead && allowsBody(status) }
-
-func allowsBody(status int) bool {
-	return status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
-}
-
-// writeHead takes a negative length for one that is not known.
-func (x *Exchange) writeHead(status int, length int64, trailers []string, now time.Time) {
+// writeHead adds the reply's head to the output. contentLength may be unknownLength.
+func (x *Exchange) writeHead(status int, contentLength int64, trailerNames []string, now time.Time) {
 	if status == http.StatusNotModified {
 		x.Reply.Del("Content-Type") // as net/http does
 	}
-	out := x.Reply.appendTo(appendStatus(x.out, status))
+	lengthIsKnown := contentLength >= 0
+	x.chunked = !lengthIsKnown && responseHasBody(x.Method, status)
+	if x.conn.lane.draining.Load() {
+		x.closeAfterReply = true
+	}
+
+	output := appendStatusLine(x.output, status)
+	output = x.Reply.appendTo(output)
 	if x.Reply.Values("Date") == nil {
-		out = append(out, x.date.field(now)...)
+		output = append(output, x.date.line(now)...)
 	}
-	if len(trailers) > 0 {
-		out = appendField(out, "Trailer", strings.Join(trailers, ", "))
+	if len(trailerNames) > 0 {
+		output = appendField(output, "Trailer", strings.Join(trailerNames, ", "))
 	}
-	if x.chunked = length < 0 && x.hasBody(status); x.chunked {
-		out = append(out, "Transfer-Encoding: chunked\r\n"...)
-	} else if length >= 0 && allowsBody(status) {
-		out = appendLength(out, length)
+	if x.chunked {
+		output = append(output, "Transfer-Encoding: chunked\r\n"...)
+	} else if lengthIsKnown && statusAllowsBody(status) {
+		output = appendContentLength(output, contentLength)
 	}
-	if x.closing = x.closing || x.conn.lane.draining.Load(); x.closing {
-		out = append(out, "Connection: close\r\n"...)
+	if x.closeAfterReply {
+		output = append(output, "Connection: close\r\n"...)
 	}
-	out = append(out, "\r\n"...)
-	x.out = out
+	output = append(output, "\r\n"...)
+	x.output = output
 }
 
-// writeInterim passes on a 1xx response.
-func (x *Exchange) writeInterim(r *Response) {
-	x.out = appendStatus(x.out, r.Status)
-	for name, value := range r.Header.EndToEnd() {
-		x.out = appendField(x.out, name, value)
+// writeInformational passes on a 1xx response.
+func (x *Exchange) writeInformational(response *Response) {
+	x.output = appendStatusLine(x.output, response.Status)
+	for name, value := range response.Header.EndToEnd() {
+		x.output = appendField(x.output, name, value)
 	}
-	x.out = append(x.out, "\r\n"...)
+	x.output = append(x.output, "\r\n"...)
 }
 
 func (x *Exchange) writeBody(p []byte) {
-	if !x.chunked || len(p) == 0 {
-		x.out = append(x.out, p...)
+	if len(p) == 0 {
+		return // an empty chunk would end the body
+	}
+	if !x.chunked {
+		x.output = append(x.output, p...)
 		return
 	}
-	x.out = append(strconv.AppendInt(x.out, int64(len(p)), 16), "\r\n"...)
-	x.out = append(append(x.out, p...), "\r\n"...)
+	x.output = strconv.AppendInt(x.output, int64(len(p)), 16)
+	x.output = append(x.output, "\r\n"...)
+	x.output = append(x.output, p...)
+	x.output = append(x.output, "\r\n"...)
 }
 
-func appendStatus(dst []byte, status int) []byte {
-	dst = append(dst, "HTTP/1.1 "...)
-	dst = append(dst, '0'+byte(status/100), '0'+byte(status/10%10), '0'+byte(status%10), ' ')
-	return append(append(dst, http.StatusText(status)...), "\r\n"...)
-}
-
-func appendTrailer(dst []byte, trailer http.Header) []byte {
+func (x *Exchange) writeLastChunk(trailer http.Header) {
+	x.output = append(x.output, "0\r\n"...)
 	for _, name := range slices.Sorted(maps.Keys(trailer)) {
 		for _, value := range trailer[name] {
-			dst = appendField(dst, name, strings.Trim(value, " \t"))
+			x.output = appendField(x.output, name, trimBlanks(value))
 		}
 	}
-	return dst
+	x.output = append(x.output, "\r\n"...)
 }
 
-// A date is the Date field of one second.
-type date struct {
+func appendStatusLine(dst []byte, status int) []byte {
+	hundreds := byte(status / 100)
+	tens := byte(status / 10 % 10)
+	ones := byte(status % 10)
+	dst = append(dst, "HTTP/1.1 "...)
+	dst = append(dst, '0'+hundreds, '0'+tens, '0'+ones, ' ')
+	dst = append(dst, http.StatusText(status)...)
+	return append(dst, "\r\n"...)
+}
+
+// A dateCache keeps the Date header's line, so that it is formatted once a second.
+type dateCache struct {
 	second int64
 	text   []byte
 }
 
-func (d *date) field(now time.Time) []byte {
+func (d *dateCache) line(now time.Time) []byte {
 	if d.second != now.Unix() || d.text == nil {
-		d.second, d.text = now.Unix(), now.UTC().AppendFormat(d.text[:0], "Date: "+http.TimeFormat+"\r\n")
+		d.second = now.Unix()
+		d.text = now.UTC().AppendFormat(d.text[:0], "Date: "+http.TimeFormat+"\r\n")
 	}
 	return d.text
 }

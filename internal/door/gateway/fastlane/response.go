@@ -1,6 +1,7 @@
 package fastlane
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -12,84 +13,118 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// A Response is an upstream's. Reading it reads its body, whose last bytes come
-// with io.EOF where its length is known.
+// A Response is an upstream's response, and a reader of its body. If the body's
+// length is known, its last bytes are returned together with io.EOF.
 type Response struct {
 	Status int
 	Header Header
 
-	link      *link  // nil once closed
-	head      []byte // that Header points into
-	length    int64  // negative if it is not known
-	unread    int64
-	unusual   *http.Response // if net/http has read the head, and so reads the body
-	announced []string       // trailers
-	ended     bool
-	close     bool
+	upstream      *upstreamConn // nil once the response is closed
+	head          []byte        // the text that Header's strings point into
+	contentLength int64         // or unknownLength
+	remaining     int64         // the bytes of a plain response's body that are still to be read
+	trailerNames  []string      // as the head announces them
+	bodyEnded     bool
+	wantsClose    bool
+
+	// fallback is set if the response is not plain. net/http has then parsed the head,
+	// and reads the body too.
+	fallback *http.Response
 }
 
-func (r *Response) readHead(l *link, method string) error {
-	r.unusual, r.announced, r.ended = nil, nil, false
-	if _, err := l.reader.Peek(1); err != nil {
+// readHead reads the head of the response to a request with this method.
+func (r *Response) readHead(reader *bufio.Reader, method string) error {
+	r.fallback = nil
+	r.trailerNames = nil
+	r.bodyEnded = false
+	if _, err := reader.Peek(1); err != nil {
 		return err
 	}
-	arrived, _ := l.reader.Peek(l.reader.Buffered())
-	if end := bytes.Index(arrived, []byte("\r\n\r\n")); end >= 0 {
-		if r.head = append(r.head[:0], arrived[:end+2]...); r.parsePlain(method) {
-			_, err := l.reader.Discard(end + 4)
-			return err
-		}
+
+	const crlf = "\r\n"
+	buffered, _ := reader.Peek(reader.Buffered())
+	end := bytes.Index(buffered, []byte(crlf+crlf))
+	if end < 0 {
+		return r.readHeadWithNetHTTP(reader, method)
 	}
-	return r.readUnusual(l, method)
+	lines := buffered[:end+len(crlf)]
+	r.head = append(r.head[:0], lines...)
+	if plain := r.parseHead(method); !plain {
+		return r.readHeadWithNetHTTP(reader, method)
+	}
+	_, err := reader.Discard(len(lines) + len(crlf))
+	return err
 }
 
-// parsePlain reports whether r.head is plain, and says where the body ends.
-func (r *Response) parsePlain(method string) bool {
+// parseHead parses r.head. The response is plain if its syntax is, and if the head
+// says where the body ends.
+func (r *Response) parseHead(method string) (plain bool) {
 	r.Header.reset()
-	first, rest, ok := cutLine(r.head)
-	status, versioned := strings.CutPrefix(view(first), "HTTP/1.1 ")
-	if status, _, _ = strings.Cut(status, " "); !ok || !versioned || len(status) != 3 || !digits.holdsAll(status) {
+	line, rest, ok := cutLine(r.head)
+	if !ok {
 		return false
 	}
-	r.Status = int(status[0]-'0')*100 + int(status[1]-'0')*10 + int(status[2]-'0')
+	r.Status, ok = parseStatusLine(unsafeString(line))
+	if !ok {
+		return false
+	}
 
-	head := framing{length: -1}
+	frame := framing{contentLength: unknownLength}
 	for len(rest) > 0 {
-		var line []byte
-		if line, rest, ok = cutLine(rest); !ok {
+		line, rest, ok = cutLine(rest)
+		if !ok {
 			return false
 		}
 		name, value, ok := parseField(line)
-		if !ok || !head.note(name, value) {
+		if !ok {
+			return false
+		}
+		if plain := frame.addField(name, value); !plain {
 			return false
 		}
 		r.Header.Add(name, value)
 	}
-	if r.length, r.unread, r.close = head.length, head.length, head.close; method == http.MethodHead || !allowsBody(r.Status) {
-		r.unread = 0
+
+	r.contentLength = frame.contentLength
+	r.wantsClose = frame.wantsClose
+	r.remaining = 0
+	if responseHasBody(method, r.Status) {
+		r.remaining = frame.contentLength
 	}
-	return r.unread >= 0
+	return r.remaining != unknownLength
 }
 
-func cutLine(text []byte) (line, rest []byte, ok bool) {
-	end := bytes.IndexByte(text, '\n')
-	line, ok = cutCR(text[:end])
-	return line, text[end+1:], ok
+func parseStatusLine(line string) (status int, ok bool) {
+	rest, isHTTP11 := strings.CutPrefix(line, "HTTP/1.1 ")
+	code, _, _ := strings.Cut(rest, " ")
+	if !isHTTP11 || len(code) != 3 || !digits.containsAll(code) {
+		return 0, false
+	}
+	for i := range len(code) {
+		status = 10*status + int(code[i]-'0')
+	}
+	return status, true
 }
 
-func (r *Response) readUnusual(l *link, method string) error {
-	unusual, err := http.ReadResponse(l.reader, &http.Request{Method: method}) //nolint:bodyclose // closing it would read it to its end
+func (r *Response) readHeadWithNetHTTP(reader *bufio.Reader, method string) error {
+	parsed, err := http.ReadResponse(reader, &http.Request{Method: method}) //nolint:bodyclose // closing it would read it to its end
 	if err != nil {
 		return err
 	}
-	r.unusual, r.Status, r.length, r.close = unusual, unusual.StatusCode, unusual.ContentLength, unusual.Close
-	r.announced = slices.Sorted(maps.Keys(CleanTrailer(unusual.Trailer)))
+	r.fallback = parsed
+	r.Status = parsed.StatusCode
+	r.contentLength = parsed.ContentLength
+	r.wantsClose = parsed.Close
+	r.trailerNames = slices.Sorted(maps.Keys(CleanTrailer(parsed.Trailer)))
+
 	r.Header.reset()
-	for name, values := range unusual.Header {
-		if isToken(name) && !httpguts.HeaderValuesContainsToken(unusual.Header["Connection"], name) {
-			for _, value := range values {
-				r.Header.Add(name, strings.Trim(value, " \t")) // an empty folded line leaves a space
-			}
+	for name, values := range parsed.Header {
+		namedByConnection := httpguts.HeaderValuesContainsToken(parsed.Header["Connection"], name)
+		if namedByConnection || !isToken(name) {
+			continue
+		}
+		for _, value := range values {
+			r.Header.Add(name, trimBlanks(value)) // an empty folded line leaves a space behind
 		}
 	}
 	return nil
@@ -97,55 +132,63 @@ func (r *Response) readUnusual(l *link, method string) error {
 
 // keepAlive returns the lines of the Keep-Alive header.
 func (r *Response) keepAlive() []string {
-	if r.unusual != nil {
-		return r.unusual.Header["Keep-Alive"] // r.Header lacks what Connection names
+	if r.fallback != nil {
+		return r.fallback.Header["Keep-Alive"] // r.Header lacks the fields that Connection names
 	}
 	return r.Header.Values("Keep-Alive")
 }
 
-// CleanTrailer removes the fields that must not follow a body, and returns trailer.
-func CleanTrailer(trailer http.Header) http.Header {
-	maps.DeleteFunc(trailer, func(name string, _ []string) bool {
-		return !isToken(name) || EndsHere(name) || !httpguts.ValidTrailerHeader(name)
-	})
-	return trailer
-}
-
 // Read reads the body.
 func (r *Response) Read(p []byte) (n int, err error) {
-	switch {
-	case r.unusual != nil:
-		n, err = r.unusual.Body.Read(p)
-	case r.unread > 0:
-		n, err = r.link.reader.Read(p[:min(int64(len(p)), r.unread)])
-		if r.unread -= int64(n); r.unread == 0 {
-			err = io.EOF
-		} else if errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-	default:
-		err = io.EOF
+	if r.fallback != nil {
+		n, err = r.fallback.Body.Read(p)
+	} else {
+		n, err = r.readPlainBody(p)
 	}
-	r.ended = errors.Is(err, io.EOF)
+	r.bodyEnded = errors.Is(err, io.EOF)
 	return n, err
 }
 
-// Trailer returns the fields behind the body, once that has been read.
-func (r *Response) Trailer() http.Header {
-	if r.unusual == nil {
-		return nil
+func (r *Response) readPlainBody(p []byte) (int, error) {
+	if r.remaining <= 0 {
+		return 0, io.EOF
 	}
-	return CleanTrailer(r.unusual.Trailer)
+	size := min(int64(len(p)), r.remaining)
+	n, err := r.upstream.reader.Read(p[:size])
+	r.remaining -= int64(n)
+	switch {
+	case r.remaining == 0:
+		return n, io.EOF
+	case errors.Is(err, io.EOF):
+		return n, io.ErrUnexpectedEOF
+	default:
+		return n, err
+	}
 }
 
-// Close lets go of the connection. It is used again only if the request has been
-// sent whole, and the response has been read to its end with nothing behind it.
-func (r *Response) Close() error {
-	if l := r.link; l != nil && r.ended && !r.close && l.reader.Buffered() == 0 && len(l.socket.outbox) == 0 {
-		l.recycle()
-	} else if l != nil {
-		l.discard()
+// Trailer returns the fields that follow the body, once that has been read.
+func (r *Response) Trailer() http.Header {
+	if r.fallback == nil {
+		return nil
 	}
-	r.link = nil
+	return CleanTrailer(r.fallback.Trailer)
+}
+
+// Close returns the connection to its pool if the request has been sent whole, and
+// the response has been read whole with nothing after it. Otherwise it closes the
+// connection.
+func (r *Response) Close() error {
+	upstream := r.upstream
+	if upstream == nil {
+		return nil
+	}
+	r.upstream = nil
+	requestSent := len(upstream.socket.unsent) == 0
+	responseRead := r.bodyEnded && upstream.reader.Buffered() == 0
+	if requestSent && responseRead && !r.wantsClose {
+		upstream.returnToPool()
+	} else {
+		upstream.discard()
+	}
 	return nil
 }

@@ -61,7 +61,8 @@ func startLane(t *testing.T, options Options, standard http.HandlerFunc) *Listen
 	options.Context = t.Context()
 	port := openPort(t)
 	must(t, port.SetDeadline(time.Time{}))
-	lane, server := Listen(port, options), &http.Server{Handler: standard, ReadHeaderTimeout: never, ErrorLog: log.New(io.Discard, "", 0)}
+	lane := Listen(port, options)
+	server := &http.Server{Handler: standard, ReadHeaderTimeout: never, ErrorLog: log.New(io.Discard, "", 0)}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(lane) })
 	t.Cleanup(func() {
@@ -88,7 +89,7 @@ type peer struct {
 func newPeer(t *testing.T, conn net.Conn) *peer {
 	t.Cleanup(func() { _ = conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(patience)))
-	return &peer{conn, t, bufio.NewReader(conn)}
+	return &peer{Conn: conn, t: t, in: bufio.NewReader(conn)}
 }
 
 func dial(t *testing.T, to net.Listener) *peer {

@@ -1,7 +1,6 @@
 package fastlane
 
 import (
-	"errors"
 	"io"
 	"net"
 	"os"
@@ -11,164 +10,161 @@ import (
 	"github.com/noren/noren/internal/network/admission"
 )
 
-// errStale means that an idle connection had been closed, or held bytes that
-// nobody asked for. Nothing has been sent on it.
-var errStale = errors.New("the connection is stale")
+// noWriteTimeout is the write timeout for a connection that bounds its own writes, as
+// an [admission.Conn] does.
+const noWriteTimeout time.Duration = 0
 
-// sendPatience is how long an upstream may take no more of a request before it is
-// asked whether it has answered.
-const sendPatience = 50 * time.Millisecond
-
-// A socket is a TCP connection that spares system calls and timers. As with any
-// other, one goroutine may read while another writes.
+// A socket is a TCP connection that uses fewer system calls and timers than package
+// net does. As with any other, one goroutine may read while another writes.
 type socket struct {
 	admission.Socket
-	raw       syscall.RawConn
-	stall     time.Duration // bounds a write that has to wait; zero if the Socket does
-	handedOff bool          // it is net/http's, and plain again
-	polling   bool          // a read that would have to wait times out instead
+	raw              syscall.RawConn
+	writeTimeout     time.Duration // for a write that has to wait
+	handedOff        bool          // net/http owns the socket, so reads and writes pass straight through
+	nonblockingReads bool          // a read that would have to wait times out at once
 
-	reading, writing attempt
-	tryRead          func(fd uintptr) (done bool)
-	tryWrite         func(fd uintptr)
+	// raw runs these callbacks on the file descriptor. They are made once and take their
+	// arguments from the fields below, so that a read or a write allocates nothing.
+	readCallback  func(fd uintptr) (done bool)
+	writeCallback func(fd uintptr)
+	pendingRead   socketCall
+	pendingWrite  socketCall
 
-	queueing  bool
-	outbox    []byte // leaves with the next read
-	queued    []byte // the outbox's array
-	unchecked bool   // the connection has been idle, and may be stale
-	sent      bool   // some of the queued request has left
+	requestQueue // only a socket to an upstream uses it
 }
 
-// An attempt is a system call that does not wait.
-type attempt struct {
+// A socketCall is the argument and the results of a non-blocking read or write.
+type socketCall struct {
 	buffer []byte
 	n      int
 	err    error
 }
 
-// read reports whether there was anything: bytes, an end or an error.
-func (a *attempt) read(fd uintptr) bool {
-	var errno syscall.Errno
-	switch a.n, errno = readNow(fd, a.buffer); {
+// read reports whether there was anything to read: bytes, an EOF or an error.
+func (c *socketCall) read(fd uintptr) (done bool) {
+	n, errno := readNonblocking(fd, c.buffer)
+	c.n = n
+	switch {
 	case errno == syscall.EAGAIN:
 		return false
 	case errno != 0:
-		a.err = errno
-	case a.n == 0:
-		a.err = io.EOF
+		c.err = errno
+	case n == 0:
+		c.err = io.EOF
 	}
 	return true
 }
 
-func newSocket(tcp admission.Socket, stall time.Duration) *socket {
-	s := &socket{Socket: tcp, stall: stall}
-	s.raw, _ = tcp.SyscallConn() // it fails only for nil
-	s.tryRead = s.sendOrRead
-	s.tryWrite = func(fd uintptr) { s.writing.n, _ = writeNow(fd, s.writing.buffer) }
+// write writes as much as fits. It ignores errors, because the blocking write of the
+// remainder reports them.
+func (c *socketCall) write(fd uintptr) { c.n, _ = writeNonblocking(fd, c.buffer) }
+
+func newSocket(tcp admission.Socket, writeTimeout time.Duration) *socket {
+	s := &socket{Socket: tcp, writeTimeout: writeTimeout}
+	s.raw, _ = tcp.SyscallConn() // it fails only for a nil connection
+	s.readCallback = s.sendOrRead
+	s.writeCallback = s.pendingWrite.write
 	return s
 }
 
-// NetConn is for [admission.Of].
+// NetConn lets [admission.Of] find the underlying connection.
 func (s *socket) NetConn() net.Conn { return s.Socket }
 
-// queue writes a request to stream, which lies on s, and holds it for the next read.
-func (s *socket) queue(wasIdle bool, stream io.Writer, request []byte) error {
-	s.queueing, s.unchecked, s.outbox = true, wasIdle, s.queued[:0]
-	s.sent = false
-	_, err := stream.Write(request)
-	s.queueing, s.queued = false, s.outbox
-	return err
-}
-
+// Write first tries a non-blocking write, which needs no deadline and usually takes all of p.
 func (s *socket) Write(p []byte) (int, error) {
 	if s.handedOff {
 		return s.Socket.Write(p)
 	}
-	if s.queueing || len(s.outbox) > 0 {
-		s.outbox = append(s.outbox, p...)
+	if s.queueing || len(s.unsent) > 0 {
+		s.unsent = append(s.unsent, p...)
 		return len(p), nil
 	}
-	s.writing = attempt{buffer: p}
-	if err := s.raw.Control(s.tryWrite); err != nil {
+
+	s.pendingWrite = socketCall{buffer: p}
+	if err := s.raw.Control(s.writeCallback); err != nil {
 		return 0, err
 	}
-	sent := s.writing.n
-	if s.writing.buffer = nil; sent == len(p) {
+	s.pendingWrite.buffer = nil // so that the socket does not keep p alive
+	sent := s.pendingWrite.n
+	if sent == len(p) {
 		return sent, nil
 	}
-	if s.stall > 0 {
-		_ = s.SetWriteDeadline(time.Now().Add(s.stall))
+
+	if s.writeTimeout > 0 {
+		_ = s.SetWriteDeadline(time.Now().Add(s.writeTimeout))
 	}
-	n, err := s.Socket.Write(p[sent:]) // it meets any error again
+	n, err := s.Socket.Write(p[sent:])
 	return sent + n, err
 }
 
+// Read sends the queued request, if there is one, and then reads.
 func (s *socket) Read(p []byte) (int, error) {
 	if s.handedOff {
 		return s.Socket.Read(p)
 	}
-	if s.polling {
-		return s.poll(p)
+	if s.nonblockingReads {
+		return s.readAvailable(p)
 	}
 	for {
-		s.reading = attempt{buffer: p}
-		if err := s.raw.Read(s.tryRead); err != nil {
+		s.pendingRead = socketCall{buffer: p}
+		if err := s.raw.Read(s.readCallback); err != nil {
 			return 0, err
 		}
-		if len(s.outbox) > 0 && s.reading.err == nil {
-			s.sendRest()
+		if len(s.unsent) > 0 && s.pendingRead.err == nil {
+			s.sendRemainder()
 		}
-		if s.reading.n > 0 || s.reading.err != nil {
-			return s.reading.n, s.reading.err
+		if s.pendingRead.n > 0 || s.pendingRead.err != nil {
+			return s.pendingRead.n, s.pendingRead.err
 		}
 	}
 }
 
-func (s *socket) poll(p []byte) (int, error) {
-	a, found := attempt{buffer: p}, false
-	if err := s.raw.Control(func(fd uintptr) { found = a.read(fd) }); err != nil {
+// readAvailable reads what has already arrived. If nothing has, it reports a timeout,
+// which is the one error that TLS survives.
+func (s *socket) readAvailable(p []byte) (int, error) {
+	call := socketCall{buffer: p}
+	var done bool
+	err := s.raw.Control(func(fd uintptr) { done = call.read(fd) })
+	if err != nil {
 		return 0, err
 	}
-	if !found {
+	if !done {
 		return 0, os.ErrDeadlineExceeded
 	}
-	return a.n, a.err
+	return call.n, call.err
 }
 
-// sendRest sends what is left of the outbox. An upstream that takes no more may yet
-// have answered.
-func (s *socket) sendRest() {
-	_ = s.SetWriteDeadline(time.Now().Add(sendPatience))
-	n, err := s.Socket.Write(s.outbox)
-	s.sent = s.sent || n > 0
-	if s.outbox = s.outbox[n:]; errors.Is(err, os.ErrDeadlineExceeded) {
-		_ = s.raw.Control(func(fd uintptr) { s.reading.read(fd) })
-	} else {
-		s.outbox = nil
-	}
+// isStale reports whether the upstream has closed an idle connection, or has sent
+// bytes on it.
+func (s *socket) isStale() bool {
+	var readable bool
+	err := s.raw.Control(func(fd uintptr) {
+		call := socketCall{buffer: make([]byte, 1)}
+		readable = call.read(fd)
+	})
+	return readable || err != nil
 }
 
-// isStale reports whether an idle connection has been closed or has spoken.
-func (s *socket) isStale() (stale bool) {
-	err := s.raw.Control(func(fd uintptr) { stale = (&attempt{buffer: make([]byte, 1)}).read(fd) })
-	return stale || err != nil
+// interruptReads makes the read in progress, and later ones, time out.
+func (s *socket) interruptReads() {
+	longAgo := time.Unix(1, 0)
+	_ = s.SetReadDeadline(longAgo)
 }
 
-// sendOrRead sends the outbox from within a read, which can then wait without
-// first finding that there is no answer yet. That call goes to a check for
-// staleness instead.
-func (s *socket) sendOrRead(fd uintptr) (done bool) {
-	if len(s.outbox) == 0 {
-		return s.reading.read(fd)
-	}
-	checks := s.unchecked
-	if checks && s.reading.read(fd) {
-		s.reading = attempt{err: errStale}
-		return true
-	}
-	s.unchecked = false
-	n, _ := writeNow(fd, s.outbox)
-	s.sent = s.sent || n > 0
-	s.outbox = s.outbox[n:]
-	return len(s.outbox) > 0 || !checks // the poller does not tell of bytes that were already there
+// discardUnread empties the kernel's receive buffer before a close. If pipelined
+// requests lay unread, the close would send a TCP reset, and the part of the response
+// that has not left yet would be lost.
+func (s *socket) discardUnread() {
+	const maxReads = 8 // a caller that keeps sending must not hold up the close
+	s.interruptReads() // another reader would see a stream with bytes missing
+	buffer := CopyBuffers.Get()
+	defer CopyBuffers.Put(buffer)
+	_ = s.raw.Control(func(fd uintptr) {
+		for range maxReads {
+			n, _ := readNonblocking(fd, buffer)
+			if n < len(buffer) {
+				return
+			}
+		}
+	})
 }

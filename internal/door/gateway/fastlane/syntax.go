@@ -1,27 +1,28 @@
 package fastlane
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 	"unsafe"
 )
 
-// A byteSet is the bytes that some part of a message may hold.
+// A byteSet is the bytes that are allowed in some part of a message.
 type byteSet [256]bool
 
-func setOf(holds func(c byte) bool) *byteSet {
+func bytesWhere(allowed func(c byte) bool) *byteSet {
 	var set byteSet
 	for c := range set {
-		set[c] = holds(byte(c))
+		set[c] = allowed(byte(c))
 	}
 	return &set
 }
 
-func listed(members string) *byteSet {
-	return setOf(func(c byte) bool { return strings.IndexByte(members, c) >= 0 })
+func bytesIn(members string) *byteSet {
+	return bytesWhere(func(c byte) bool { return strings.IndexByte(members, c) >= 0 })
 }
 
-func (s *byteSet) holdsAll(text string) bool {
+func (s *byteSet) containsAll(text string) bool {
 	for i := range len(text) {
 		if !s[text[i]] {
 			return false
@@ -30,96 +31,93 @@ func (s *byteSet) holdsAll(text string) bool {
 	return true
 }
 
-const alphanumerics = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
-var (
-	digits      = listed("0123456789")
-	hexDigits   = listed("0123456789ABCDEFabcdef")
-	tokenBytes  = listed(alphanumerics + "!#$%&'*+-.^_`|~")
-	hostBytes   = listed(alphanumerics + "-._:[]")
-	targetBytes = setOf(func(c byte) bool { return c > ' ' && c < 0x7f && c != '#' })
-	valueBytes  = setOf(func(c byte) bool { return c >= ' ' && c != 0x7f || c == '\t' })
+const (
+	alphanumerics = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	asciiDelete   = 0x7f
 )
 
-func isToken(text string) bool { return text != "" && tokenBytes.holdsAll(text) }
+var (
+	digits      = bytesIn("0123456789")
+	hexDigits   = bytesIn("0123456789ABCDEFabcdef")
+	tokenBytes  = bytesIn(alphanumerics + "!#$%&'*+-.^_`|~")
+	hostBytes   = bytesIn(alphanumerics + "-._:[]")
+	targetBytes = bytesWhere(func(c byte) bool { return isVisibleASCII(c) && c != '#' })
+	valueBytes  = bytesWhere(func(c byte) bool { return !isControl(c) || c == '\t' })
+)
 
-// view returns bytes as a string, which is true for as long as they stay.
-func view(bytes []byte) string { return unsafe.String(unsafe.SliceData(bytes), len(bytes)) }
+func isVisibleASCII(c byte) bool { return ' ' < c && c < asciiDelete }
+func isControl(c byte) bool      { return c < ' ' || c == asciiDelete }
+func isBlank(c byte) bool        { return c == ' ' || c == '\t' }
+func isLower(c byte) bool        { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool        { return 'A' <= c && c <= 'Z' }
 
+func isToken(text string) bool { return text != "" && tokenBytes.containsAll(text) }
+
+// unsafeString returns b as a string without copying it. The string is valid only
+// until b is overwritten.
+func unsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// cutCR returns line without its last byte, and reports whether that is a CR.
 func cutCR(line []byte) ([]byte, bool) {
-	if end := len(line) - 1; end >= 0 && line[end] == '\r' {
-		return line[:end], true
+	last := len(line) - 1
+	if last < 0 || line[last] != '\r' {
+		return nil, false
 	}
-	return nil, false
+	return line[:last], true
 }
 
-// parseField reads a header line, and respells its name in place as net/http does.
+// cutLine splits text after its first LF, which must exist. It reports whether the
+// line ends in CRLF.
+func cutLine(text []byte) (line, rest []byte, ok bool) {
+	end := bytes.IndexByte(text, '\n')
+	line, ok = cutCR(text[:end])
+	return line, text[end+1:], ok
+}
+
+// parseField splits a header line into name and value. It rewrites the name in place
+// to net/http's canonical form, such as "Content-Type".
 func parseField(line []byte) (name, value string, ok bool) {
-	colon, startsWord := 0, true
-	for ; colon < len(line) && tokenBytes[line[colon]]; colon++ {
-		c := line[colon]
-		if startsWord && 'a' <= c && c <= 'z' || !startsWord && 'A' <= c && c <= 'Z' {
-			line[colon] ^= 'a' - 'A'
+	const caseOffset = 'a' - 'A'
+	nameEnd := 0
+	startsWord := true
+	for nameEnd < len(line) && tokenBytes[line[nameEnd]] {
+		c := line[nameEnd]
+		if startsWord && isLower(c) {
+			line[nameEnd] = c - caseOffset
+		} else if !startsWord && isUpper(c) {
+			line[nameEnd] = c + caseOffset
 		}
 		startsWord = c == '-'
+		nameEnd++
 	}
-	if colon == 0 || colon == len(line) || line[colon] != ':' {
+	if nameEnd == 0 || nameEnd == len(line) || line[nameEnd] != ':' {
 		return "", "", false
 	}
-	value = view(line[colon+1:])
+	name = unsafeString(line[:nameEnd])
+	value = trimBlanks(unsafeString(line[nameEnd+1:]))
+	return name, value, valueBytes.containsAll(value)
+}
+
+// trimBlanks removes the spaces and tabs around a field's value.
+func trimBlanks(value string) string {
 	for value != "" && isBlank(value[0]) {
 		value = value[1:]
 	}
 	for value != "" && isBlank(value[len(value)-1]) {
 		value = value[:len(value)-1]
 	}
-	return view(line[:colon]), value, valueBytes.holdsAll(value)
-}
-
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
-
-// A framing is what a head says of where its message, and its connection, end.
-type framing struct {
-	length int64
-	sized  bool
-	close  bool
-}
-
-// note takes in a field. It reports whether the framing is still plain.
-func (f *framing) note(name, value string) bool {
-	switch name {
-	case "Content-Length":
-		length, err := strconv.ParseInt(value, 10, 64)
-		plain := err == nil && !f.sized && digits.holdsAll(value)
-		f.length, f.sized = length, true
-		return plain
-	case "Connection":
-		closes := strings.EqualFold(value, "close")
-		f.close = f.close || closes
-		return (closes || strings.EqualFold(value, "keep-alive")) && isToken(value)
-	case "Transfer-Encoding", "Trailer", "Upgrade":
-		return false
-	default:
-		return true
-	}
-}
-
-// EndsHere reports whether a field, by its canonical name, is about one connection,
-// and so is never passed on. The lane writes each message's framing anew.
-func EndsHere(name string) bool {
-	switch name {
-	case "Connection", "Content-Length", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade":
-		return true
-	default:
-		return false
-	}
+	return value
 }
 
 func appendField(dst []byte, name, value string) []byte {
-	return append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
+	dst = append(dst, name...)
+	dst = append(dst, ": "...)
+	dst = append(dst, value...)
+	return append(dst, "\r\n"...)
 }
 
-func appendLength(dst []byte, length int64) []byte {
-	return append(strconv.AppendInt(append(dst, "Content-Length: "...), length, 10), "\r\n"...)
+func appendContentLength(dst []byte, length int64) []byte {
+	dst = append(dst, "Content-Length: "...)
+	dst = strconv.AppendInt(dst, length, 10)
+	return append(dst, "\r\n"...)
 }

@@ -10,17 +10,19 @@ import (
 // Supported reports whether the lane runs on this system.
 const Supported = true
 
-func readNow(fd uintptr, p []byte) (int, syscall.Errno) {
-	return transfer(syscall.SYS_RECVFROM, fd, p, 0)
+func readNonblocking(fd uintptr, p []byte) (int, syscall.Errno) {
+	return rawSocketCall(syscall.SYS_RECVFROM, fd, p, 0)
 }
 
-func writeNow(fd uintptr, p []byte) (int, syscall.Errno) {
-	return transfer(syscall.SYS_SENDTO, fd, p, syscall.MSG_NOSIGNAL)
+func writeNonblocking(fd uintptr, p []byte) (int, syscall.Errno) {
+	return rawSocketCall(syscall.SYS_SENDTO, fd, p, syscall.MSG_NOSIGNAL)
 }
 
-// transfer never waits, so the scheduler need not hear of it. If it did, it would
-// pass a busy processor from thread to thread.
-func transfer(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+// rawSocketCall makes a system call without telling Go's scheduler, which is safe
+// because the call never blocks. Under load, the scheduler would otherwise keep moving
+// the processor from one thread to another.
+func rawSocketCall(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+	data := unsafe.Pointer(unsafe.SliceData(p))
+	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(data), uintptr(len(p)), flags, 0, 0)
 	return max(int(n), 0), errno
 }

@@ -8,6 +8,6 @@ import "syscall"
 // writes that do not wait.
 const Supported = false
 
-func readNow(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOTSUP }
+func readNonblocking(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOTSUP }
 
-func writeNow(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOTSUP }
+func writeNonblocking(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOTSUP }

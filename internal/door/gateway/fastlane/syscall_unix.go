@@ -10,11 +10,17 @@ import (
 // Supported reports whether the lane runs on this system.
 const Supported = true
 
-func readNow(fd uintptr, p []byte) (int, syscall.Errno) { return outcome(syscall.Read(int(fd), p)) }
+func readNonblocking(fd uintptr, p []byte) (int, syscall.Errno) {
+	return withErrno(syscall.Read(int(fd), p))
+}
 
-func writeNow(fd uintptr, p []byte) (int, syscall.Errno) { return outcome(syscall.Write(int(fd), p)) }
+func writeNonblocking(fd uintptr, p []byte) (int, syscall.Errno) {
+	return withErrno(syscall.Write(int(fd), p))
+}
 
-func outcome(n int, err error) (int, syscall.Errno) {
+// withErrno converts a system call's results to a count that is never negative, and
+// an Errno that is zero on success.
+func withErrno(n int, err error) (int, syscall.Errno) {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return max(n, 0), errno
 }
