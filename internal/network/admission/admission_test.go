@@ -55,22 +55,22 @@ type group struct {
 func TestWhoMakesWay(t *testing.T) {
 	const a, b, c, refused = "192.0.2.1", "192.0.2.2", "192.0.2.3", -1
 	for name, test := range map[string]struct {
-		groups []group
-		after  time.Duration
-		asker  string
-		loser  int // the group that loses a connection
+		groups    []group
+		after     time.Duration
+		requester string
+		loser     int // the group that loses a connection
 	}{
-		"the greediest's idle one":           {[]group{{a, 4, Idle, false}, {b, 10, Idle, false}}, grace, c, 1},
-		"idle before working":                {[]group{{a, 13, Active, false}, {b, 1, Idle, false}}, grace, c, 1},
-		"stalled before working":             {[]group{{a, 13, Active, false}, {a, 1, Active, true}}, grace, c, 1},
-		"one's own idle one":                 {[]group{{a, 1, Idle, false}, {b, 13, Idle, false}}, grace, b, 1},
+		"the greediest's idle one":           {[]group{{a, 4, Idle, false}, {b, 10, Idle, false}}, gracePeriod, c, 1},
+		"idle before working":                {[]group{{a, 13, Active, false}, {b, 1, Idle, false}}, gracePeriod, c, 1},
+		"stalled before working":             {[]group{{a, 13, Active, false}, {a, 1, Active, true}}, gracePeriod, c, 1},
+		"one's own idle one":                 {[]group{{a, 1, Idle, false}, {b, 13, Idle, false}}, gracePeriod, b, 1},
 		"none that a proxy has just used":    {[]group{{proxy, 14, Idle, false}}, 0, proxy, refused},
 		"a far greedier caller's work":       {[]group{{a, 2, Active, false}, {b, 12, Active, false}}, 0, c, 1},
 		"a flood's new one before others'":   {[]group{{a, 1, Idle, false}, {b, 13, New, false}}, 0, c, 1},
-		"nobody for the greedy":              {[]group{{a, 1, Idle, false}, {b, 13, Active, false}}, grace, b, refused},
-		"no equal's work":                    {[]group{{a, 7, Active, false}, {b, 7, Active, false}}, grace, b, refused},
-		"no upload that has only paused":     {[]group{{a, 14, Active, true}}, grace / 2, a, refused},
-		"a proxy's idle one":                 {[]group{{proxy, 13, Active, true}, {proxy, 1, Idle, false}}, grace, c, 1},
+		"nobody for the greedy":              {[]group{{a, 1, Idle, false}, {b, 13, Active, false}}, gracePeriod, b, refused},
+		"no equal's work":                    {[]group{{a, 7, Active, false}, {b, 7, Active, false}}, gracePeriod, b, refused},
+		"no upload that has only paused":     {[]group{{a, 14, Active, true}}, gracePeriod / 2, a, refused},
+		"a proxy's idle one":                 {[]group{{proxy, 13, Active, true}, {proxy, 1, Idle, false}}, gracePeriod, c, 1},
 		"none of a proxy's requests":         {[]group{{proxy, 7, Active, true}, {proxy, 7, Receiving, false}}, time.Hour, c, refused},
 		"anyone's work for a proxy":          {[]group{{proxy, 11, Active, false}, {a, 3, Active, false}}, 0, proxy, 1},
 		"an IPv6 network counts as one":      {[]group{{a, 6, Idle, false}, {"2001:db8::1", 4, Idle, false}, {"2001:db8::2", 4, Idle, false}}, 0, c, 1},
@@ -78,7 +78,8 @@ func TestWhoMakesWay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				table, groupOf := newTestTable(), map[*Conn]int{}
+				table := newTestTable()
+				groupOf := map[*Conn]int{}
 				for i, g := range test.groups {
 					for range g.count {
 						conn := connect(t, table, g.address, g.state)
@@ -90,7 +91,8 @@ func TestWhoMakesWay(t *testing.T) {
 					}
 				}
 				time.Sleep(test.after)
-				admitted, loser := connect(t, table, test.asker, New) != nil, refused
+				admitted := connect(t, table, test.requester, New) != nil
+				loser := refused
 				for conn, i := range groupOf {
 					if conn.Context().Err() != nil {
 						loser = i
@@ -105,7 +107,8 @@ func TestWhoMakesWay(t *testing.T) {
 }
 
 func TestWorkThatOutlivesItsConnectionStillCountsAndCanBeEvicted(t *testing.T) {
-	table, cost := newTestTable(), Cost{Bytes: 1500}
+	table := newTestTable()
+	cost := Cost{Bytes: 1500}
 	gone := connect(t, table, "192.0.2.1", Active)
 	if gone.Hold(cost) || !gone.HoldToFinish(cost) {
 		t.Fatal("want the last eighth to be only for work that has begun")

@@ -1,114 +1,103 @@
 package admission
 
-import (
-	"time"
-
-	"github.com/noren/noren/internal/network/budget"
-)
+import "time"
 
 const (
-	// grace is how long a caller may keep us waiting before it counts as stalled. A
-	// connection that has been idle for less may have its next request on the way.
-	grace = time.Second
+	// gracePeriod is how long a connection may make no progress before it counts as
+	// stalled. One that has been idle for less may have its next request on the way.
+	gracePeriod = time.Second
 
-	// sampleSize bounds how many of one caller's connections are compared.
+	// sampleSize bounds how many of one caller's connections are considered for eviction.
 	sampleSize = 512
 )
 
-// A resource is one of the two things that can run out.
-type resource int
-
-const (
-	descriptors resource = iota
-	memory
-)
-
-func (t *Table) budgetOf(r resource) *budget.Budget {
-	if r == descriptors {
-		return t.descriptors
+// takeOrEvict takes n of a resource and leaves margin free, evicting other
+// connections as needed.
+func (c *Conn) takeOrEvict(r resource, n, margin int64) bool {
+	if n <= 0 {
+		return true
 	}
-	return t.memory
-}
-
-func (c *caller) holding(r resource) int64 {
-	if r == descriptors {
-		return c.descriptors.Load()
-	}
-	return c.bytes.Load()
-}
-
-// take takes n of a resource and leaves margin free, evicting others as needed.
-func (c *Conn) take(r resource, n, margin int64) bool {
 	t := c.table
-	for n > 0 && !t.budgetOf(r).TryTakeLeaving(n, margin) {
+	for !t.budgetOf(r).TryTakeLeaving(n, margin) {
 		if c.ctx.Err() != nil {
 			return false // an evicted connection evicts no other
 		}
-		chosen := t.chooseVictim(c, r, n)
-		if chosen.conn == nil {
+		victim, found := t.chooseVictim(c, r, n)
+		if !found {
 			t.refusals.Add(1)
 			return false
 		}
-		chosen.evict()
+		victim.evict()
 	}
 	return true
 }
 
-// A claim is a connection's request for room, as others are measured against it.
-type claim struct {
-	conn    *Conn
-	policy  *policy
-	now     time.Duration
-	holding int64 // of its caller, before the request
-	wanted  int64
-	modest  bool // its caller holds less than a quarter of all there is
+// A requester is the connection that needs room. Whether another may be evicted
+// depends on how much of the scarce resource each one's caller holds.
+type requester struct {
+	conn        *Conn
+	wanted      int64
+	callerHolds int64 // not counting wanted
+	holdsLittle bool  // its caller holds less than a quarter of the resource
+	settings    *settings
+	now         time.Duration
 }
 
-// A victim is a connection that may be evicted, as it was when that was decided.
-type victim struct {
-	conn    *Conn
-	state   State
-	since   time.Duration
-	working bool  // it is neither idle nor stalled
-	holding int64 // of its caller
+func (t *Table) newRequester(conn *Conn, r resource, wanted int64) requester {
+	req := requester{conn: conn, wanted: wanted, settings: t.settings.Load(), now: t.clock()}
+	// A trusted proxy connects on behalf of many callers, so what it holds is not
+	// counted against it.
+	if !req.settings.proxies.Trusts(conn.peer) {
+		req.callerHolds = conn.caller.holds(r)
+	}
+	req.holdsLittle = req.callerHolds < t.budgetOf(r).Size()/4
+	return req
 }
 
-// goesBefore puts idle and stalled connections first, then the greedier caller's,
-// then those without a request, and then the one that has been quiet for longer.
-func (v victim) goesBefore(other victim) bool {
+// A candidate is a connection that may be evicted, as it was when that was decided.
+type candidate struct {
+	conn         *Conn
+	state        State
+	lastProgress time.Duration
+	working      bool // evicting it would cut off work that is making progress
+	callerHolds  int64
+}
+
+// evictsBefore orders the candidates. First come those that are not working, then
+// those whose caller holds more, then those that serve no request, and then the one
+// that has been quiet for longer.
+func (c candidate) evictsBefore(other candidate) bool {
+	active := c.state == Active
+	otherActive := other.state == Active
 	switch {
-	case other.conn == nil:
-		return true
-	case v.working != other.working:
-		return other.working
-	case v.holding != other.holding:
-		return v.holding > other.holding
-	case (v.state == Active) != (other.state == Active):
-		return other.state == Active
+	case c.working != other.working:
+		return !c.working
+	case c.callerHolds != other.callerHolds:
+		return c.callerHolds > other.callerHolds
+	case active != otherActive:
+		return !active
 	default:
-		return v.since < other.since
+		return c.lastProgress < other.lastProgress
 	}
 }
 
-// chooseVictim returns a victim without a connection if none may be evicted.
-func (t *Table) chooseVictim(asker *Conn, r resource, wanted int64) (best victim) {
-	cl := claim{conn: asker, policy: t.policy.Load(), now: t.clock(), wanted: wanted}
-	if !cl.policy.proxies.Trusts(asker.peer) { // a proxy holds for many callers, so it is never greedy
-		cl.holding = asker.caller.holding(r)
-	}
-	cl.modest = cl.holding < t.budgetOf(r).Size()/4
+// chooseVictim returns the best connection to evict so that conn can have more of r.
+func (t *Table) chooseVictim(conn *Conn, r resource, wanted int64) (best candidate, found bool) {
+	req := t.newRequester(conn, r, wanted)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, caller := range t.callers {
-		holding := caller.holding(r)
-		if best.conn != nil && !best.working && holding < best.holding {
-			continue
+		callerHolds := caller.holds(r)
+		if found && !best.working && callerHolds < best.callerHolds {
+			continue // none of this caller's connections can come before best
 		}
 		sampled := 0
-		for c := range caller.conns {
-			if v, ok := cl.mayEvict(c, holding); ok && v.goesBefore(best) {
-				best = v
+		for other := range caller.conns {
+			next, evictable := req.mayEvict(other, callerHolds)
+			if evictable && (!found || next.evictsBefore(best)) {
+				best = next
+				found = true
 			}
 			sampled++
 			if sampled == sampleSize {
@@ -116,48 +105,61 @@ func (t *Table) chooseVictim(asker *Conn, r resource, wanted int64) (best victim
 			}
 		}
 	}
-	return best
+	return best, found
 }
 
-// mayEvict holds the rules of eviction. holding is that of c's caller.
-func (cl *claim) mayEvict(c *Conn, holding int64) (victim, bool) {
+// mayEvict applies the rules of eviction to c, whose caller holds callerHolds.
+func (req *requester) mayEvict(c *Conn, callerHolds int64) (candidate, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c == cl.conn || c.removed || c.pins > 0 || c.held == (Cost{}) {
-		return victim{}, false
+	if c == req.conn || c.removed || c.pins > 0 || c.held.isZero() {
+		return candidate{}, false
 	}
-	v := victim{conn: c, state: c.state, since: c.since, holding: holding}
-	trusted := cl.policy.proxies.Trusts(c.peer)
-	asGreedy := holding >= cl.holding || c.caller == cl.conn.caller
-	farGreedier := !trusted && c.caller != cl.conn.caller && holding > 2*(cl.holding+cl.wanted)
-	stalled := cl.now-c.since >= grace && (c.state != Active || c.waits > 0)
-	inProgress := c.state == Receiving || c.state == Active || c.closed
 
-	switch {
-	case trusted && inProgress:
-		return v, false
-	case stalled && !c.closed && (asGreedy || cl.modest):
-		return v, true
-	default:
-		v.working = c.state == Active || c.closed
-		return v, farGreedier
+	// A trusted proxy's requests are never cut off. A closed connection that still holds
+	// something has a request that has outlived it.
+	isProxy := req.settings.proxies.Trusts(c.peer)
+	serving := c.state == Active || c.closed
+	if isProxy && (serving || c.state == Receiving) {
+		return candidate{}, false
 	}
+
+	// A stalled or idle connection makes way, except for a caller that holds a lot, and
+	// more than the stalled one's does.
+	evictable := candidate{conn: c, state: c.state, lastProgress: c.lastProgress, callerHolds: callerHolds}
+	sameCaller := c.caller == req.conn.caller
+	holdsAsMuch := sameCaller || callerHolds >= req.callerHolds
+	if c.isStalledLocked(req.now) && (holdsAsMuch || req.holdsLittle) {
+		return evictable, true
+	}
+
+	// Any other makes way only if its caller holds far more than the requester's would.
+	evictable.working = serving
+	holdsFarMore := callerHolds > 2*(req.callerHolds+req.wanted)
+	return evictable, holdsFarMore && !isProxy && !sameCaller
 }
 
-// evict closes the connection and frees all that it holds, unless a request has
-// begun on it since it was chosen.
-func (v victim) evict() {
-	c := v.conn
-	c.mu.Lock()
-	if c.removed || c.pins > 0 || c.state != v.state {
-		c.mu.Unlock()
+// isStalledLocked reports whether the connection is open, and has been waiting for its
+// caller for the whole grace period. c.mu must be locked.
+func (c *Conn) isStalledLocked(now time.Duration) bool {
+	waitsForCaller := c.state != Active || c.waits > 0
+	return !c.closed && waitsForCaller && now-c.lastProgress >= gracePeriod
+}
+
+// evict closes the connection and frees all that it holds, unless it has been pinned
+// or has changed its state since it was chosen.
+func (c candidate) evict() {
+	conn := c.conn
+	conn.mu.Lock()
+	if conn.removed || conn.pins > 0 || conn.state != c.state {
+		conn.mu.Unlock()
 		return
 	}
-	c.removed = true
-	c.giveBack(c.held)
-	c.mu.Unlock()
+	conn.removed = true
+	conn.releaseLocked(conn.held)
+	conn.mu.Unlock()
 
-	c.table.evictions.Add(1)
-	c.table.remove(c)
-	_ = c.Close()
+	conn.table.evictions.Add(1)
+	conn.table.remove(conn)
+	_ = conn.Close()
 }

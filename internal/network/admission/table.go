@@ -1,16 +1,13 @@
 // Package admission shares a process's file descriptors and memory among its callers.
 //
 // Each connection holds a part of both, for itself and for its requests. When either
-// runs out, a connection is evicted to make room (evict.go). If none may be, the
-// newcomer is refused.
+// runs out, a connection is evicted to make room (evict.go). If none may be
+// evicted, the new connection or request is refused.
 package admission
 
 import (
 	"context"
-	"io"
-	"net"
 	"net/netip"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,43 +16,56 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// A Cost is what a connection or a request holds.
-type Cost struct{ Descriptors, Bytes int64 }
-
-// What a connection holds by being open: a goroutine's stack, and buffers.
-const (
-	connectionBytes = 24 << 10
-	tlsBytes        = 40 << 10
-)
-
 // A Table knows the open connections of all callers, and what each holds.
 // Only opening, closing and evicting a connection take its lock.
 type Table struct {
-	descriptors, memory *budget.Budget
-	stallTimeout        time.Duration
-	clock               func() time.Duration
-	policy              atomic.Pointer[policy]
+	descriptors  *budget.Budget
+	memory       *budget.Budget
+	stallTimeout time.Duration
+	clock        func() time.Duration // the time since the table was made
+	settings     atomic.Pointer[settings]
 
-	open, evictions, refusals atomic.Int64
+	open      atomic.Int64
+	evictions atomic.Int64
+	refusals  atomic.Int64
 
 	mu      sync.Mutex
 	callers map[netip.Prefix]*caller
 }
 
-type policy struct {
+// settings are what a reload of the config can change.
+type settings struct {
 	proxies    request.Proxies
 	ipv6Prefix int
 }
 
-// A caller is an IPv4 address or an IPv6 network, with what its connections hold.
-type caller struct {
-	network            netip.Prefix
-	conns              map[*Conn]struct{} // guarded by the table's lock
-	descriptors, bytes atomic.Int64
+// networkOf returns the addresses that count as the same caller as peer.
+func (s *settings) networkOf(peer netip.Addr) netip.Prefix {
+	bits := peer.BitLen()
+	if peer.Is6() && !s.proxies.Trusts(peer) {
+		bits = s.ipv6Prefix
+	}
+	return netip.PrefixFrom(peer, bits).Masked()
 }
 
-// NewTable returns a table that hands out so many descriptors, and bytes from memory.
-// A write to one of its connections fails if the caller reads nothing for stallTimeout.
+// A caller is an IPv4 address or an IPv6 network, with the total that its connections hold.
+type caller struct {
+	network     netip.Prefix
+	conns       map[*Conn]struct{} // guarded by the table's lock
+	descriptors atomic.Int64
+	bytes       atomic.Int64
+}
+
+func (c *caller) holds(r resource) int64 {
+	if r == descriptors {
+		return c.descriptors.Load()
+	}
+	return c.bytes.Load()
+}
+
+// NewTable returns a table that shares out a number of file descriptors, and the bytes
+// of a memory budget. A write to one of its connections fails if the caller reads
+// nothing for stallTimeout.
 func NewTable(descriptors int64, memory *budget.Budget, stallTimeout time.Duration) *Table {
 	started := time.Now()
 	t := &Table{
@@ -71,55 +81,26 @@ func NewTable(descriptors int64, memory *budget.Budget, stallTimeout time.Durati
 
 // Configure names the trusted proxies, and how much of an IPv6 address is one caller.
 func (t *Table) Configure(proxies request.Proxies, ipv6Prefix int) {
-	t.policy.Store(&policy{proxies, ipv6Prefix})
+	t.settings.Store(&settings{proxies: proxies, ipv6Prefix: ipv6Prefix})
 }
 
 // Memory returns the budget that the table's connections hold their bytes from.
 func (t *Table) Memory() *budget.Budget { return t.memory }
 
-// NoRoom is the text of the 503 for a caller that there is no room for.
-const NoRoom = "The server has no room for this request now."
-
-// Refusal is that 503 in HTTP/1.1. With its length, a caller has all of it even if
-// the close that follows becomes a reset.
-var Refusal = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n" +
-	"Content-Type: text/plain; charset=utf-8\r\nContent-Length: " + strconv.Itoa(len(NoRoom)+1) + "\r\n\r\n" + NoRoom + "\n"
-
-// Accept returns the next connection to port that there is room for, and refuses
-// the others. The connection's context descends from ctx.
-func (t *Table) Accept(ctx context.Context, port *net.TCPListener, withTLS bool) (*Conn, error) {
-	cost := Cost{Descriptors: 1, Bytes: connectionBytes}
-	if withTLS {
-		cost.Bytes += tlsBytes
+func (t *Table) budgetOf(r resource) *budget.Budget {
+	if r == descriptors {
+		return t.descriptors
 	}
-	for {
-		tcp, err := port.AcceptTCP()
-		if err != nil {
-			return nil, err
-		}
-		remote, _ := tcp.RemoteAddr().(*net.TCPAddr)
-		c := t.add(ctx, tcp, request.Plain(remote.AddrPort().Addr()))
-		if c.HoldUntilClosed(cost) {
-			limitUnsent(tcp)
-			return c, nil
-		}
-		if !withTLS {
-			_, _ = io.WriteString(tcp, Refusal) // a new socket has room for it, so this never waits
-		}
-		_ = c.Close()
-	}
+	return t.memory
 }
 
+// add enters a new connection, which holds nothing yet, in the table.
 func (t *Table) add(ctx context.Context, socket Socket, peer netip.Addr) *Conn {
-	c := &Conn{Socket: socket, table: t, peer: peer, since: t.clock()}
+	c := &Conn{Socket: socket, table: t, peer: peer, lastProgress: t.clock()}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	t.open.Add(1)
 
-	bits := peer.BitLen()
-	if p := t.policy.Load(); peer.Is6() && !p.proxies.Trusts(peer) {
-		bits = p.ipv6Prefix
-	}
-	network := netip.PrefixFrom(peer, bits).Masked()
+	network := t.settings.Load().networkOf(peer)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -143,18 +124,20 @@ func (t *Table) remove(c *Conn) {
 
 // Stats are a table's figures.
 type Stats struct {
-	Open                int64 // connections
-	Evictions, Refusals int64 // since the start
-	Size, Used          Cost
+	Open      int64 // connections
+	Evictions int64 // since the start
+	Refusals  int64 // since the start
+	Size      Cost
+	Used      Cost
 }
 
-// Stats returns how the table stands.
+// Stats returns the table's current figures.
 func (t *Table) Stats() Stats {
 	return Stats{
 		Open:      t.open.Load(),
 		Evictions: t.evictions.Load(),
 		Refusals:  t.refusals.Load(),
-		Size:      Cost{t.descriptors.Size(), t.memory.Size()},
-		Used:      Cost{t.descriptors.Used(), t.memory.Used()},
+		Size:      Cost{Descriptors: t.descriptors.Size(), Bytes: t.memory.Size()},
+		Used:      Cost{Descriptors: t.descriptors.Used(), Bytes: t.memory.Used()},
 	}
 }

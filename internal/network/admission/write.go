@@ -21,25 +21,26 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 	progressAt := time.Now()
 	for {
 		deadline := time.Now().Add(timeout / progressChecks)
-		final := deadline.Sub(progressAt) > timeout
-		if set := c.writeDeadline.Load(); set != nil && set.Before(deadline) {
-			deadline, final = *set, true
+		lastTry := deadline.Sub(progressAt) > timeout
+		if hardDeadline := c.writeDeadline.Load(); hardDeadline != nil && hardDeadline.Before(deadline) {
+			deadline = *hardDeadline
+			lastTry = true
 		}
 		_ = c.Socket.SetWriteDeadline(deadline)
 		n, err := c.Socket.Write(p[written:])
 		written += n
-		expired := final && n == 0
+		expired := lastTry && n == 0
 		if expired || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}
 		if n > 0 {
 			progressAt = time.Now()
-			c.addWaits(0) // notes the progress
+			c.noteProgress()
 		}
 	}
 }
 
-// SetWriteDeadline sets a deadline that holds whatever progress a write makes.
+// SetWriteDeadline sets a deadline that applies even to a write that is making progress.
 func (c *Conn) SetWriteDeadline(deadline time.Time) error {
 	if deadline.IsZero() {
 		c.writeDeadline.Store(nil)
@@ -47,7 +48,7 @@ func (c *Conn) SetWriteDeadline(deadline time.Time) error {
 	}
 	c.writeDeadline.Store(new(deadline))
 	if time.Until(deadline) > c.table.stallTimeout/progressChecks {
-		return nil // a write in progress meets it at its next check
+		return nil // a write in progress will see it at its next check
 	}
 	return c.Socket.SetWriteDeadline(deadline)
 }

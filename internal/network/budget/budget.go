@@ -6,28 +6,32 @@ import (
 	"sync/atomic"
 )
 
-// DefaultBytes is the least size of a process's budget. Go's collector lets garbage
-// grow to the size of the live heap, so a spent budget takes about twice as much.
+// DefaultBytes is the smallest size of a process's budget. Go's collector lets garbage
+// grow to the size of the live heap, so a full budget takes about twice this much memory.
 const DefaultBytes = 64 << 20
 
 // maxSpareBytes bounds what [Budget.TryTakeSpare] hands out, however large the budget.
 const maxSpareBytes = 16 << 20
 
-// A Budget hands out bytes. It is safe for concurrent use, and takes no lock
-// unless someone has to wait.
+// A Budget is a weighted semaphore of bytes, or of any other unit. It is safe for concurrent
+// use, and takes no lock unless someone has to wait.
 type Budget struct {
 	size  int64
 	used  atomic.Int64
 	spare atomic.Int64 // the part of used that came from TryTakeSpare
 
 	waiters  atomic.Int32
-	first    chan struct{} // filled by the waiter whose turn it is
-	released chan struct{} // wakes that waiter
+	turn     chan struct{} // a lock, held by the waiter at the front of the queue
+	released chan struct{} // wakes that waiter when bytes are released
 }
 
-// New returns a budget of so many bytes.
+// New returns a budget of size bytes.
 func New(size int64) *Budget {
-	return &Budget{size: size, first: make(chan struct{}, 1), released: make(chan struct{}, 1)}
+	return &Budget{
+		size:     size,
+		turn:     make(chan struct{}, 1),
+		released: make(chan struct{}, 1),
+	}
 }
 
 // TryTake takes n bytes if that needs no waiting, and nobody is waiting already.
@@ -38,10 +42,11 @@ func (b *Budget) TryTake(n int64) bool {
 // TryTakeLeaving takes n bytes if margin bytes stay free. It goes ahead of those
 // who wait, so that a large job holds up no small one.
 func (b *Budget) TryTakeLeaving(n, margin int64) bool {
-	return addUpTo(&b.used, n, b.size-margin)
+	return tryAdd(&b.used, n, b.size-margin)
 }
 
-func addUpTo(counter *atomic.Int64, n, limit int64) bool {
+// tryAdd adds n to counter, unless that would take it above limit.
+func tryAdd(counter *atomic.Int64, n, limit int64) bool {
 	for {
 		before := counter.Load()
 		if before+n > limit {
@@ -70,8 +75,8 @@ func (b *Budget) Take(ctx context.Context, n int64) error {
 	b.waiters.Add(1)
 	defer b.waiters.Add(-1)
 	select {
-	case b.first <- struct{}{}:
-		defer func() { <-b.first }()
+	case b.turn <- struct{}{}:
+		defer func() { <-b.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -99,7 +104,8 @@ func (b *Budget) Release(n int64) {
 // TryTakeSpare takes n bytes that the caller could do without. Such bytes get only
 // a small part of the budget, and none once half of it is in use.
 func (b *Budget) TryTakeSpare(n int64) bool {
-	if !addUpTo(&b.spare, n, min(b.size/8, maxSpareBytes)) {
+	spareLimit := min(b.size/8, maxSpareBytes)
+	if !tryAdd(&b.spare, n, spareLimit) {
 		return false
 	}
 	if !b.TryTakeLeaving(n, b.size/2) {
@@ -118,5 +124,5 @@ func (b *Budget) ReleaseSpare(n int64) {
 // Size returns how many bytes there are in all.
 func (b *Budget) Size() int64 { return b.size }
 
-// Used returns how many are taken.
+// Used returns how many bytes are taken.
 func (b *Budget) Used() int64 { return b.used.Load() }

@@ -10,7 +10,8 @@ import (
 
 func TestWaitersAreServedInOrderAndSmallJobsGoAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, served := New(10), make(chan int64, 3)
+		b := New(10)
+		served := make(chan int64, 3)
 		b.TryTake(8)
 		for _, n := range []int64{11, 9, 2} { // the first never fits
 			go func() {

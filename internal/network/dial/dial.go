@@ -8,57 +8,64 @@ import (
 	"time"
 )
 
-// hearingTime is how long a failed write leaves for the answer to be read.
-const hearingTime = time.Second
+// earlyResponseTimeout is how long a failed write waits for a response to be read.
+const earlyResponseTimeout = time.Second
 
-// Within returns a DialContext for a transport that must hear an early answer.
+// Within returns a DialContext function that gives up after timeout, and whose
+// connections do not lose an early response.
 //
-// An upstream may refuse an upload midway and close. net/http then reports
-// whichever it meets first, the answer or the failed write. On these connections
-// it is the answer.
+// An upstream may refuse an upload midway and close the connection. net/http then
+// reports whichever it sees first, the response or the failed write. These connections
+// delay the write's error, so that it sees the response first.
 func Within(timeout time.Duration) func(ctx context.Context, network, address string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, network, address)
+		dialer := net.Dialer{Timeout: timeout}
+		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		heard := make(chan struct{})
-		return &patientConn{Conn: conn, heard: heard, stopHearing: sync.OnceFunc(func() { close(heard) })}, nil
+		readsDone := make(chan struct{})
+		return &earlyResponseConn{
+			Conn:          conn,
+			readsDone:     readsDone,
+			markReadsDone: sync.OnceFunc(func() { close(readsDone) }),
+		}, nil
 	}
 }
 
-type patientConn struct {
+// An earlyResponseConn holds back a write's error until reading has ended too.
+type earlyResponseConn struct {
 	net.Conn
-	heard       chan struct{} // closed once nothing more will be read
-	stopHearing func()
+	readsDone     chan struct{} // closed once nothing more will be read
+	markReadsDone func()
 }
 
-func (c *patientConn) Read(p []byte) (int, error) {
+func (c *earlyResponseConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if err != nil {
-		c.stopHearing()
+		c.markReadsDone()
 	}
 	return n, err
 }
 
-func (c *patientConn) Write(p []byte) (int, error) {
+func (c *earlyResponseConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if err != nil {
 		select {
-		case <-c.heard:
-		case <-time.After(hearingTime):
+		case <-c.readsDone:
+		case <-time.After(earlyResponseTimeout):
 		}
 	}
 	return n, err
 }
 
-func (c *patientConn) Close() error {
-	c.stopHearing()
+func (c *earlyResponseConn) Close() error {
+	c.markReadsDone()
 	return c.Conn.Close()
 }
 
 // CloseWrite lets one half of a WebSocket end before the other.
-func (c *patientConn) CloseWrite() error {
+func (c *earlyResponseConn) CloseWrite() error {
 	tcp, _ := c.Conn.(*net.TCPConn)
 	return tcp.CloseWrite()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/noren/noren/internal/network/admission"
 )
 
-// Listen returns the connections to port that table admits.
+// Listen returns a listener for the connections to port that table admits.
 func Listen(ctx context.Context, port *net.TCPListener, table *admission.Table) net.Listener {
 	return &listener{TCPListener: port, ctx: ctx, table: table}
 }
@@ -22,7 +22,8 @@ type listener struct {
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	conn, err := l.table.Accept(l.ctx, l.TCPListener, false)
+	const withTLS = false
+	conn, err := l.table.Accept(l.ctx, l.TCPListener, withTLS)
 	if err != nil {
 		return nil, err
 	}
@@ -33,28 +34,16 @@ func (l *listener) Accept() (net.Conn, error) {
 // the protocol is known.
 func ListenTLS(ctx context.Context, port *net.TCPListener, table *admission.Table, config *tls.Config) net.Listener {
 	l := &tlsListener{TCPListener: port, results: make(chan acceptResult)}
-	l.open, l.close = context.WithCancel(ctx)
-	go func() {
-		for {
-			conn, err := table.Accept(ctx, port, true)
-			switch {
-			case errors.Is(err, net.ErrClosed):
-				return
-			case err != nil:
-				l.offer(acceptResult{err: err})
-			default:
-				go l.handshake(tls.Server(conn, config))
-			}
-		}
-	}()
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	go l.acceptLoop(ctx, table, config)
 	return l
 }
 
 type tlsListener struct {
 	*net.TCPListener
 	results chan acceptResult
-	open    context.Context
-	close   context.CancelFunc
+	ctx     context.Context // cancelled when the listener is closed
+	cancel  context.CancelFunc
 }
 
 type acceptResult struct {
@@ -62,20 +51,37 @@ type acceptResult struct {
 	err  error
 }
 
+// acceptLoop starts a handshake on each admitted connection. The connections descend
+// from ctx and not from l.ctx, because they outlive the listener during a drain.
+func (l *tlsListener) acceptLoop(ctx context.Context, table *admission.Table, config *tls.Config) {
+	const withTLS = true
+	for {
+		conn, err := table.Accept(ctx, l.TCPListener, withTLS)
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			l.sendToAccept(acceptResult{err: err})
+		default:
+			go l.handshake(tls.Server(conn, config))
+		}
+	}
+}
+
 func (l *tlsListener) handshake(conn *tls.Conn) {
 	_ = conn.SetDeadline(time.Now().Add(HeaderTimeout))
-	_ = conn.HandshakeContext(l.open) // net/http meets a failure again, and explains it to the caller
+	_ = conn.HandshakeContext(l.ctx) // net/http gets the same error again, and explains it to the caller
 	_ = conn.SetDeadline(time.Time{})
-	if !l.offer(acceptResult{conn: conn}) {
+	if !l.sendToAccept(acceptResult{conn: conn}) {
 		_ = conn.Close()
 	}
 }
 
-func (l *tlsListener) offer(result acceptResult) (taken bool) {
+func (l *tlsListener) sendToAccept(result acceptResult) (taken bool) {
 	select {
 	case l.results <- result:
 		return true
-	case <-l.open.Done():
+	case <-l.ctx.Done():
 		return false
 	}
 }
@@ -84,12 +90,12 @@ func (l *tlsListener) Accept() (net.Conn, error) {
 	select {
 	case result := <-l.results:
 		return result.conn, result.err
-	case <-l.open.Done():
+	case <-l.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
 
 func (l *tlsListener) Close() error {
-	defer l.close()
+	defer l.cancel()
 	return l.TCPListener.Close()
 }

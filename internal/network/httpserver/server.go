@@ -32,31 +32,33 @@ const (
 	maxFrameBytes = 16 << 10
 )
 
-// CannotAccept is the warning of a port that fails, as for want of descriptors.
+// CannotAccept is the warning that is logged when accepting fails, such as when the
+// process is out of file descriptors.
 const CannotAccept = "New connections cannot be accepted."
 
-// A Server admits each request through its connection's share of memory.
+// A Server is an HTTP server that charges each request's memory to its connection, and
+// refuses the request if there is no room.
 type Server struct {
 	Log  *diagnostics.Log
 	HTTP *http.Server
 
-	// Running ends when the requests in progress are cut off.
+	// Running is cancelled when the requests in progress are cut off.
 	Running context.Context
 
 	// LoopbackIsProxy keeps requests from loopback from being evicted, as if it were
 	// a trusted proxy.
 	LoopbackIsProxy bool
 
-	handler   http.HandlerFunc
-	cutOff    context.CancelFunc
-	active    sync.WaitGroup
-	malformed atomic.Int64
+	handler       http.HandlerFunc
+	cancelRunning context.CancelFunc
+	inProgress    sync.WaitGroup
+	malformed     atomic.Int64
 }
 
 // New returns a server for handler that reports trouble to log.
 func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
 	s := &Server{Log: log, handler: handler}
-	s.Running, s.cutOff = context.WithCancel(context.Background())
+	s.Running, s.cancelRunning = context.WithCancel(context.Background())
 	s.HTTP = &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		MaxHeaderBytes:    MaxHeaderBytes,
@@ -80,17 +82,18 @@ func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
 // Serve returns when the server is drained or cut off, or the listener fails. The
 // listener's connections must come from an [admission.Table].
 func (s *Server) Serve(listener net.Listener) error {
-	return s.HTTP.Serve(watchingListener{listener, s.countMalformed})
+	return s.HTTP.Serve(wrappingListener{Listener: listener, onMalformed: s.countMalformed})
 }
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	s.active.Add(1)
-	defer s.active.Done()
-	defer s.abortOnFault()
-	if watched, ok := r.Context().Value(connKey{}).(watchedConn); ok {
-		watched.reachedHandler()
+	s.inProgress.Add(1)
+	defer s.inProgress.Done()
+	defer s.abortOnPanic()
+	if http1, ok := r.Context().Value(connKey{}).(http1Tracker); ok {
+		http1.markHandled()
 	}
-	conn, cost := ConnOf(r), requestCost(r)
+	conn := ConnOf(r)
+	cost := requestCost(r)
 	if !conn.Hold(cost) {
 		refuse(w, r)
 		return
@@ -133,16 +136,18 @@ func (s *Server) countHTTP2Error(kind string) {
 // Drain takes no further requests, and returns once none is in progress.
 func (s *Server) Drain() {
 	_ = s.HTTP.Shutdown(context.Background())
-	s.active.Wait() // for WebSockets
+	s.inProgress.Wait() // Shutdown does not wait for WebSockets
 }
 
 // CutOff ends the requests in progress.
 func (s *Server) CutOff() {
-	s.cutOff()
+	s.cancelRunning()
 	_ = s.HTTP.Close()
 }
 
-func (s *Server) abortOnFault() {
+// abortOnPanic logs a handler's panic, and turns it into the one on which net/http
+// aborts the response without logging.
+func (s *Server) abortOnPanic() {
 	fault := recover()
 	if fault == nil {
 		return

@@ -11,10 +11,14 @@ type Shares struct {
 // ProcessShares divides the descriptors that this process may open.
 func ProcessShares() Shares {
 	limit := descriptorLimit()
-	s := Shares{IdleUpstreams: limit / 8, Admin: min(limit/32, 256)}
+	idleUpstreams := limit / 8
+	admin := min(limit/32, 256)
 	leftOver := min(limit/6, 1024)
-	s.Callers = limit - s.IdleUpstreams - s.Admin - leftOver
-	return s
+	return Shares{
+		Callers:       limit - idleUpstreams - admin - leftOver,
+		IdleUpstreams: idleUpstreams,
+		Admin:         admin,
+	}
 }
 
 // maxDescriptors stands in for a limit that is higher, or that the system does not set.

@@ -1,0 +1,105 @@
+package httpserver
+
+import (
+	"bytes"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/noren/noren/internal/network/admission"
+)
+
+// An http1Tracker is an http1Conn, with or without TLS.
+type http1Tracker interface {
+	setState(http.ConnState)
+	markHandled()
+}
+
+// An http1Conn covers what net/http does before it calls a handler. It holds memory
+// for a request's head as that arrives, and notices when net/http rejects a request
+// that it cannot parse.
+type http1Conn struct {
+	net.Conn
+	admitted    *admission.Conn
+	onMalformed func()
+
+	headRead atomic.Bool // the current request's head has been read
+	handled  atomic.Bool // the current request has reached the handler
+
+	// Only the goroutine that reads heads uses these.
+	headBytes int
+	headCost  admission.Cost
+}
+
+func (c *http1Conn) Read(p []byte) (int, error) {
+	if c.headRead.Load() {
+		return c.Conn.Read(p)
+	}
+	n, err := c.Conn.Read(p)
+	if n == 0 {
+		return 0, err
+	}
+	c.admitted.SetState(admission.Receiving)
+	c.headBytes += n
+	if c.headBytes <= readBufferBytes {
+		return n, err
+	}
+	fields := bytes.Count(p[:n], []byte("\n"))
+	cost := admission.Cost{Bytes: int64(2*n + fields*fieldBytes)}
+	if !c.admitted.Hold(cost) {
+		_, _ = io.WriteString(c.Conn, admission.Refusal)
+		_ = c.Close()
+		return 0, net.ErrClosed
+	}
+	c.headCost.Bytes += cost.Bytes
+	return n, err
+}
+
+func (c *http1Conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	// Without calling the handler, net/http answers only a malformed request, or
+	// "OPTIONS *" with a 200.
+	if err == nil && !c.handled.Load() && !isStatusOK(p) {
+		c.onMalformed()
+	}
+	return n, err
+}
+
+func isStatusOK(response []byte) bool {
+	_, status, _ := bytes.Cut(response, []byte(" "))
+	return bytes.HasPrefix(status, []byte("200"))
+}
+
+func (c *http1Conn) setState(state http.ConnState) {
+	if c.headCost.Bytes > 0 {
+		c.admitted.Release(c.headCost)
+	}
+	c.headBytes = 0
+	c.headCost = admission.Cost{}
+	awaitsRequest := state == http.StateNew || state == http.StateIdle
+	c.headRead.Store(!awaitsRequest)
+	if state == http.StateIdle {
+		c.handled.Store(false)
+	}
+}
+
+func (c *http1Conn) markHandled() { c.handled.Store(true) }
+
+// NetConn lets [admission.Of] find the underlying connection.
+func (c *http1Conn) NetConn() net.Conn { return c.admitted }
+
+func (c *http1Conn) CloseWrite() error {
+	halfCloser, _ := c.Conn.(interface{ CloseWrite() error }) // TCP and TLS both have it
+	return halfCloser.CloseWrite()
+}
+
+// An http1TLSConn is an http1Conn that uses TLS.
+type http1TLSConn struct {
+	*http1Conn
+	state tls.ConnectionState
+}
+
+// ConnectionState is what net/http calls to fill in a request's TLS field.
+func (c *http1TLSConn) ConnectionState() tls.ConnectionState { return c.state }
