@@ -14,7 +14,16 @@ import (
 	"github.com/noren/noren/internal/tool/explain"
 )
 
+type explainOptions struct {
+	config  configFlag
+	method  string
+	headers []string
+	ip      string
+	asJSON  bool
+}
+
 func explainCommand() *cobra.Command {
+	var o explainOptions
 	cmd := &cobra.Command{
 		Use:   "explain URL",
 		Short: "Show which route, identity and limits a request gets",
@@ -30,39 +39,61 @@ as the gateway would, which may ask the client lookup or fetch the JWKS.`,
 			return nil
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              o.run,
 	}
-	file := addConfigFlag(cmd)
-	method := cmd.Flags().StringP("request", "X", http.MethodGet, "the request's `method`")
-	headers := cmd.Flags().StringArrayP("header", "H", nil, "a header, as `'Name: value'`; may be repeated")
-	ip := cmd.Flags().String("ip", "127.0.0.1", "the `address` that connects")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r, err := describedRequest(*method, args[0], *ip, *headers)
-		if err != nil {
-			return err
-		}
-		c, err := file.load()
-		if err != nil {
-			return err
-		}
-		explanation, err := explain.Request(cmd.Context(), c, r)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), explanation)
-		}
-		return explanation.Print(cmd.OutOrStdout())
-	}
+	o.config.addTo(cmd)
+	cmd.Flags().StringVarP(&o.method, "request", "X", http.MethodGet, "the request's `method`")
+	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "a header, as `'Name: value'`; may be repeated")
+	cmd.Flags().StringVar(&o.ip, "ip", "127.0.0.1", "the `address` that connects")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func describedRequest(method, url, ip string, lines []string) (*request.Request, error) {
-	peer, err := netip.ParseAddr(ip)
+func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
+	r, err := o.buildRequest(args[0])
 	if err != nil {
-		return nil, fmt.Errorf("--ip %q is not an IP address", ip)
+		return err
 	}
+	c, err := o.config.load()
+	if err != nil {
+		return err
+	}
+	explanation, err := explain.Request(cmd.Context(), c, r)
+	if err != nil {
+		return err
+	}
+	if o.asJSON {
+		return printJSON(cmd.OutOrStdout(), explanation)
+	}
+	return explanation.Print(cmd.OutOrStdout())
+}
+
+// buildRequest returns the request that the flags describe. The URL may lack its
+// scheme, or be just a path.
+func (o *explainOptions) buildRequest(url string) (*request.Request, error) {
+	peer, err := netip.ParseAddr(o.ip)
+	if err != nil {
+		return nil, fmt.Errorf("--ip %q is not an IP address", o.ip)
+	}
+	header, err := parseHeaders(o.headers)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(url, "/") && !strings.Contains(url, "://") {
+		url = "http://" + url
+	}
+	url, _, _ = strings.Cut(url, "#")
+	host, target := request.SplitURL(url)
+	return &request.Request{
+		Method: strings.ToUpper(o.method),
+		Host:   cmp.Or(header.Get("Host"), host, "localhost"),
+		Target: target,
+		Header: header,
+		Peer:   peer,
+	}, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
 	header := http.Header{}
 	for _, line := range lines {
 		name, value, ok := strings.Cut(line, ":")
@@ -71,13 +102,5 @@ func describedRequest(method, url, ip string, lines []string) (*request.Request,
 		}
 		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
-	if !strings.HasPrefix(url, "/") && !strings.Contains(url, "://") {
-		url = "http://" + url
-	}
-	url, _, _ = strings.Cut(url, "#")
-	host, target := request.SplitURL(url)
-	return &request.Request{
-		Method: strings.ToUpper(method), Host: cmp.Or(header.Get("Host"), host, "localhost"),
-		Target: target, Header: header, Peer: peer,
-	}, nil
+	return header, nil
 }

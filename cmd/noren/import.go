@@ -21,18 +21,18 @@ status is then 1.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(
-		importAPIMCommand(),
-
-		importNginxCommand(),
-	)
+	cmd.AddCommand(importAPIMCommand(), importNginxCommand())
 	return cmd
 }
 
-// printImport fails if the translation has gaps.
+// printImport prints the translated config. If something could not be translated,
+// it lists that too and returns an error.
 func printImport(cmd *cobra.Command, result importer.Result) error {
-	if _, err := io.WriteString(cmd.OutOrStdout(), result.String()); err != nil || len(result.Gaps) == 0 {
+	if _, err := io.WriteString(cmd.OutOrStdout(), result.String()); err != nil {
 		return err
+	}
+	if len(result.Gaps) == 0 {
+		return nil
 	}
 	for _, gap := range result.Gaps {
 		cmd.PrintErrln(gap)

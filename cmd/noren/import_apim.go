@@ -12,8 +12,13 @@ import (
 	"github.com/noren/noren/internal/tool/importer/apim"
 )
 
+type importAPIMOptions struct {
+	upstream string
+	tier     string
+}
+
 func importAPIMCommand() *cobra.Command {
-	var upstream, tier string
+	var o importAPIMOptions
 	cmd := &cobra.Command{
 		Use:   "apim FILE...",
 		Short: "Translate Azure API Management policies",
@@ -24,31 +29,37 @@ Each FILE is a policy document or a fragment of one. What cannot be translated
 exactly is listed with its file and line, and the exit status is then 1.`,
 		Example: `  noren import apim --upstream http://127.0.0.1:9001 policy.xml > noren.yaml
   noren import apim --tier v2 global.xml product.xml`,
-		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			if len(paths) == 0 {
-				return errors.New("name a policy file, as in: noren import apim policy.xml")
-			}
-			options := apim.Options{Tier: apim.Tier(tier)}
-			if options.Tier != apim.Classic && options.Tier != apim.V2 {
-				return fmt.Errorf("--tier %q: use classic or v2", tier)
-			}
-			if cmd.Flags().Changed("upstream") {
-				if options.Upstream, err = config.ParseUpstream(upstream); err != nil {
-					return fmt.Errorf("--upstream: %w", err)
-				}
-			}
-			files := make([]apim.File, len(paths))
-			for i, path := range paths {
-				if files[i], err = readPolicyFile(path); err != nil {
-					return err
-				}
-			}
-			return printImport(cmd, apim.Import(files, options))
-		},
+		RunE: o.run,
 	}
-	cmd.Flags().StringVar(&upstream, "upstream", "", "the `URL` of your API")
-	cmd.Flags().StringVar(&tier, "tier", string(apim.Classic), "Azure's `TIER`: classic slides a window, v2 fills a token bucket")
+	cmd.Flags().StringVar(&o.upstream, "upstream", "", "the `URL` of your API")
+	cmd.Flags().StringVar(&o.tier, "tier", string(apim.Classic), "Azure's `TIER`: classic slides a window, v2 fills a token bucket")
 	return cmd
+}
+
+func (o *importAPIMOptions) run(cmd *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("name a policy file, as in: noren import apim policy.xml")
+	}
+	options := apim.Options{Tier: apim.Tier(o.tier)}
+	if options.Tier != apim.Classic && options.Tier != apim.V2 {
+		return fmt.Errorf("--tier %q: use classic or v2", o.tier)
+	}
+	if cmd.Flags().Changed("upstream") {
+		upstream, err := config.ParseUpstream(o.upstream)
+		if err != nil {
+			return fmt.Errorf("--upstream: %w", err)
+		}
+		options.Upstream = upstream
+	}
+	var files []apim.File
+	for _, path := range paths {
+		file, err := readPolicyFile(path)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	return printImport(cmd, apim.Import(files, options))
 }
 
 func readPolicyFile(path string) (apim.File, error) {
@@ -60,7 +71,7 @@ func readPolicyFile(path string) (apim.File, error) {
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	if len(content) > maxBytes {
-		err = fmt.Errorf("%s is over 1 MiB, too large for a policy document", path)
+		return apim.File{}, fmt.Errorf("%s is over 1 MiB, too large for a policy document", path)
 	}
 	return apim.File{Name: path, Content: content}, err
 }

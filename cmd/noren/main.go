@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"os"
 	"strings"
@@ -16,7 +15,9 @@ import (
 )
 
 func main() {
-	log.SetOutput(io.Discard) // net/http quotes an upstream's stray bytes there, which may hold a cookie
+	// net/http logs the stray bytes that an upstream sends, and they may hold a cookie.
+	log.SetOutput(io.Discard)
+
 	err := rootCommand().Execute()
 	if err == nil {
 		return
@@ -46,7 +47,19 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), replayCommand(), suggestCommand(), usageCommand(), resetCommand(), importCommand(), paceCommand(), demoCommand(), versionCommand())
+	root.AddCommand(
+		serveCommand(),
+		checkCommand(),
+		explainCommand(),
+		replayCommand(),
+		suggestCommand(),
+		usageCommand(),
+		resetCommand(),
+		importCommand(),
+		paceCommand(),
+		demoCommand(),
+		versionCommand(),
+	)
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.HasSubCommands() && !cmd.Runnable() {
@@ -68,30 +81,4 @@ func helpOrUnknown(group *cobra.Command, args []string) error {
 		names = append(names, cmd.Name())
 	}
 	return fmt.Errorf("%s does not know %q; use one of %s", group.CommandPath(), args[0], strings.Join(names, ", "))
-}
-
-const defaultConfig = "noren.yaml"
-
-// A configFlag is the -c of a command.
-type configFlag struct{ path string }
-
-func addConfigFlag(cmd *cobra.Command) *configFlag {
-	flag := &configFlag{}
-	cmd.Flags().StringVarP(&flag.path, "config", "c", defaultConfig, "the config `file`")
-	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
-	return flag
-}
-
-func (f *configFlag) load() (*config.Config, error) { return config.Load(f.path) }
-
-// validArgs is the check of a command whose config is a flag, not an argument.
-func (f *configFlag) validArgs(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("%s takes no arguments; to name a config, write %[1]s -c %s", cmd.CommandPath(), args[0])
-	}
-	if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("config") &&
-		!cmd.Flags().Changed("upstream") && !cmd.Flags().Changed("rate") {
-		return fmt.Errorf("there is no %s here; name a config with -c FILE, or see %s --help", defaultConfig, cmd.CommandPath())
-	}
-	return nil
 }

@@ -16,7 +16,17 @@ import (
 	"github.com/noren/noren/internal/tool/paceproxy"
 )
 
+type paceOptions struct {
+	listen           string
+	maxWait          string
+	retryUnsafe      bool
+	credentialHeader string
+	rate             string
+	redisURL         string
+}
+
 func paceCommand() *cobra.Command {
+	var o paceOptions
 	cmd := &cobra.Command{
 		Use:   "pace URL",
 		Short: "Keep any program within a remote API's limits",
@@ -33,78 +43,99 @@ the API would refuse them, and retries those that it refuses all the same.`,
 			return nil
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              o.run,
 	}
-	listen := cmd.Flags().String("listen", "127.0.0.1:8090", "the `address` to listen on")
-	maxWait := cmd.Flags().String("max-wait", "60s", "the longest `time` to hold a request before an attempt")
-	retryUnsafe := cmd.Flags().Bool("retry-unsafe", false, "after a 429, also resend a POST or PATCH that has no Idempotency-Key")
-	credential := cmd.Flags().String("credential-header", "", "the `header` that tells callers apart, if it is none of the usual ones")
-	rateText := cmd.Flags().String("rate", "", "a `rate` to keep to from the first request on, such as 25/s")
-	redisURL := cmd.Flags().String("redis", "", "the `URL` of a Redis through which several proxies share --rate")
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		options := paceproxy.Options{RetryUnsafe: *retryUnsafe, CredentialHeader: *credential}
-		if options.Origin, err = config.ParseUpstream(args[0]); err != nil {
-			return err
-		}
-		if options.MaxWait, err = config.ParseDuration(*maxWait); err != nil {
-			return fmt.Errorf("--max-wait %q: %w", *maxWait, err)
-		}
-		if *listen, err = config.ParseListen(*listen); err != nil {
-			return fmt.Errorf("--listen: %w", err)
-		}
-		rate, err := parsePaceRate(cmd, *rateText, *redisURL)
-		if err != nil {
-			return err
-		}
-		listener, err := server.Listen(*listen)
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		return runPace(cmd, options, rate, listener)
-	}
+	cmd.Flags().StringVar(&o.listen, "listen", "127.0.0.1:8090", "the `address` to listen on")
+	cmd.Flags().StringVar(&o.maxWait, "max-wait", "60s", "the longest `time` to hold a request before an attempt")
+	cmd.Flags().BoolVar(&o.retryUnsafe, "retry-unsafe", false, "after a 429, also resend a POST or PATCH that has no Idempotency-Key")
+	cmd.Flags().StringVar(&o.credentialHeader, "credential-header", "", "the `header` that tells callers apart, if it is none of the usual ones")
+	cmd.Flags().StringVar(&o.rate, "rate", "", "a `rate` to keep to from the first request on, such as 25/s")
+	cmd.Flags().StringVar(&o.redisURL, "redis", "", "the `URL` of a Redis through which several proxies share --rate")
 	return cmd
 }
 
-func runPace(cmd *cobra.Command, options paceproxy.Options, rate *paceRate, listener net.Listener) error {
-	ctx, patience := untilSignal(cmd)
-	progress := spool.Quiet(cmd.ErrOrStderr())
-	defer progress.Close()
+func (o *paceOptions) run(cmd *cobra.Command, args []string) error {
+	origin, err := config.ParseUpstream(args[0])
+	if err != nil {
+		return err
+	}
+	maxWait, err := config.ParseDuration(o.maxWait)
+	if err != nil {
+		return fmt.Errorf("--max-wait %q: %w", o.maxWait, err)
+	}
+	address, err := config.ParseListen(o.listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	rate, err := parsePaceRate(cmd, o.rate, o.redisURL)
+	if err != nil {
+		return err
+	}
+	listener, err := server.Listen(address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	options := paceproxy.Options{
+		Origin:           origin,
+		MaxWait:          maxWait,
+		RetryUnsafe:      o.retryUnsafe,
+		CredentialHeader: o.credentialHeader,
+	}
+	return runPaceProxy(cmd, options, rate, listener)
+}
+
+const (
+	// paceShutdownTimeout is how long requests in progress get to finish at a stop.
+	paceShutdownTimeout = 5 * time.Second
+
+	// paceStoreTimeout is short because a rate's counts expire soon. They are not
+	// worth a wait for a Redis that is down.
+	paceStoreTimeout = time.Second
+)
+
+// runPaceProxy serves until a signal stops it. rate is nil if none was given.
+func runPaceProxy(cmd *cobra.Command, options paceproxy.Options, rate *paceRate, listener net.Listener) error {
+	stop, force := notifyStop(cmd.Context())
+	messages := spool.Quiet(cmd.ErrOrStderr())
+	defer messages.Close()
 	address, _ := listener.Addr().(*net.TCPAddr)
-	options.AnyHost, options.Progress = !address.IP.IsLoopback(), progress
+	options.AnyHost = !address.IP.IsLoopback()
+	options.Progress = messages
 
 	if rate != nil {
 		store, err := rate.openStore(options.Origin)
 		if err != nil {
 			return err
 		}
-		// A rate is soon over, so nothing is worth waiting for a Redis that is down.
 		defer func() {
-			grace, cancel := context.WithTimeout(patience, time.Second)
+			ctx, cancel := context.WithTimeout(force, paceStoreTimeout)
 			defer cancel()
-			_ = store.Shutdown(grace)
+			_ = store.Shutdown(ctx)
 		}()
-		options.Limiter, options.Limit = noren.New(store), rate.limit
+		options.Limiter = noren.New(store)
+		options.Limit = rate.limit
 		if rate.redis != nil {
-			reportSharing(ctx, store, progress)
+			reportRedisState(stop, store, messages)
 		}
 	}
 
 	handler := paceproxy.New(options, paceproxy.NewBase())
-	go handler.LimitGarbage(ctx)
+	go handler.LimitGarbage(stop)
 	proxy := paceproxy.NewServer(handler, paceproxy.MaxConnections)
 	failed := make(chan error, 1)
 	go func() { failed <- proxy.Serve(listener) }()
-	fmt.Fprintf(progress, "Listening on http://%s - use that as the base URL for %s.\n", address, config.Origin(options.Origin))
+	fmt.Fprintf(messages, "Listening on http://%s - use that as the base URL for %s.\n", address, config.Origin(options.Origin))
 
 	select {
 	case err := <-failed:
 		return err
-	case <-ctx.Done():
+	case <-stop.Done():
 	}
-	grace, cancel := context.WithTimeout(patience, 5*time.Second)
+	ctx, cancel := context.WithTimeout(force, paceShutdownTimeout)
 	defer cancel()
-	if proxy.Shutdown(grace) != nil {
+	if err := proxy.Shutdown(ctx); err != nil {
 		return proxy.Close()
 	}
 	return nil

@@ -46,7 +46,8 @@ func parsePaceRate(cmd *cobra.Command, rateText, redisURL string) (*paceRate, er
 	}
 	rate := &paceRate{limit: paceproxy.EvenLimit(amount, per)}
 	if shared {
-		if rate.redis, err = config.ParseRedisURL(redisURL); err != nil {
+		rate.redis, err = config.ParseRedisURL(redisURL)
+		if err != nil {
 			return nil, fmt.Errorf("--redis: %w", err)
 		}
 	}
@@ -55,12 +56,13 @@ func parsePaceRate(cmd *cobra.Command, rateText, redisURL string) (*paceRate, er
 
 // openStore opens the store that counts the rate.
 func (r *paceRate) openStore(origin *url.URL) (storage.Store, error) {
-	// Under a prefix of their own, the proxies of one API count only each other when
-	// they divide the rate in an outage.
+	// During an outage, the proxies that share a key prefix divide the rate among
+	// them. Each API gets its own prefix, so that other APIs' proxies take no share.
 	host := net.JoinHostPort(strings.ToLower(origin.Hostname()), request.Port(origin))
 	settings := config.Store{Redis: r.redis, Prefix: redisstore.DefaultPrefix + "pace:" + host + ":"}
 
-	// The store's log and errors speak of a gateway's config.
+	// The store's messages name the settings of a gateway's config. Its log is
+	// dropped, and its error is reworded to name the flag.
 	store, err := storage.Open(settings, diagnostics.New(io.Discard))
 	if err != nil {
 		return nil, errors.New(strings.Replace(err.Error(), "store.redis", "--redis", 1))
@@ -68,18 +70,10 @@ func (r *paceRate) openStore(origin *url.URL) (storage.Store, error) {
 	return store, nil
 }
 
-// reportSharing says whether the rate is shared: now, and at each change until ctx ends.
-func reportSharing(ctx context.Context, store storage.Store, progress io.Writer) {
-	report := func(state storage.State) {
-		now := time.Now().Format(time.TimeOnly)
-		if state.Outage == nil {
-			fmt.Fprintf(progress, "%s Redis answers, and the rate is shared.\n", now)
-			return
-		}
-		fmt.Fprintf(progress, "%s Redis is unavailable, so this proxy keeps to 1/%d of the rate: %q\n", now, state.Nodes, state.Outage)
-	}
-	last := store.State()
-	report(last)
+// reportRedisState prints whether Redis is available: now, and at each change until ctx ends.
+func reportRedisState(ctx context.Context, store storage.Store, out io.Writer) {
+	reported := store.State()
+	printRedisState(out, reported)
 	go func() {
 		ticks := time.Tick(time.Second)
 		for {
@@ -88,10 +82,22 @@ func reportSharing(ctx context.Context, store storage.Store, progress io.Writer)
 				return
 			case <-ticks:
 			}
-			if state := store.State(); (state.Outage == nil) != (last.Outage == nil) {
-				report(state)
-				last = state
+			state := store.State()
+			wasDown := reported.Outage != nil
+			isDown := state.Outage != nil
+			if isDown != wasDown {
+				printRedisState(out, state)
+				reported = state
 			}
 		}
 	}()
+}
+
+func printRedisState(out io.Writer, state storage.State) {
+	now := time.Now().Format(time.TimeOnly)
+	if state.Outage == nil {
+		fmt.Fprintf(out, "%s Redis answers, and the rate is shared.\n", now)
+		return
+	}
+	fmt.Fprintf(out, "%s Redis is unavailable, so this proxy keeps to 1/%d of the rate: %q\n", now, state.Nodes, state.Outage)
 }

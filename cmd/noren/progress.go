@@ -12,42 +12,59 @@ import (
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// A progress is a bar of the bytes that have been read from some files.
-type progress struct {
-	out         io.Writer
-	shown       bool
-	read, total int64
-	endless     bool // a pipe is among them
-	drawnAt     time.Time
+const (
+	progressWidth          = 30
+	progressRedrawInterval = 100 * time.Millisecond
+)
+
+// A progressBar shows how much of some files has been read.
+type progressBar struct {
+	out          io.Writer
+	visible      bool
+	bytesRead    int64
+	totalBytes   int64
+	totalUnknown bool // one of the files is a pipe
+	drawnAt      time.Time
 }
 
-func newProgress(out io.Writer, shown bool) *progress { return &progress{out: out, shown: shown} }
+func newProgressBar(out io.Writer, visible bool) *progressBar {
+	return &progressBar{out: out, visible: visible}
+}
 
-func (p *progress) watch(file *os.File) io.Reader {
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		p.total += info.Size()
+// watch returns a reader of the file that advances the bar.
+func (p *progressBar) watch(file *os.File) io.Reader {
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		p.totalBytes += info.Size()
 	} else {
-		p.endless = true
+		p.totalUnknown = true
 	}
 	return io.TeeReader(file, p)
 }
 
-func (p *progress) Write(read []byte) (int, error) {
-	const width = 30
-	if p.read += int64(len(read)); !p.shown || time.Since(p.drawnAt) < 100*time.Millisecond {
-		return len(read), nil
+// Write counts data as read.
+func (p *progressBar) Write(data []byte) (int, error) {
+	p.bytesRead += int64(len(data))
+	if p.visible && time.Since(p.drawnAt) >= progressRedrawInterval {
+		p.draw()
 	}
-	if p.drawnAt = time.Now(); p.endless {
-		fmt.Fprintf(p.out, "\r%d MB read", p.read/1e6)
-	} else {
-		percent := int(min(100, 100*p.read/max(p.total, 1)))
-		fmt.Fprintf(p.out, "\r[%-*s] %d%%", width, strings.Repeat("=", width*percent/100), percent)
-	}
-	return len(read), nil
+	return len(data), nil
 }
 
-func (p *progress) clear() {
-	if p.shown {
-		fmt.Fprint(p.out, "\r\x1b[K")
+func (p *progressBar) draw() {
+	p.drawnAt = time.Now()
+	if p.totalUnknown {
+		fmt.Fprintf(p.out, "\r%d MB read", p.bytesRead/1e6)
+		return
+	}
+	percent := int(min(100, 100*p.bytesRead/max(p.totalBytes, 1)))
+	filled := strings.Repeat("=", progressWidth*percent/100)
+	fmt.Fprintf(p.out, "\r[%-*s] %d%%", progressWidth, filled, percent)
+}
+
+func (p *progressBar) clear() {
+	const eraseLine = "\r\x1b[K"
+	if p.visible {
+		fmt.Fprint(p.out, eraseLine)
 	}
 }

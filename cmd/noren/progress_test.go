@@ -19,7 +19,7 @@ func TestProgressShowsTheShareReadOnlyOnATerminal(t *testing.T) {
 			t.Fatal(err)
 		}
 		var screen strings.Builder
-		bar := newProgress(&screen, terminal)
+		bar := newProgressBar(&screen, terminal)
 		_, _ = io.ReadFull(bar.watch(file), make([]byte, 5))
 		_ = file.Close()
 		if bar.clear(); screen.String() != want {

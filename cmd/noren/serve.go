@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +15,16 @@ import (
 	"github.com/noren/noren/internal/server"
 )
 
+type serveOptions struct {
+	config   configFlag
+	upstream string
+	rate     string
+	listen   string
+	dryRun   bool
+}
+
 func serveCommand() *cobra.Command {
+	var o serveOptions
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
@@ -29,80 +36,95 @@ connection. On SIGTERM it lets the requests in progress finish.`,
 		Example: `  noren serve --upstream http://127.0.0.1:9001 --rate 100/1m
   noren serve -c noren.yaml
   noren serve -c noren.yaml --dry-run`,
+		Args: o.config.checkArgs,
+		RunE: o.run,
 	}
-	file := addConfigFlag(cmd)
-	upstream := cmd.Flags().String("upstream", "", "without a config: the `URL` of the API to protect")
-	rate := cmd.Flags().String("rate", "", "without a config: the `rate` of each address, such as 100/1m")
-	listen := cmd.Flags().String("listen", "", "the `address` to listen on (default: the config's, else "+config.DefaultListen+")")
-	dryRun := cmd.Flags().Bool("dry-run", false, "count and log, but never delay or refuse")
-	cmd.Args = file.validArgs
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		load := file.load
-		if given := cmd.Flags().Changed; given("upstream") || given("rate") {
-			if !given("upstream") || !given("rate") || given("config") {
-				return errors.New("give either -c FILE, or both --upstream URL and --rate 100/1m")
-			}
-			load = func() (*config.Config, error) { return config.PerAddress(*upstream, *rate) }
-		}
-		if *listen != "" {
-			if *listen, err = config.ParseListen(*listen); err != nil {
-				return fmt.Errorf("--listen: %w", err)
-			}
-		}
-		return serve(cmd, func() (*config.Config, error) {
-			c, err := load()
-			if err != nil {
-				return nil, err
-			}
-			if *listen != "" && !c.HasGateway() {
-				return nil, errors.New("--listen has no effect, because without an upstream the gateway stays closed; set forward_auth.listen in the config")
-			}
-			c.Listen, c.DryRun = cmp.Or(*listen, c.Listen), c.DryRun || *dryRun
-			return c, nil
-		}, func(context.Context, *server.Server) {})
-	}
+	o.config.addTo(cmd)
+	cmd.Flags().StringVar(&o.upstream, "upstream", "", "without a config: the `URL` of the API to protect")
+	cmd.Flags().StringVar(&o.rate, "rate", "", "without a config: the `rate` of each address, such as 100/1m")
+	cmd.Flags().StringVar(&o.listen, "listen", "", "the `address` to listen on (default: the config's, else "+config.DefaultListen+")")
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "count and log, but never delay or refuse")
 	return cmd
 }
 
-// serve runs a server until a signal stops it. It starts ready once the server listens.
-func serve(cmd *cobra.Command, load func() (*config.Config, error), ready func(context.Context, *server.Server)) error {
-	budget.LimitGarbage()
-	ctx, patience := untilSignal(cmd)
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-
-	s, err := server.New(server.Options{Load: load, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Patience: patience})
+func (o *serveOptions) run(cmd *cobra.Command, _ []string) error {
+	load, err := o.configSource(cmd)
 	if err != nil {
 		return err
 	}
-	go ready(ctx, s)
+	if o.listen != "" {
+		o.listen, err = config.ParseListen(o.listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+	}
+	loadWithFlags := func() (*config.Config, error) {
+		c, err := load()
+		if err != nil {
+			return nil, err
+		}
+		if err := o.applyFlags(c); err != nil {
+			return nil, err
+		}
+		return c, nil
+	}
+	return runServer(cmd, loadWithFlags, nil)
+}
+
+// A configLoader returns the config, at the start and at each reload.
+type configLoader func() (*config.Config, error)
+
+// configSource chooses between the config file and the flags --upstream and --rate.
+func (o *serveOptions) configSource(cmd *cobra.Command) (configLoader, error) {
+	given := cmd.Flags().Changed
+	switch {
+	case !given("upstream") && !given("rate"):
+		return o.config.load, nil
+	case given("upstream") && given("rate") && !given("config"):
+		return func() (*config.Config, error) { return config.PerAddress(o.upstream, o.rate) }, nil
+	default:
+		return nil, errors.New("give either -c FILE, or both --upstream URL and --rate 100/1m")
+	}
+}
+
+// applyFlags lets --listen and --dry-run override the config.
+func (o *serveOptions) applyFlags(c *config.Config) error {
+	if o.listen != "" {
+		if !c.HasGateway() {
+			return errors.New("--listen has no effect, because without an upstream the gateway stays closed; set forward_auth.listen in the config")
+		}
+		c.Listen = o.listen
+	}
+	if o.dryRun {
+		c.DryRun = true
+	}
+	return nil
+}
+
+// runServer runs a server until a signal stops it, and reloads it on SIGHUP. Once the
+// server listens, onListening runs in a goroutine of its own, unless it is nil.
+func runServer(cmd *cobra.Command, load configLoader, onListening func(context.Context, *server.Server)) error {
+	budget.LimitGarbage()
+	stop, force := notifyStop(cmd.Context())
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+
+	s, err := server.New(server.Options{
+		Load:     load,
+		Stdout:   cmd.OutOrStdout(),
+		Stderr:   cmd.ErrOrStderr(),
+		Patience: force,
+	})
+	if err != nil {
+		return err
+	}
+	if onListening != nil {
+		go onListening(stop, s)
+	}
 	go func() {
-		for range hangUps {
+		for range reloads {
 			s.Reload()
 		}
 	}()
-	return s.Run(ctx)
-}
-
-// signalEcho is how soon after a signal another is taken for the same. Wrappers such
-// as timeout send one to the process and one to its group.
-const signalEcho = 250 * time.Millisecond
-
-// untilSignal returns contexts that end on the first Ctrl-C or SIGTERM, and on the second.
-func untilSignal(cmd *cobra.Command) (first, second context.Context) {
-	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not take the process with it
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	second, endSecond := context.WithCancel(cmd.Context())
-	first, endFirst := context.WithCancel(second)
-	go func() {
-		<-signals
-		endFirst()
-		for began := time.Now(); time.Since(began) < signalEcho; {
-			<-signals
-		}
-		endSecond()
-	}()
-	return first, second
+	return s.Run(stop)
 }

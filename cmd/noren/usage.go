@@ -1,22 +1,12 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/observe/admin"
 )
@@ -29,89 +19,73 @@ an argument for each, and a global limit none.
 
 This asks the running gateway, so the config needs an admin listener.`
 
+// keyOptions serve the two commands that act on one key, usage and reset.
+type keyOptions struct {
+	action       string // the name of the call in the admin API
+	confirmation string // printed before the key's usage
+
+	config configFlag
+	asJSON bool
+	plan   string
+}
+
 func usageCommand() *cobra.Command {
-	return keyCommand(&cobra.Command{
-		Use: "usage LIMIT KEY", Short: "Show how one key stands under a limit",
+	o := keyOptions{action: "usage"}
+	cmd := &cobra.Command{
+		Use:     "usage LIMIT KEY",
+		Short:   "Show how one key stands under a limit",
 		Long:    "Show how one key stands under a limit. It spends nothing." + keyHelp,
 		Example: "  noren usage monthly acme\n  noren usage --json per-ip 203.0.113.7",
-	}, "")
-}
-
-func resetCommand() *cobra.Command {
-	return keyCommand(&cobra.Command{
-		Use: "reset LIMIT KEY", Short: "Give one key its whole allowance back, and lift its ban",
-		Long:    "Give one key its whole allowance back, and lift its ban." + keyHelp,
-		Example: "  noren reset failed-logins 203.0.113.7",
-	}, "Reset. ")
-}
-
-func keyCommand(cmd *cobra.Command, done string) *cobra.Command {
-	file := addConfigFlag(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	plan := cmd.Flags().String("plan", "", "the `plan` whose numbers to show, if the gateway does not know the key's owner")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return fmt.Errorf("give a limit and a key, as in: %s per-ip 203.0.113.7", cmd.CommandPath())
-		}
-		return nil
+		Args:    requireLimit,
+		RunE:    o.run,
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := file.load()
-		if err != nil {
-			return err
-		}
-		standing, err := askAdmin(cmd.Context(), c.Admin, cmd.Name(), admin.KeyRequest{Limit: args[0], Key: strings.Join(args[1:], " "), Plan: *plan})
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), standing)
-		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), done+describeStanding(standing))
-		return err
-	}
+	o.addFlags(cmd)
 	return cmd
 }
 
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+func resetCommand() *cobra.Command {
+	o := keyOptions{action: "reset", confirmation: "Reset. "}
+	cmd := &cobra.Command{
+		Use:     "reset LIMIT KEY",
+		Short:   "Give one key its whole allowance back, and lift its ban",
+		Long:    "Give one key its whole allowance back, and lift its ban." + keyHelp,
+		Example: "  noren reset failed-logins 203.0.113.7",
+		Args:    requireLimit,
+		RunE:    o.run,
+	}
+	o.addFlags(cmd)
+	return cmd
 }
 
-func askAdmin(ctx context.Context, where config.Admin, action string, key admin.KeyRequest) (standing engine.Standing, err error) {
-	if where.Listen == "" {
-		return standing, errors.New(`the config has no admin listener; add admin: {listen: "` + config.DefaultAdminListen + `"} and restart the gateway`)
+func (o *keyOptions) addFlags(cmd *cobra.Command) {
+	o.config.addTo(cmd)
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&o.plan, "plan", "", "the `plan` whose numbers to show, if the gateway does not know the key's owner")
+}
+
+// requireLimit does not require a key, because a global limit has none.
+func requireLimit(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return fmt.Errorf("give a limit and a key, as in: %s per-ip 203.0.113.7", cmd.CommandPath())
 	}
-	host, port, _ := net.SplitHostPort(where.Listen)
-	if addr, _ := netip.ParseAddr(host); addr.IsUnspecified() {
-		host = ""
-	}
-	address := net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)
-	body, _ := json.Marshal(key)
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	r, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+"/api/"+action, bytes.NewReader(body))
+	return nil
+}
+
+func (o *keyOptions) run(cmd *cobra.Command, args []string) error {
+	c, err := o.config.load()
 	if err != nil {
-		return standing, err
+		return err
 	}
-	r.Header.Set("Authorization", "Bearer "+where.Token)
-	response, err := new(http.Transport).RoundTrip(r)
+	key := admin.KeyRequest{Limit: args[0], Key: strings.Join(args[1:], " "), Plan: o.plan}
+	standing, err := askAdmin(cmd.Context(), c.Admin, o.action, key)
 	if err != nil {
-		return standing, fmt.Errorf("no gateway answers at %s; is it running with this config?", address)
+		return err
 	}
-	defer response.Body.Close()
-	var answer struct {
-		engine.Standing
-		admin.Failure
+	if o.asJSON {
+		return printJSON(cmd.OutOrStdout(), standing)
 	}
-	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Name+answer.Error == "" {
-		return standing, fmt.Errorf("what answers at %s is not noren's admin listener", address)
-	}
-	if answer.Error != "" {
-		return standing, errors.New(answer.Error)
-	}
-	return answer.Standing, nil
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), o.confirmation+describeStanding(standing))
+	return err
 }
 
 func describeStanding(s engine.Standing) string {

@@ -29,15 +29,16 @@ func version() string {
 	if !ok {
 		build = &debug.BuildInfo{}
 	}
-	return fmt.Sprintf("%s %s %s/%s\n%s",
-		cmp.Or(build.Main.Version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH, describeSource(build))
+	number := cmp.Or(build.Main.Version, "(devel)")
+	return fmt.Sprintf("%s %s %s/%s\n%s", number, runtime.Version(), runtime.GOOS, runtime.GOARCH, describeSource(build))
 }
 
 // pseudoVersion matches the time and commit in the version of an untagged module.
 var pseudoVersion = regexp.MustCompile(`[-.](\d{14})-([0-9a-f]{12})$`)
 
 // describeSource says which code a binary was built from. Go records the commit
-// only in a checkout; after go install MODULE@VERSION the version has to tell.
+// only for a build in a checkout. After "go install MODULE@VERSION", the commit is
+// taken from the version, if that names one.
 func describeSource(build *debug.BuildInfo) string {
 	settings := map[string]string{}
 	for _, setting := range build.Settings {
