@@ -10,25 +10,25 @@ import (
 	"time"
 )
 
-// A Relay is a network between a server and its clients, with faults to order.
+// A Relay is a TCP proxy between a server and its clients that injects faults.
 type Relay struct {
 	Addr string
 
 	// AnswersLost counts the answers that Redis gave and no client got.
 	AnswersLost atomic.Int64
 
-	mu     sync.Mutex
-	faults Faults
-	random *rand.Rand
-	conns  map[net.Conn]bool
+	mu      sync.Mutex
+	faults  Faults
+	random  *rand.Rand
+	clients map[net.Conn]bool
 }
 
 // Faults say what a relay does to the traffic. With none it just passes it on.
 type Faults struct {
-	// Each answer is held back for a time between these.
+	// Each answer is delayed by a random time between these two.
 	MinDelay, MaxDelay time.Duration
 
-	// Of so many answers, one is dropped with its connection.
+	// One answer in this many, on average, is dropped and its connection closed.
 	LoseOneIn int
 
 	// Down closes every connection, and each new one.
@@ -42,7 +42,12 @@ func (s *Server) NewRelay(faults Faults) *Relay {
 	if err != nil {
 		s.tb.Fatal(err)
 	}
-	r := &Relay{Addr: listener.Addr().String(), faults: faults, random: rand.New(rand.NewPCG(1, 2)), conns: map[net.Conn]bool{}}
+	r := &Relay{
+		Addr:    listener.Addr().String(),
+		faults:  faults,
+		random:  rand.New(rand.NewPCG(1, 2)),
+		clients: map[net.Conn]bool{},
+	}
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -67,34 +72,37 @@ func (r *Relay) Set(faults Faults) {
 	defer r.mu.Unlock()
 	r.faults = faults
 	if faults.Down {
-		for conn := range r.conns {
+		for conn := range r.clients {
 			_ = conn.Close()
 		}
-		clear(r.conns)
+		clear(r.clients)
 	}
 }
 
-func (r *Relay) admit(client net.Conn) bool {
+// register records a new connection, unless the relay is down.
+func (r *Relay) register(client net.Conn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.faults.Down {
-		r.conns[client] = true
+	if r.faults.Down {
+		return false
 	}
-	return !r.faults.Down
+	r.clients[client] = true
+	return true
 }
 
-// fate returns how long to hold an answer back, and whether to lose it then.
-func (r *Relay) fate() (delay time.Duration, lost bool) {
+// drawFault returns how long to delay the next answer, and whether to drop it then.
+func (r *Relay) drawFault() (delay time.Duration, lost bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.faults
 	delay = f.MinDelay + time.Duration(r.random.Int64N(int64(f.MaxDelay-f.MinDelay)+1))
-	return delay, f.LoseOneIn > 0 && r.random.IntN(f.LoseOneIn) == 0
+	lost = f.LoseOneIn > 0 && r.random.IntN(f.LoseOneIn) == 0
+	return delay, lost
 }
 
 func (r *Relay) serve(client net.Conn, target string) {
 	defer client.Close()
-	if !r.admit(client) {
+	if !r.register(client) {
 		return
 	}
 	server, err := net.Dial("tcp", target) //nolint:noctx // on loopback, it cannot block
@@ -102,20 +110,24 @@ func (r *Relay) serve(client net.Conn, target string) {
 		return
 	}
 	var requests sync.WaitGroup
-	defer requests.Wait()
-	defer client.Close()
 	requests.Go(func() {
 		defer server.Close()
 		_, _ = client.(*net.TCPConn).WriteTo(server)
 	})
+	r.forwardAnswers(server, client)
+	_ = client.Close() // ends the copying of requests
+	requests.Wait()
+}
 
+// forwardAnswers returns when a connection ends or an answer is dropped.
+func (r *Relay) forwardAnswers(server, client net.Conn) {
 	answer := make([]byte, 1<<16)
 	for {
 		n, err := server.Read(answer)
 		if err != nil {
 			return
 		}
-		delay, lost := r.fate()
+		delay, lost := r.drawFault()
 		time.Sleep(delay)
 		if lost {
 			r.AnswersLost.Add(1)
