@@ -3,7 +3,6 @@
 package httplimit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +11,13 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 // Options are what all the rules of one middleware share. The zero value is safe.
@@ -64,33 +63,32 @@ func New(options Options, rules ...Rule) (func(http.Handler) http.Handler, error
 	if options.ClientIPHeader != "" && len(options.TrustedProxies) == 0 {
 		return nil, errors.New("httplimit: ClientIPHeader has no effect without TrustedProxies")
 	}
-	compiled := &engine.Rules{
-		Proxies: request.Proxies{
-			Trusted: slices.Clone(options.TrustedProxies),
-			Header:  http.CanonicalHeaderKey(cmp.Or(options.ClientIPHeader, request.XForwardedFor)),
-		},
-		IPv6Prefix: request.DefaultIPv6Prefix, Dialects: header.DefaultDialects(), CORSOrigins: lowerCase(options.CORSOrigins),
+	spec := rule.Spec{Settings: options.settings()}
+	for _, r := range rules {
+		spec.Rules = append(spec.Rules, r.describe())
 	}
-	questions := questions{}
-	for i, rule := range rules {
-		limit, err := rule.compile(i, questions)
-		if err == nil && slices.ContainsFunc(rules[:i], func(other Rule) bool { return other.Limit.Name == rule.Limit.Name }) {
-			err = errors.New("another rule has the same name")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("httplimit: rule %q: %w", rule.Limit.Name, err)
-		}
-		compiled.Limits = append(compiled.Limits, limit)
+	set, err := rule.NewSet(spec)
+	if err != nil {
+		return nil, fmt.Errorf("httplimit: %w", err)
 	}
 	if options.Store == nil {
 		options.Store = noren.NewMemoryStore(noren.MemoryOptions{})
 	}
-	guard := middleware.New(options.Logger, options.Now)
-	if len(questions) > 0 {
-		guard.Header = questions.ask
+	limits := middleware.New(options.Logger)
+	limits.Configure(engine.New(set, options.Store, engine.Options{Now: options.Now}), options.AccessLog)
+	return limits.Wrap, nil
+}
+
+func (o Options) settings() rule.Settings {
+	settings := rule.DefaultSettings()
+	settings.Proxies.Trusted = slices.Clone(o.TrustedProxies)
+	if o.ClientIPHeader != "" {
+		settings.Proxies.Header = http.CanonicalHeaderKey(o.ClientIPHeader)
 	}
-	guard.Configure(engine.New(compiled, options.Store), options.AccessLog)
-	return guard.Guard, nil
+	for _, origin := range o.CORSOrigins {
+		settings.CORSOrigins = append(settings.CORSOrigins, strings.ToLower(origin))
+	}
+	return settings
 }
 
 // ReportCost says what the request with this context has cost, for the rules

@@ -17,7 +17,7 @@ var layers = []struct{ name, folders string }{
 	{"libraries", "sqlitestore redisstore storetest pace internal/network"},
 	{"rules", "internal/rule"},
 	{"engine", "internal/engine"},
-	{"config", "internal/config internal/compile internal/storage"},
+	{"config", "internal/config internal/storage"},
 	{"observation", "internal/observe"},
 	{"doors", "internal/door"},
 	{"services", "internal/server httplimit policy"},

@@ -5,7 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"net/netip"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -15,11 +15,10 @@ import (
 	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/pace"
 )
 
@@ -229,23 +228,17 @@ func (a *api) limitedBy(configText string, roundTrip time.Duration) {
 	if err != nil {
 		a.Fatal(err)
 	}
-	rules, _ := compile.Rules(c, compile.Sources{})
-	e := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}))
+	rules, _ := c.Rules(config.Sources{})
+	limits := middleware.New(nil)
+	limits.Configure(engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}), engine.Options{}), nil)
+	server := limits.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	a.handle = func(n int, r *http.Request) *http.Response {
 		travel := func() { time.Sleep(roundTrip/2 + roundTrip*time.Duration(n*7919%10)/50) }
 		travel()
-		var v engine.Verdict
-		var fields header.Fields
-		e.Decide(r.Context(), &request.Request{Method: "GET", Target: "/", Header: r.Header, Peer: netip.IPv6Loopback()}, &v)
-		time.Sleep(v.Delay)
-		response := reply(max(200, v.Status))
-		v.Headers(&fields, time.Now())
-		for name, value := range fields.All() {
-			response.Header.Add(name, string(value))
-		}
+		recorder := httptest.NewRecorder()
+		server.ServeHTTP(recorder, r)
 		travel()
-		_ = v.Finish(r.Context(), &engine.Outcome{Reached: true})
-		return response
+		return recorder.Result()
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
@@ -36,14 +35,14 @@ type Options struct {
 
 // A Policy is the limits of one config file, and their counts.
 type Policy struct {
-	path      string
-	door      *middleware.Door
-	store     storage.Store
-	settings  config.Store
-	accessLog io.Writer
+	path       string
+	middleware *middleware.Middleware
+	store      storage.Store
+	settings   config.Store
+	options    Options
 
 	mu      sync.Mutex
-	sources compile.Sources
+	sources config.Sources
 	grace   time.Duration // the config's shutdown_timeout
 }
 
@@ -54,9 +53,9 @@ func Load(path string, options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{path: path, settings: c.Store, accessLog: options.AccessLog, door: middleware.New(options.Logger, options.Now)}
-	p.door.NamesCallers = true
-	if p.store, err = storage.Open(c.Store, p.door.Log); err != nil {
+	p := &Policy{path: path, settings: c.Store, options: options, middleware: middleware.New(options.Logger)}
+	p.middleware.NamesCallers = true
+	if p.store, err = storage.Open(c.Store, p.middleware.Log()); err != nil {
 		return nil, err
 	}
 	if err := p.apply(c); err != nil {
@@ -68,7 +67,7 @@ func Load(path string, options Options) (*Policy, error) {
 
 // Middleware returns next behind the policy's limits. It finds the caller in
 // X-Noren-Client, X-Noren-User and X-Noren-Plan.
-func (p *Policy) Middleware(next http.Handler) http.Handler { return p.door.Guard(next) }
+func (p *Policy) Middleware(next http.Handler) http.Handler { return p.middleware.Wrap(next) }
 
 // Reload reads the config again, and keeps the counts. After an error, the
 // running config stays.
@@ -80,22 +79,25 @@ func (p *Policy) Reload() error {
 		return err
 	}
 	if !reflect.DeepEqual(c.Store, p.settings) {
-		p.door.Log.Warn("The change to store takes effect at the next restart.")
+		p.middleware.Log().Warn("The change to store takes effect at the next restart.")
 	}
-	if err = p.apply(c); err == nil {
-		p.door.Log.Info("Reloaded the config.")
+	if err := p.apply(c); err != nil {
+		return err
 	}
-	return err
+	p.middleware.Log().Info("Reloaded the config.")
+	return nil
 }
 
 func (p *Policy) apply(c *config.Config) error {
-	sources := p.sources.For(c, p.door.Log.Failure)
-	rules, err := compile.Rules(c, sources)
-	if err == nil {
-		p.sources, p.grace = sources, c.ShutdownTimeout
-		p.door.Configure(engine.New(rules, p.store), p.accessLog)
+	sources := p.sources.For(c, p.middleware.Log().Failure)
+	rules, err := c.Rules(sources)
+	if err != nil {
+		return err
 	}
-	return err
+	p.sources = sources
+	p.grace = c.ShutdownTimeout
+	p.middleware.Configure(engine.New(rules, p.store, engine.Options{Now: p.options.Now}), p.options.AccessLog)
+	return nil
 }
 
 // Close saves the counts and closes the store. Call it once the server has stopped.

@@ -23,13 +23,13 @@ func (r *rig) askAdmin(line, body string, headers ...string) reply {
 	return r.do(req)
 }
 
-func (r *rig) actOnKey(action, limit, key string) engine.Standing {
+func (r *rig) actOnKey(action, limit, key string) engine.KeyUsage {
 	r.Helper()
 	answer := r.askAdmin("POST /api/"+action, fmt.Sprintf(`{"limit": %q, "key": %q}`, limit, key))
 	if answer.Status != http.StatusOK {
 		r.Fatalf("%s of %s under %s: %d %s", action, key, limit, answer.Status, answer.Body)
 	}
-	return decode[engine.Standing](r, answer.Body)
+	return decode[engine.KeyUsage](r, answer.Body)
 }
 
 func (r *rig) expectMetrics(want ...string) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door/gateway"
@@ -17,6 +16,7 @@ import (
 	connections "github.com/noren/noren/internal/network/admission"
 	bytebudget "github.com/noren/noren/internal/network/budget"
 	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/match"
 )
 
@@ -46,7 +46,7 @@ type twin struct {
 	withLane bool
 	upstream *actor
 	settings map[bool]gateway.Settings // by whether the caller is trusted
-	rules    map[bool]*engine.Rules
+	rules    map[bool]*rule.Set
 	stderr   lines
 
 	mu       sync.Mutex
@@ -59,17 +59,19 @@ type transcript struct {
 	Answers  [][]message
 	Upstream []message
 	Log      []accesslog.Record
-	Counters []engine.Standing
+	Counters []engine.KeyUsage
 
 	inLane, outside int // requests
 }
 
+var atMidnight = engine.Options{Now: func() time.Time { return midnight }}
+
 func newTwin(tb testing.TB, withLane bool, upstream *actor, upstreamAddress string) *twin {
-	w := &twin{withLane: withLane, upstream: upstream, settings: map[bool]gateway.Settings{}, rules: map[bool]*engine.Rules{}}
+	w := &twin{withLane: withLane, upstream: upstream, settings: map[bool]gateway.Settings{}, rules: map[bool]*rule.Set{}}
 	for trusted, text := range map[bool]string{false: everyKindOfLimit, true: proxied + everyKindOfLimit} {
 		c, err := config.Parse("noren.yaml", []byte(strings.ReplaceAll(text, "$UPSTREAM", "http://"+upstreamAddress)))
 		must(tb, err)
-		w.rules[trusted], err = compile.Rules(c, compile.Sources{})
+		w.rules[trusted], err = c.Rules(config.Sources{})
 		must(tb, err)
 		route := c.Routes[0]
 		w.settings[trusted] = gateway.Settings{Traffic: w, UpstreamTimeout: c.UpstreamTimeout, Upstreams: map[*match.Route]gateway.Upstream{
@@ -79,7 +81,7 @@ func newTwin(tb testing.TB, withLane bool, upstream *actor, upstreamAddress stri
 	}
 	port := openPort(tb)
 	callers := connections.NewTable(1000, bytebudget.New(bytebudget.DefaultBytes), time.Minute)
-	w.Gateway = gateway.New(diagnostics.New(&w.stderr), func() time.Time { return midnight }, callers, 100)
+	w.Gateway = gateway.New(diagnostics.New(&w.stderr), callers, 100)
 	w.address = port.Addr().String()
 	w.Configure(w.settings[false])
 	w.Open(port, nil, withLane)
@@ -118,7 +120,7 @@ func (w *twin) Write(line []byte) (int, error) {
 
 func (w *twin) play(t *testing.T, s scenario, pieces cutter) transcript {
 	settings := w.settings[s.proxied]
-	settings.Door.Engine, settings.Door.AccessLog = engine.New(w.rules[s.proxied], noren.NewMemoryStore(noren.MemoryOptions{})), w
+	settings.Door.Engine, settings.Door.AccessLog = engine.New(w.rules[s.proxied], noren.NewMemoryStore(noren.MemoryOptions{}), atMidnight), w
 	w.Configure(settings)
 	a := w.upstream
 	a.mu.Lock()
@@ -144,16 +146,16 @@ func (w *twin) play(t *testing.T, s scenario, pieces cutter) transcript {
 }
 
 // counters returns how the callers in a log stand under each limit.
-func counters(t *testing.T, e *engine.Engine, log []accesslog.Record) (standings []engine.Standing) {
+func counters(t *testing.T, e *engine.Engine, log []accesslog.Record) (standings []engine.KeyUsage) {
 	var callers []string
 	for _, record := range log {
 		callers = append(callers, record.IP.String(), record.Client)
 	}
 	slices.Sort(callers)
 	for _, caller := range slices.Compact(callers) {
-		for _, limit := range e.Rules().Limits {
-			if key, err := e.ParseKey(limit, caller); err == nil {
-				standing, err := e.Inspect(t.Context(), midnight, limit, key, "")
+		for _, limit := range e.Rules().Rules {
+			if key, err := e.Rules().ParseKey(limit, caller); err == nil {
+				standing, err := e.Inspect(t.Context(), limit, key, "")
 				must(t, err)
 				standings = append(standings, standing)
 			}

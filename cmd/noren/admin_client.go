@@ -19,43 +19,43 @@ import (
 const adminTimeout = 30 * time.Second
 
 // askAdmin calls /api/usage or /api/reset on the running gateway's admin listener.
-func askAdmin(ctx context.Context, settings config.Admin, action string, key admin.KeyRequest) (engine.Standing, error) {
+func askAdmin(ctx context.Context, settings config.Admin, action string, key admin.KeyRequest) (engine.KeyUsage, error) {
 	if settings.Listen == "" {
-		return engine.Standing{}, errors.New(`the config has no admin listener; add admin: {listen: "` + config.DefaultAdminListen + `"} and restart the gateway`)
+		return engine.KeyUsage{}, errors.New(`the config has no admin listener; add admin: {listen: "` + config.DefaultAdminListen + `"} and restart the gateway`)
 	}
 	address := dialAddress(settings.Listen)
 	body, err := json.Marshal(key)
 	if err != nil {
-		return engine.Standing{}, err
+		return engine.KeyUsage{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+"/api/"+action, bytes.NewReader(body))
 	if err != nil {
-		return engine.Standing{}, err
+		return engine.KeyUsage{}, err
 	}
 	r.Header.Set("Authorization", "Bearer "+settings.Token)
 
 	// A bare transport sends the token to no proxy, and follows no redirect.
 	response, err := new(http.Transport).RoundTrip(r)
 	if err != nil {
-		return engine.Standing{}, fmt.Errorf("no gateway answers at %s; is it running with this config?", address)
+		return engine.KeyUsage{}, fmt.Errorf("no gateway answers at %s; is it running with this config?", address)
 	}
 	defer response.Body.Close()
 
 	var answer struct {
-		engine.Standing
+		engine.KeyUsage
 		admin.Failure
 	}
 	err = json.NewDecoder(response.Body).Decode(&answer)
 	empty := answer.Name == "" && answer.Error == ""
 	if err != nil || empty {
-		return engine.Standing{}, fmt.Errorf("what answers at %s is not noren's admin listener", address)
+		return engine.KeyUsage{}, fmt.Errorf("what answers at %s is not noren's admin listener", address)
 	}
 	if answer.Error != "" {
-		return engine.Standing{}, errors.New(answer.Error)
+		return engine.KeyUsage{}, errors.New(answer.Error)
 	}
-	return answer.Standing, nil
+	return answer.KeyUsage, nil
 }
 
 // dialAddress returns the address at which to reach a listener. One that listens on

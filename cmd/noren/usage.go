@@ -88,7 +88,7 @@ func (o *keyOptions) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func describeStanding(s engine.Standing) string {
+func describeStanding(s engine.KeyUsage) string {
 	who := s.Key
 	if s.Plan != "" {
 		who += " (plan " + s.Plan + ")"

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule"
 )
 
 // findClients returns the entries of clients, from this file or the one that it
@@ -35,7 +36,7 @@ func (r *reader) findClients(v value) []value {
 
 func (r *reader) readClients(entries []value) {
 	owners := make(map[identity.Digest]string, len(entries))
-	limits := map[string]*Limit{}
+	limits := map[string]*rule.Rule{}
 	var limitNames []string
 	for _, limit := range r.Limits {
 		limits[limit.Name], limitNames = limit, append(limitNames, limit.Name)
@@ -76,7 +77,7 @@ func (r *reader) readClients(entries []value) {
 			} else if planned := limit.ByPlan[client.Plan]; planned != nil {
 				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, planned)
 			} else {
-				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, limit.Numbers)
+				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, limit.Limit)
 			}
 		}
 		r.Clients = append(r.Clients, client)

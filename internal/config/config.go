@@ -8,13 +8,9 @@ import (
 	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/calendar"
-	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/identity/token"
-	"github.com/noren/noren/internal/meter"
-	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/match"
 )
 
@@ -42,22 +38,17 @@ type Config struct {
 	Routes          []*Route
 	FastLane        bool
 
-	Proxies    request.Proxies
-	IPv6Prefix int
-	APIKey     identity.KeyPlace
-	Clients    []*Client
-	Lookup     *identity.LookupOptions
-	JWT        *token.Options
+	APIKey  identity.KeyPlace
+	Clients []*Client
+	Lookup  *identity.LookupOptions
+	JWT     *token.Options
 
-	Limits []*Limit
+	rule.Settings
+	Limits []*rule.Rule
 	Plans  Plans
-	DryRun bool
 	Store  Store
 
-	Dialects    []header.Dialect
-	CORSOrigins []string
 	AccessLog   string
-	UsagePath   string
 	Admin       Admin
 	ForwardAuth ForwardAuth
 
@@ -71,11 +62,9 @@ func defaults() *Config {
 		UpstreamTimeout: time.Minute,
 		ShutdownTimeout: 30 * time.Second,
 		FastLane:        true,
-		Proxies:         request.Proxies{Header: request.XForwardedFor},
-		IPv6Prefix:      request.DefaultIPv6Prefix,
+		Settings:        rule.DefaultSettings(),
 		APIKey:          identity.KeyPlace{Header: "X-Api-Key"},
 		Store:           Store{MaxMemory: noren.DefaultMaxBytes, Wait: 5 * time.Second},
-		Dialects:        header.DefaultDialects(),
 		AccessLog:       LogToStdout,
 	}
 }
@@ -115,56 +104,4 @@ type Route struct {
 type Client struct {
 	identity.Caller
 	Keys []identity.Digest
-}
-
-// The values of [Limit.OnMissingKey].
-const (
-	MissingByAddress = "ip"
-	MissingReject    = "reject"
-	MissingSkip      = "skip"
-)
-
-// The values of [Limit.Kind], which are also the settings that hold its amount.
-const (
-	Rate        = "rate"
-	Quota       = "quota"
-	Bandwidth   = "bandwidth"
-	Concurrency = "concurrency"
-)
-
-// A Limit is one entry of limits.
-type Limit struct {
-	Name          string
-	Counter       string
-	Kind          string
-	Key           key.Key
-	OnMissingKey  string
-	Match, Except match.Conditions
-	Cost          int64 // or the estimate
-	CostHeader    string
-	CostPaths     []meter.Path
-	CountIf       match.Statuses
-	Calendar      calendar.Calendar
-	DryRun        bool
-	Status        int
-	Body          string
-
-	LimitHeader, RemainingHeader, RetryAfterHeader string
-
-	// The numbers have no Name, and their defaults are left unresolved.
-	// Nil means unlimited.
-	Numbers  *noren.Limit
-	ByPlan   map[string]*noren.Limit
-	ByClient map[string]*noren.Limit
-}
-
-func (l *Limit) costsByResponse() bool { return l.CostHeader != "" || len(l.CostPaths) > 0 }
-
-// Resolve fills in the defaults of some of the limit's numbers.
-func (l *Limit) Resolve(numbers *noren.Limit) noren.Limit {
-	resolved := numbers.Resolved()
-	if resolved.Algorithm == noren.LeakyBucket && numbers.Burst == 0 && numbers.Rate > 0 {
-		resolved.Burst = l.Cost // one request passes at once, whatever it counts as
-	}
-	return resolved
 }

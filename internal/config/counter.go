@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/rule"
 )
 
 // checkCounters makes sure that limits which share a counter read it alike.
 func (r *reader) checkCounters() {
-	first := map[string]*Limit{}
+	first := map[string]*rule.Rule{}
 	for _, limit := range r.Limits {
 		other := first[limit.Counter]
 		if other == nil || limit.Counter == "" {
@@ -20,9 +21,9 @@ func (r *reader) checkCounters() {
 		switch {
 		case !slices.Equal(limit.Key, other.Key):
 			differs = "key"
-		case limit.Kind != other.Kind || !countAlike(limit.Numbers, other.Numbers):
-			differs = other.Kind + " and algorithm"
-		case limit.Numbers.Scope != other.Numbers.Scope || limit.Numbers.Resolved().OnStoreError != other.Numbers.Resolved().OnStoreError:
+		case limit.Kind != other.Kind || !countAlike(limit.Limit, other.Limit):
+			differs = string(other.Kind) + " and algorithm"
+		case limit.Limit.Scope != other.Limit.Scope || limit.Limit.Resolved().OnStoreError != other.Limit.Resolved().OnStoreError:
 			differs = "scope and on_store_error"
 		case limit.Calendar != other.Calendar:
 			differs = "timezone and starts"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity/token"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
@@ -50,12 +52,12 @@ func (c *Config) Describe() string {
 	}
 	if redis := c.Store.Redis; redis != nil {
 		fmt.Fprintf(&text, "Counts are shared through Redis at %s.\n", strings.Join(redis.Addresses, ", "))
-	} else if c.Store.Path == "" && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return l.Numbers.Period != nil }) {
+	} else if c.Store.Path == "" && slices.ContainsFunc(c.Limits, func(l *rule.Rule) bool { return l.Limit.Period != nil }) {
 		text.WriteString("There is no state file, so a restart clears the quotas.\n")
 	}
 	for _, limit := range c.Limits {
 		fmt.Fprintf(&text, "\n%s\n", limit.Name)
-		for _, line := range limit.describe(c) {
+		for _, line := range c.describeRule(limit) {
 			fmt.Fprintf(&text, "  %s.\n", line)
 		}
 	}
@@ -80,44 +82,44 @@ func describeJWT(jwt *token.Options) string {
 // Origin returns an upstream without its path, which may hold a token.
 func Origin(upstream *url.URL) string { return upstream.Scheme + "://" + upstream.Host }
 
-func (l *Limit) describe(c *Config) []string {
+func (c *Config) describeRule(l *rule.Rule) []string {
 	dryRun := l.DryRun || c.DryRun
-	lines := []string{DescribeKey(l.Key) + ": " + l.Allows(l.Numbers)}
+	lines := []string{Summarize(l)}
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			lines = append(lines, english.Sprintf(format, args...))
 		}
 	}
 	for _, plan := range slices.Sorted(maps.Keys(l.ByPlan)) {
-		add(true, "Plan %s: %s", plan, l.Allows(l.ByPlan[plan]))
+		add(true, "Plan %s: %s", plan, Allows(l, l.ByPlan[plan]))
 	}
 	const clientsShown = 10
 	for _, client := range slices.Sorted(maps.Keys(l.ByClient))[:min(len(l.ByClient), clientsShown)] {
-		add(true, "Client %s: %s", client, l.Allows(l.ByClient[client]))
+		add(true, "Client %s: %s", client, Allows(l, l.ByClient[client]))
 	}
 	add(len(l.ByClient) > clientsShown, "%d more clients have numbers of their own", len(l.ByClient)-clientsShown)
 	add(len(l.Match) > 0, "Applies to %s", describeConditions(l.Match))
 	add(len(l.Except) > 0, "Except %s", describeConditions(l.Except))
-	add(l.Numbers.Period != nil && !l.Numbers.Period.IsLifetime(), "Periods follow the clock of %s", l.describeCalendar())
-	add(l.Cost != 1 && !l.costsByResponse(), "A request counts as %d", l.Cost)
-	add(l.costsByResponse(), "A request counts as %s, and as %d until that is known", l.describeCost(), l.Cost)
+	add(l.Limit.Period != nil && !l.Limit.Period.IsLifetime(), "Periods follow the clock of %s", describeCalendar(l))
+	add(l.Cost.Amount != 1 && !l.Cost.FromResponse(), "A request counts as %d", l.Cost.Amount)
+	add(l.Cost.FromResponse(), "A request counts as %s, and as %d until that is known", describeCost(l), l.Cost.Amount)
 	add(len(l.CountIf) > 0, "Only responses with %s count", either("status", l.CountIf))
-	add(l.Numbers.Ban > 0, "A key that it refuses is banned for %s", describeDuration(l.Numbers.Ban))
-	add(slices.ContainsFunc(l.Key, key.Part.Optional), "A request without this key %s", map[string]string{
-		MissingByAddress: "is counted by its address", MissingReject: "gets 401", MissingSkip: "is not limited",
+	add(l.Limit.Ban > 0, "A key that it refuses is banned for %s", describeDuration(l.Limit.Ban))
+	add(slices.ContainsFunc(l.Key, key.Part.Optional), "A request without this key %s", map[rule.OnMissingKey]string{
+		rule.CountByAddress: "is counted by its address", rule.Reject: "gets 401", rule.Skip: "is not limited",
 	}[l.OnMissingKey])
-	add(l.Numbers.Scope == noren.PerNode, "Each gateway allows all of this by itself")
-	add(l.Numbers.Scope == noren.Split, "Each gateway allows its share of this by itself")
-	add(c.Store.Redis != nil && l.Numbers.Scope == noren.Shared, "While Redis fails, %s", l.describeOutage(dryRun, c.Store.Wait))
-	add(l.Numbers.CountRefused, "Refused requests count too")
+	add(l.Limit.Scope == noren.PerNode, "Each gateway allows all of this by itself")
+	add(l.Limit.Scope == noren.Split, "Each gateway allows its share of this by itself")
+	add(c.Store.Redis != nil && l.Limit.Scope == noren.Shared, "While Redis fails, %s", describeOutage(l, dryRun, c.Store.Wait))
+	add(l.Limit.CountRefused, "Refused requests count too")
 	add(l.Counter != l.Name, "Counts in the counter %s", l.Counter)
-	add(l.Status != defaultLimit().Status, "Refuses with status %d", l.Status)
+	add(l.Status != http.StatusTooManyRequests, "Refuses with status %d", l.Status)
 	add(dryRun, "Dry run: counts and logs, but never delays or refuses")
 	return lines
 }
 
-func (l *Limit) describeOutage(dryRun bool, wait time.Duration) string {
-	onError := l.Numbers.Resolved().OnStoreError
+func describeOutage(l *rule.Rule, dryRun bool, wait time.Duration) string {
+	onError := l.Limit.Resolved().OnStoreError
 	switch {
 	case dryRun || onError == noren.AllowOnError:
 		return "every request passes"
@@ -128,30 +130,7 @@ func (l *Limit) describeOutage(dryRun bool, wait time.Duration) string {
 	}
 }
 
-// DescribeKey says whom a key counts.
-func DescribeKey(k key.Key) string {
-	if k.Has(key.Global) {
-		return "All callers together"
-	}
-	words := make([]string, len(k))
-	for i, part := range k {
-		switch {
-		case part.Kind == key.IP:
-			words[i] = "address"
-		case part.Kind == key.Param:
-			words[i] = "{" + part.Name + "}"
-		case part.Kind == key.Claim:
-			words[i] = part.Name + " claim"
-		case part.Name != "":
-			words[i] = part.Name + " " + string(part.Kind) + " value"
-		default:
-			words[i] = string(part.Kind)
-		}
-	}
-	return "Each " + strings.Join(words, ", on each ")
-}
-
-func (l *Limit) describeCalendar() string {
+func describeCalendar(l *rule.Rule) string {
 	text := cmp.Or(l.Calendar.Zone, time.UTC).String()
 	if starts := l.Calendar.Starts.String(); starts != "" {
 		text += ", counted from " + starts
@@ -162,11 +141,11 @@ func (l *Limit) describeCalendar() string {
 	return text
 }
 
-func (l *Limit) describeCost() string {
-	if l.CostHeader != "" {
-		return "the response's " + l.CostHeader + " header"
+func describeCost(l *rule.Rule) string {
+	if l.Cost.Header != "" {
+		return "the response's " + l.Cost.Header + " header"
 	}
-	return strings.ReplaceAll(either("the response's", l.CostPaths), " or ", " plus ")
+	return strings.ReplaceAll(either("the response's", l.Cost.Paths), " or ", " plus ")
 }
 
 func describeDuration(d time.Duration) string {

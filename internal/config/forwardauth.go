@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/rule"
 )
 
 // HasGateway reports whether there is anywhere to send requests. If not, the
@@ -12,15 +14,15 @@ func (c *Config) HasGateway() bool { return c.Upstream != nil || len(c.Routes) >
 // SuitsForwardAuth reports whether all of the configuration can be enforced
 // without seeing or sending a successful response.
 func (c *Config) SuitsForwardAuth() bool {
-	return c.UsagePath == "" && !slices.ContainsFunc(c.Limits, func(l *Limit) bool { return len(l.responseSettings()) > 0 })
+	return c.UsagePath == "" && !slices.ContainsFunc(c.Limits, func(l *rule.Rule) bool { return len(responseSettings(l)) > 0 })
 }
 
 // responseSettings names the limit's settings that depend on the response.
-func (l *Limit) responseSettings() (names []string) {
-	if l.Kind == Bandwidth || l.Kind == Concurrency {
-		names = append(names, l.Kind)
+func responseSettings(l *rule.Rule) (names []string) {
+	if l.Kind == rule.Bandwidth || l.Kind == rule.Concurrency {
+		names = append(names, string(l.Kind))
 	}
-	if l.costsByResponse() {
+	if l.Cost.FromResponse() {
 		names = append(names, "cost")
 	}
 	if len(l.CountIf) > 0 {
@@ -45,7 +47,7 @@ func (r *reader) readForwardAuth(v value) {
 	}
 
 	for _, limit := range r.Limits {
-		for _, setting := range r.limitSettings[limit].given(limit.responseSettings()...) {
+		for _, setting := range r.limitSettings[limit].given(responseSettings(limit)...) {
 			setting.failf("this %s needs the response, which forward_auth never sees; remove it, or run noren as the gateway without forward_auth", setting.label)
 		}
 	}

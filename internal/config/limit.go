@@ -10,6 +10,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
@@ -24,7 +25,7 @@ func (r *reader) readLimits(v value) {
 		v.failf("limits is empty; add some, or write limits: [] to run without")
 		return
 	}
-	r.limitSettings = map[*Limit]settings{}
+	r.limitSettings = map[*rule.Rule]settings{}
 	lines := map[string]int{}
 	for _, item := range items {
 		item.label = "a limit"
@@ -39,17 +40,17 @@ func (r *reader) readLimits(v value) {
 	}
 }
 
-func (r *reader) readLimit(v value) *Limit {
+func (r *reader) readLimit(v value) *rule.Rule {
 	before := len(v.Problems)
 	s := v.settings(append([]string{"name", "key", "match", "except", "plans", "timezone", "starts", "cost", "count_if",
 		"count_refused", "ban", "on_missing_key", "counter", "status", "body", "header_names", "dry_run", "scope", "on_store_error"}, numberSettings...)...)
 	wellFormed := len(v.Problems) == before // or else what is missing was probably misspelt
-	limit := defaultLimit()
+	limit := rule.New("")
 	r.limitSettings[limit] = s
 
 	amounts := s.given(kinds...)
 	if len(amounts) > 0 {
-		limit.Kind = amounts[0].label
+		limit.Kind = rule.Kind(amounts[0].label)
 	} else if wellFormed {
 		v.report(v.file, v.line, "the limit has no rate, quota, bandwidth or concurrency; add one, such as rate: 100/1m")
 	}
@@ -72,18 +73,18 @@ func (r *reader) readLimit(v value) *Limit {
 	set(&base.CountRefused, s["count_refused"], parseBool)
 	set(&base.Ban, s["ban"], ParseDuration)
 	r.readSharing(&base, s)
-	limit.Numbers = readNumbers(s, limit.Kind, base)
+	limit.Limit = readNumbers(s, limit.Kind, base)
 	limit.ByPlan, limit.ByClient = map[string]*noren.Limit{}, map[string]*noren.Limit{}
 	r.readPlanNumbers(limit, s["plans"])
 
-	for _, idle := range s.given(map[string][]string{
-		Rate:        {"timezone", "starts"},
-		Bandwidth:   {"cost", "count_refused"},
-		Concurrency: {"timezone", "starts", "count_if", "count_refused", "ban"},
+	for _, idle := range s.given(map[rule.Kind][]string{
+		rule.Rate:        {"timezone", "starts"},
+		rule.Bandwidth:   {"cost", "count_refused"},
+		rule.Concurrency: {"timezone", "starts", "count_if", "count_refused", "ban"},
 	}[limit.Kind]...) {
 		idle.failf("%s has no effect on a %s limit; remove it", idle.label, limit.Kind)
 	}
-	if period := limit.Numbers.Period; period != nil && period.IsLifetime() && len(limit.ByPlan) == 0 {
+	if period := limit.Limit.Period; period != nil && period.IsLifetime() && len(limit.ByPlan) == 0 {
 		for _, idle := range s.given("timezone", "starts") {
 			idle.failf("%s has no effect on a lifetime, which never renews; remove it", idle.label)
 		}
@@ -97,18 +98,18 @@ func readCalendar(s settings) (c calendar.Calendar) {
 	return c
 }
 
-func readCost(limit *Limit, s settings) {
+func readCost(limit *rule.Rule, s settings) {
 	amount := between[int64](1, noren.MaxAmount)
 	if v := s["cost"]; !v.present() || v.isText() {
-		set(&limit.Cost, v, amount)
+		set(&limit.Cost.Amount, v, amount)
 	} else {
 		from := v.settings("header", "json", "estimate")
-		set(&limit.Cost, from["estimate"], amount)
-		set(&limit.CostHeader, from["header"], parseHeaderName)
-		limit.CostPaths = someOf(from["json"], meter.ParsePath)
+		set(&limit.Cost.Amount, from["estimate"], amount)
+		set(&limit.Cost.Header, from["header"], parseHeaderName)
+		limit.Cost.Paths = someOf(from["json"], meter.ParsePath)
 		if len(from.given("header", "json")) != 1 {
 			v.failf("cost is a number, or has exactly one of header: NAME and json: PATH")
-		} else if limit.Kind == Concurrency {
+		} else if limit.Kind == rule.Concurrency {
 			v.failf("a concurrency limit needs its cost before the response; write a number")
 		}
 	}
@@ -120,8 +121,8 @@ func readCost(limit *Limit, s settings) {
 	}
 }
 
-func readAnswer(limit *Limit, s settings) {
-	if limit.Kind == Concurrency && limit.Key.Has(key.Global) {
+func readAnswer(limit *rule.Rule, s settings) {
+	if limit.Kind == rule.Concurrency && limit.Key.Has(key.Global) {
 		limit.Status = http.StatusServiceUnavailable // the server's trouble, not the caller's
 	}
 	set(&limit.Status, s["status"], between(400, 599))
@@ -129,7 +130,7 @@ func readAnswer(limit *Limit, s settings) {
 
 	names := s["header_names"].settings("limit", "remaining", "retry_after")
 	for setting, to := range map[string]*string{
-		"limit": &limit.LimitHeader, "remaining": &limit.RemainingHeader, "retry_after": &limit.RetryAfterHeader,
+		"limit": &limit.HeaderNames.Limit, "remaining": &limit.HeaderNames.Remaining, "retry_after": &limit.HeaderNames.RetryAfter,
 	} {
 		if set(to, names[setting], parseHeaderName) && reservedHeader.MatchString(*to) {
 			names[setting].reject("the gateway sets this header itself")
@@ -139,7 +140,7 @@ func readAnswer(limit *Limit, s settings) {
 
 var reservedHeader = regexp.MustCompile(`^((X-)?Ratelimit(-(Limit|Remaining|Reset|Policy))?|Retry-After|Content-.*|Connection|Transfer-Encoding|Date)$`)
 
-func (r *reader) readKey(limit *Limit, s settings) {
+func (r *reader) readKey(limit *rule.Rule, s settings) {
 	if v := s["key"]; v.present() {
 		for _, item := range v.items() {
 			if !item.isText() {
@@ -156,7 +157,7 @@ func (r *reader) readKey(limit *Limit, s settings) {
 		}
 	}
 
-	choices := map[string]string{MissingByAddress: MissingByAddress, MissingReject: MissingReject, MissingSkip: MissingSkip}
+	choices := map[string]rule.OnMissingKey{"ip": rule.CountByAddress, "reject": rule.Reject, "skip": rule.Skip}
 	v := s["on_missing_key"]
 	if set(&limit.OnMissingKey, v, oneOf(choices)) && len(limit.Key) >= max(1, len(s["key"].items())) &&
 		!slices.ContainsFunc(limit.Key, key.Part.Optional) {
@@ -164,7 +165,7 @@ func (r *reader) readKey(limit *Limit, s settings) {
 	}
 }
 
-func (r *reader) parseKeyPart(text string, limit *Limit) (key.Part, error) {
+func (r *reader) parseKeyPart(text string, limit *rule.Rule) (key.Part, error) {
 	part, err := key.ParsePart(text)
 	switch {
 	case err != nil:

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule"
 )
 
 // Load reads the configuration at path. Its error is an [*Invalid].
@@ -70,15 +69,10 @@ func PerAddress(upstream, rateText string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--rate %q: %w", rateText, err)
 	}
-	limit := defaultLimit()
-	limit.Name, limit.Counter = "per-ip", "per-ip"
-	limit.Numbers = &noren.Limit{Rate: rate.amount, Per: rate.per}
-	c.Limits = []*Limit{limit}
+	limit := rule.New("per-ip")
+	limit.Limit = &noren.Limit{Rate: rate.amount, Per: rate.per}
+	c.Limits = []*rule.Rule{limit}
 	return c, nil
-}
-
-func defaultLimit() *Limit {
-	return &Limit{Kind: Rate, Key: key.Key{{Kind: key.IP}}, OnMissingKey: MissingByAddress, Cost: 1, Status: http.StatusTooManyRequests}
 }
 
 // A reader fills a Config from YAML.
@@ -90,7 +84,7 @@ type reader struct {
 	routeNames, clientNames []string
 	isClient                map[string]bool
 
-	limitSettings map[*Limit]settings
+	limitSettings map[*rule.Rule]settings
 	planUses      *planUses
 }
 

@@ -257,7 +257,7 @@ func FuzzParse(f *testing.F) {
 		}
 		c.Describe()
 		for _, l := range c.Limits {
-			for _, numbers := range append(slices.Collect(maps.Values(l.ByPlan)), l.Numbers) {
+			for _, numbers := range append(slices.Collect(maps.Values(l.ByPlan)), l.Limit) {
 				if numbers == nil {
 					continue
 				}

@@ -2,18 +2,15 @@ package config
 
 import (
 	"strings"
-	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/rule"
 )
 
 var (
-	kinds          = []string{Rate, Quota, Bandwidth, Concurrency}
+	kinds          = []string{"rate", "quota", "bandwidth", "concurrency"}
 	numberSettings = append([]string{"algorithm", "burst", "queue"}, kinds...)
 )
-
-// slotLease is how long a dead gateway's slots stay taken.
-const slotLease = 15 * time.Second
 
 var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 	"sliding_window": noren.SlidingWindow, "fixed_window": noren.FixedWindow,
@@ -21,25 +18,25 @@ var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 })
 
 // readNumbers returns numbers with the changes that s makes.
-func readNumbers(s settings, kind string, numbers noren.Limit) *noren.Limit {
+func readNumbers(s settings, kind rule.Kind, numbers noren.Limit) *noren.Limit {
 	for _, v := range s.given(kinds...) {
-		if v.label != kind {
+		if v.label != string(kind) {
 			v.failf("%s does not go with %s; a limit has one of them, so add another limit", v.label, kind)
 		}
 	}
-	if kind == Rate {
+	if kind == rule.Rate {
 		return readRate(s, numbers)
 	}
 	for _, v := range s.given("algorithm", "burst", "queue") {
 		v.failf("%s has no effect on a %s limit; remove it", v.label, kind)
 	}
-	if kind == Concurrency {
-		numbers.Algorithm, numbers.Per = noren.Concurrency, slotLease
-		set(&numbers.Rate, s[kind], between[int64](0, noren.MaxAmount))
+	if kind == rule.Concurrency {
+		numbers.Algorithm = noren.Concurrency
+		set(&numbers.Rate, s[string(kind)], between[int64](0, noren.MaxAmount))
 		return &numbers
 	}
 	var q quota
-	if set(&q, s[kind], func(text string) (quota, error) { return parseQuota(text, kind == Bandwidth) }) {
+	if set(&q, s[string(kind)], func(text string) (quota, error) { return parseQuota(text, kind == rule.Bandwidth) }) {
 		numbers.Rate, numbers.Period = q.amount, &q.period
 	}
 	return &numbers
@@ -80,21 +77,21 @@ func readRate(s settings, numbers noren.Limit) *noren.Limit {
 
 // readOtherNumbers reads what a plan or a client has in place of a limit's own
 // numbers: "unlimited", for which it returns nil, an amount, or settings.
-func readOtherNumbers(v value, kind string, own *noren.Limit) *noren.Limit {
+func readOtherNumbers(v value, kind rule.Kind, own *noren.Limit) *noren.Limit {
 	var s settings
 	if !v.isText() {
 		s = v.settings(numberSettings...)
 	} else if text, _ := v.text(); strings.EqualFold(text, "unlimited") {
 		return nil
 	} else {
-		v.label = kind
-		s = settings{kind: v}
+		v.label = string(kind)
+		s = settings{v.label: v}
 	}
 	if len(v.node.Content) == 0 && len(s) == 0 {
 		v.failf("%s changes nothing; give it numbers for %s, or write unlimited", v.label, kind)
 	}
 	numbers := readNumbers(s, kind, *own)
-	if s[Rate].present() && !s["burst"].present() && numbers.Resolved().Algorithm.IsBucket() {
+	if s["rate"].present() && !s["burst"].present() && numbers.Resolved().Algorithm.IsBucket() {
 		// A burst that smooths the rate is kept. One that exceeds it goes with it.
 		if own.Burst >= own.Rate && numbers.Resolved().Algorithm == noren.TokenBucket {
 			numbers.Burst = numbers.Rate

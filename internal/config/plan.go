@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule"
 )
 
 // Plans are the plans that the limits and routes of a config name.
@@ -92,7 +93,7 @@ func (r *reader) readPlanCondition(v value) []string {
 }
 
 // readPlanNumbers reads a limit's plans. One given as "default" is only declared.
-func (r *reader) readPlanNumbers(limit *Limit, v value) {
+func (r *reader) readPlanNumbers(limit *rule.Rule, v value) {
 	r.planUses.startList()
 	for _, entry := range v.entries(identity.FoldPlan) {
 		plan, err := r.parsePlanName(entry.label)
@@ -102,7 +103,7 @@ func (r *reader) readPlanNumbers(limit *Limit, v value) {
 		}
 		r.planUses.addToList(plan, entry)
 		if !saysDefault(entry) {
-			limit.ByPlan[plan] = readOtherNumbers(entry, limit.Kind, limit.Numbers)
+			limit.ByPlan[plan] = readOtherNumbers(entry, limit.Kind, limit.Limit)
 		}
 	}
 }

@@ -180,7 +180,7 @@ func (r *reader) readSharing(numbers *noren.Limit, s settings) {
 	case numbers.Scope == noren.Shared:
 	case onError.present():
 		onError.failf("on_store_error has no effect on a limit that each gateway counts alone; remove it")
-	case len(s.given(Quota, Bandwidth, "ban")) > 0:
+	case len(s.given("quota", "bandwidth", "ban")) > 0:
 		scope.failf("a quota or a ban outside Redis would be lost at a restart; remove scope")
 	}
 }

@@ -10,31 +10,35 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
 
-// Allows says what some of the limit's numbers allow. Nil is unlimited.
-func (l *Limit) Allows(numbers *noren.Limit) string {
-	text := l.briefly(numbers)
-	if numbers != nil && numbers.Rate > 0 && l.Cost > l.Resolve(numbers).Burst+numbers.Queue {
+// Summarize says whom a rule counts, and what its own limit allows.
+func Summarize(l *rule.Rule) string { return l.Key.Describe() + ": " + Allows(l, l.Limit) }
+
+// Allows says what one of a rule's limits allows. Nil is unlimited.
+func Allows(l *rule.Rule, numbers *noren.Limit) string {
+	text := briefly(l, numbers)
+	if numbers != nil && numbers.Rate > 0 && l.Cost.Amount > l.Resolve(numbers).Burst+numbers.Queue {
 		return text + ", which is less than a request counts as, so none passes"
 	}
-	if numbers != nil && numbers.Rate > 0 && l.Kind == Rate {
+	if numbers != nil && numbers.Rate > 0 && l.Kind == rule.Rate {
 		text += " (" + strings.ReplaceAll(numbers.Resolved().Algorithm.String(), "_", " ") + ")"
 	}
 	return text
 }
 
-func (l *Limit) briefly(numbers *noren.Limit) string {
+func briefly(l *rule.Rule, numbers *noren.Limit) string {
 	if numbers == nil {
 		return "unlimited"
 	}
 	n := l.Resolve(numbers)
 	amount, window := Plural(n.Rate, "request"), strings.TrimPrefix(describeDuration(n.Per), "1 ")
-	if l.Kind == Bandwidth {
+	if l.Kind == rule.Bandwidth {
 		amount = describeSize(n.Rate)
-	} else if l.Cost != 1 || l.costsByResponse() {
+	} else if l.Cost.Amount != 1 || l.Cost.FromResponse() {
 		amount = Plural(n.Rate, "unit")
 	}
 	switch {
@@ -116,21 +120,21 @@ func (c *Config) planTable() table {
 	for _, limit := range c.published() {
 		row := []string{limit.Name}
 		for _, plan := range plans {
-			row = append(row, limit.forPlan(plan))
+			row = append(row, forPlan(limit, plan))
 		}
 		t = append(t, row)
 	}
 	return t
 }
 
-func (c *Config) published() []*Limit {
-	return slices.DeleteFunc(slices.Clone(c.Limits), func(l *Limit) bool { return l.DryRun || l.Key.Has(key.Global) })
+func (c *Config) published() []*rule.Rule {
+	return slices.DeleteFunc(slices.Clone(c.Limits), func(l *rule.Rule) bool { return l.DryRun || l.Key.Has(key.Global) })
 }
 
-func (l *Limit) forPlan(plan string) string {
+func forPlan(l *rule.Rule, plan string) string {
 	numbers, own := l.ByPlan[plan]
 	if !own {
-		numbers = l.Numbers
+		numbers = l.Limit
 	}
 	covered := len(l.Match) == 0 || slices.ContainsFunc(l.Match, func(c match.Condition) bool {
 		return len(c.Plans) == 0 || slices.Contains(c.Plans, plan)
@@ -140,12 +144,12 @@ func (l *Limit) forPlan(plan string) string {
 	})
 	keyless := plan == identity.Anonymous && slices.ContainsFunc(l.Key, key.Part.FromCredentials)
 	switch {
-	case !covered || exempt || keyless && l.OnMissingKey == MissingSkip:
-		return l.briefly(nil)
-	case keyless && l.OnMissingKey == MissingReject:
+	case !covered || exempt || keyless && l.OnMissingKey == rule.Skip:
+		return briefly(l, nil)
+	case keyless && l.OnMissingKey == rule.Reject:
 		return "needs credentials"
 	default:
-		return l.briefly(numbers)
+		return briefly(l, numbers)
 	}
 }
 
@@ -172,7 +176,7 @@ func (c *Config) Markdown() string {
 	t := c.planTable()
 	t[0] = slices.Insert(t[0], 1, "Counted for", "Applies to")
 	for i, limit := range c.published() {
-		t[i+1] = slices.Insert(t[i+1], 1, DescribeKey(limit.Key), describePublicly(limit.Match))
+		t[i+1] = slices.Insert(t[i+1], 1, limit.Key.Describe(), describePublicly(limit.Match))
 	}
 	var text strings.Builder
 	for i, row := range t {

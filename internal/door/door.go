@@ -1,8 +1,10 @@
-// Package door is what all front doors do alike: they have a request decided,
-// wait out its delay, settle it and record it.
+// Package door takes every request through one life cycle: decide, wait, forward or
+// answer, settle, record. A front door, such as the gateway, supplies the [Steps]
+// that are its own. The package also renders noren's answers and headers in HTTP.
 package door
 
 import (
+	"context"
 	"io"
 	"sync/atomic"
 
@@ -17,12 +19,15 @@ const (
 	MaxReadAheadBytes = 1 << 20
 )
 
-// A Door outlives reloads.
+// A Door is what one front door keeps across requests and reloads.
 type Door struct {
 	Log *diagnostics.Log
-	Now request.Clock // that limits are decided on; may be nil
 
-	hinted atomic.Bool
+	// ProxySetting, if set, names the setting that lists trusted proxies. The door
+	// then warns, once, of a peer that looks like a proxy and is not listed.
+	ProxySetting string
+
+	warnedOfProxy atomic.Bool
 }
 
 // Settings are what a reload replaces.
@@ -34,15 +39,75 @@ type Settings struct {
 
 // An Observer is told how requests fare. It must not block.
 type Observer interface {
-	Decided(v *engine.Verdict)
-	Finished(v *engine.Verdict, status int)
+	Decided(ev *engine.Evaluation)
+	Finished(ev *engine.Evaluation, status int)
 }
 
-// HintAtProxy warns, once, of a peer that looks like a proxy which is missing
-// from the named setting.
-func (v *Visit) HintAtProxy(setting string) {
-	d, s := v.door, &v.Verdict.Subject
-	if !d.hinted.Load() && s.FromUntrustedProxy(&v.Rules().Proxies) && d.hinted.CompareAndSwap(false, true) {
-		d.Log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. If it is your proxy, add it to "+setting+".", "peer", s.Peer)
+// An Arrival is a request as its front door hands it over.
+type Arrival struct {
+	Request  request.Request
+	Steps    Steps
+	Progress *Progress
+
+	// Refusal, if set, is the answer to a request that the front door will not
+	// show to the limits.
+	Refusal Answer
+}
+
+// Steps are the parts of a request's life in which front doors differ. [Door.Serve]
+// calls them in the right order.
+type Steps interface {
+	// Queue is called if the request must wait its turn. It returns a context that
+	// ends when the caller hangs up, and may read the body ahead in order to notice that.
+	Queue() context.Context
+
+	// CallerLeft reports whether the caller has hung up already.
+	CallerLeft() bool
+
+	// HangUp ends a request whose caller has left. A front door that cannot end one
+	// without a response returns an answer.
+	HangUp() Answer
+
+	// Forward hands the request to the API and relays the response, of which it
+	// tells [Visit.Responded]. If it has no response to relay, it returns an answer.
+	Forward() Answer
+
+	// WriteAnswer sends status, [Visit.Headers] and [Visit.Body] to the caller.
+	WriteAnswer(status int)
+
+	// End is the last step, also after a panic. It returns the status that the
+	// caller was sent, and the size of the body.
+	End() (status int, bytes int64)
+}
+
+// Progress is what becomes known of a request while it is forwarded. Other
+// goroutines may add to it, even after the request has ended, so it belongs to the
+// front door and not to the reused [Visit].
+type Progress struct {
+	Reached  atomic.Bool // the API may have received the request
+	Transfer engine.Transfer
+
+	// ReportedCost is set if the API's handler has said what the request cost.
+	ReportedCost atomic.Pointer[int64]
+}
+
+// Serve takes one request through its life. It overwrites v, which the steps use to
+// learn about the request. ctx bounds the decision.
+func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival *Arrival) {
+	steps := arrival.Steps
+	v.begin(d, settings, arrival.Progress)
+	v.decide(ctx, arrival)
+	defer v.end(steps)
+
+	v.waitTurn(steps)
+	if !v.callerLeft && !v.answer.IsSet() {
+		v.forward(steps)
+	}
+	if v.callerLeft {
+		v.answer = steps.HangUp()
+	}
+	if v.answer.IsSet() {
+		v.settleByAnswer()
+		steps.WriteAnswer(v.answer.Status)
 	}
 }

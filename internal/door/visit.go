@@ -9,20 +9,26 @@ import (
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/observe/accesslog"
-	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 // A Visit is one request at a door. Reusing one saves all allocation.
 type Visit struct {
-	Verdict engine.Verdict
-	Outcome engine.Outcome // for the door to fill in as it learns
+	engine.Evaluation
 
 	door     *Door
 	settings *Settings
-	began    time.Time
-	settled  bool
-	fields   header.Fields
-	text     []byte
+	progress *Progress
+	began    time.Time // on the real clock
+
+	answer     Answer
+	needs      engine.Needs
+	outcome    engine.Outcome
+	callerLeft bool // before the request could be forwarded
+	settled    bool
+
+	headers headerWriter
+	text    []byte // the answer's body, and then the log's line
 }
 
 var visits = sync.Pool{New: func() any { return new(Visit) }}
@@ -33,127 +39,141 @@ func NewVisit() *Visit {
 	return v
 }
 
-// Release gives up a visit from [NewVisit], once it is recorded.
+// Release gives up a visit from [NewVisit], once it has been served.
 func (v *Visit) Release() { visits.Put(v) }
 
-// Decide starts the visit of r, which must not change until [Visit.Record].
-func (v *Visit) Decide(ctx context.Context, d *Door, settings *Settings, r *request.Request) {
-	v.begin(d, settings, r)
-	settings.Engine.Decide(ctx, r, &v.Verdict)
-	if err := v.Verdict.Err; err != nil && ctx.Err() == nil {
-		if v.Verdict.Status == http.StatusServiceUnavailable {
-			d.Log.Failure("Requests get 503 because they cannot be counted.", err)
-		} else {
-			d.Log.Failure("A dry run cannot count requests, so it does not tell whom it would refuse.", err)
-		}
+// Rules returns the rules that the request was decided by.
+func (v *Visit) Rules() *rule.Set { return v.settings.Engine.Rules() }
+
+// Needs returns what the limits must learn of the response. It is for [Steps.Forward].
+func (v *Visit) Needs() *engine.Needs { return &v.needs }
+
+// Abandoned reports whether the caller hung up while it waited its turn.
+func (v *Visit) Abandoned() bool { return v.outcome.Abandoned }
+
+// Elapsed returns the real time since the request arrived.
+func (v *Visit) Elapsed() time.Duration { return time.Since(v.began) }
+
+// Now returns the real time. It reads only the monotonic clock, at half the cost
+// of [time.Now].
+func (v *Visit) Now() time.Time { return v.began.Add(v.Elapsed()) }
+
+// Headers returns the fields that a response must carry which begins now. They are
+// valid until the next call.
+func (v *Visit) Headers(now time.Time) *header.Fields {
+	if e := v.settings.Engine; e.HasOwnClock() {
+		now = e.Now()
 	}
-	v.decided()
+	return v.headers.write(&v.Evaluation, &v.answer, now)
 }
 
-// TurnAway starts the visit of a request that the door refuses on its own.
-func (v *Visit) TurnAway(d *Door, settings *Settings, r *request.Request, status int, detail string) {
-	v.begin(d, settings, r)
-	settings.Engine.TurnAway(r, &v.Verdict, status, detail)
-	v.decided()
+// Body returns the body of the answer. It is valid until the visit ends.
+func (v *Visit) Body() []byte {
+	v.text = v.answer.appendBody(v.text[:0], &v.Evaluation)
+	return v.text
 }
 
-func (v *Visit) begin(d *Door, settings *Settings, r *request.Request) {
-	v.door, v.settings, v.Outcome, v.settled = d, settings, engine.Outcome{}, false
-	v.Verdict.Clock = d.Now
-	r.Time = d.Now.Read()
-	if d.Now != nil {
+func (v *Visit) begin(d *Door, settings *Settings, progress *Progress) {
+	v.door = d
+	v.settings = settings
+	v.progress = progress
+	v.needs = engine.Needs{}
+	v.outcome = engine.Outcome{}
+	v.callerLeft = false
+	v.settled = false
+	if settings.Engine.HasOwnClock() {
 		v.began = time.Now()
 	}
 }
 
-func (v *Visit) decided() {
-	if v.door.Now == nil {
-		v.began = v.Verdict.Time
+func (v *Visit) decide(ctx context.Context, arrival *Arrival) {
+	e := v.settings.Engine
+	var storeErr error
+	if arrival.Refusal.IsSet() {
+		e.Refuse(&arrival.Request, &v.Evaluation)
+		v.answer = arrival.Refusal
+	} else {
+		e.Decide(ctx, &arrival.Request, &v.Evaluation)
+		v.answer, storeErr = AnswerFor(ctx, e, &v.Evaluation)
 	}
-	if o := v.settings.Observer; o != nil {
-		o.Decided(&v.Verdict)
+	if !e.HasOwnClock() {
+		v.began = v.Verdict.Time // which spares a reading of the clock
+	}
+
+	if storeErr != nil && ctx.Err() == nil {
+		v.reportStoreError(storeErr)
+	}
+	if observer := v.settings.Observer; observer != nil {
+		observer.Decided(&v.Evaluation)
+	}
+	v.warnOfUnlistedProxy()
+}
+
+func (v *Visit) reportStoreError(err error) {
+	if v.answer.Status == http.StatusServiceUnavailable {
+		v.door.Log.Failure("Requests get 503 because they cannot be counted.", err)
+	} else {
+		v.door.Log.Failure("A dry run cannot count requests, so it does not tell whom it would refuse.", err)
 	}
 }
 
-// Clock returns the real time. It reads only the monotonic clock, at half the cost
-// of [time.Now].
-func (v *Visit) Clock() time.Time { return v.began.Add(time.Since(v.began)) }
-
-// Began returns the real time at which the visit began.
-func (v *Visit) Began() time.Time { return v.began }
-
-// Rules returns the rules that the request was decided by.
-func (v *Visit) Rules() *engine.Rules { return v.settings.Engine.Rules() }
-
-// WaitTurn reports whether the caller, whose context is ctx, is still there
-// after the verdict's delay. meanwhile, if set, runs within the delay.
-func (v *Visit) WaitTurn(ctx context.Context, meanwhile func()) bool {
-	turn := time.After(v.Verdict.Delay)
-	if meanwhile != nil {
-		meanwhile()
-	}
-	select {
-	case <-turn:
-	case <-ctx.Done():
-		v.Outcome.Abandoned = true
-	}
-	return !v.Outcome.Abandoned
-}
-
-// Responded settles what the outcome's status and headers decide.
-func (v *Visit) Responded() { v.settle(v.Verdict.Responded) }
-
-// Settle closes the outcome's meter, and settles all that is still open. Calling
-// it again changes nothing.
-func (v *Visit) Settle() {
-	if v.settled {
+func (v *Visit) warnOfUnlistedProxy() {
+	d := v.door
+	if d.ProxySetting == "" || d.warnedOfProxy.Load() || !v.Subject.FromUntrustedProxy(&v.Rules().Proxies) {
 		return
 	}
-	v.settled = true
-	if m := v.Outcome.Meter; m != nil {
-		m.Close()
-	}
-	v.settle(v.Verdict.Finish)
-	if limit := v.Verdict.Uncosted; limit != nil {
-		v.door.Log.Trouble("A response did not tell its cost, so the limit " + limit.Name + " charged its estimate.")
+	if d.warnedOfProxy.CompareAndSwap(false, true) {
+		d.Log.Warn("A forwarding header was ignored, so all callers behind this peer count as one address. "+
+			"If it is your proxy, add it to "+d.ProxySetting+".", "peer", v.Subject.Peer)
 	}
 }
 
-func (v *Visit) settle(step func(context.Context, *engine.Outcome) error) {
-	v.Outcome.Time = v.door.Now.Read()
-	if err := step(context.Background(), &v.Outcome); err != nil {
-		v.door.Log.Failure("A request's charges could not be settled.", err)
+// waitTurn returns after the verdict's delay, or once the caller has left.
+func (v *Visit) waitTurn(steps Steps) {
+	if v.Verdict.Delay == 0 {
+		return
+	}
+	turn := time.After(v.Verdict.Delay)
+	caller := steps.Queue()
+	select {
+	case <-turn:
+	case <-caller.Done():
+		v.outcome.Abandoned = true
+		v.callerLeft = true
 	}
 }
 
-// Headers returns the fields that a response must carry which begins now.
-func (v *Visit) Headers(now time.Time) *header.Fields {
-	if v.door.Now != nil {
-		now = v.door.Now()
+func (v *Visit) forward(steps Steps) {
+	v.needs = v.Charges.Needs()
+	if v.needs.Caller && steps.CallerLeft() {
+		v.callerLeft = true
+		return
 	}
-	v.Verdict.Headers(&v.fields, now)
-	return &v.fields
+	v.Charges.Attach(&v.progress.Transfer)
+	v.answer = steps.Forward()
 }
 
-// Body returns the body of the verdict's answer. It is valid until Record.
-func (v *Visit) Body() []byte {
-	v.text = v.Verdict.AppendBody(v.text[:0])
-	return v.text
-}
-
-// Record ends the visit, with the response's status and the size of its body.
-func (v *Visit) Record(status int, bytes int64) {
-	v.Settle()
-	if v.Outcome.Abandoned {
+// end settles the request and records it.
+func (v *Visit) end(steps Steps) {
+	status, bytes := steps.End()
+	if v.callerLeft {
 		status = accesslog.StatusHungUp
 	}
-	if o := v.settings.Observer; o != nil {
-		o.Finished(&v.Verdict, status)
+	v.settle()
+	if observer := v.settings.Observer; observer != nil {
+		observer.Finished(&v.Evaluation, status)
 	}
 	if log := v.settings.AccessLog; log != nil {
-		ended := v.Verdict.Status != 0 || status == accesslog.StatusHungUp
-		unsent := ended && v.Verdict.Result != engine.Rejected && !v.Outcome.Reached && !v.Outcome.Abandoned
-		v.text = accesslog.AppendLine(v.text[:0], &v.Verdict, accesslog.Ending{Status: status, Bytes: bytes, Took: time.Since(v.began), Unsent: unsent})
+		ending := accesslog.Ending{Status: status, Bytes: bytes, Took: v.Elapsed(), Unsent: v.wasUnsent(status)}
+		v.text = accesslog.AppendLine(v.text[:0], &v.Evaluation, ending)
 		_, _ = log.Write(v.text)
 	}
+}
+
+// wasUnsent reports whether the request had its turn, but never reached the API.
+func (v *Visit) wasUnsent(status int) bool {
+	if v.Verdict.Result == engine.Rejected || v.outcome.Abandoned || v.progress.Reached.Load() {
+		return false
+	}
+	return v.answer.IsSet() || status == accesslog.StatusHungUp
 }

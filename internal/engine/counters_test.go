@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"net/http"
 	"testing"
 	"time"
 
@@ -29,18 +28,15 @@ func TestCountsUnderTheNamesOfFormat1StillHold(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			store, r := newStore(), order
-			r.Time = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+			store := newStore()
 			spend := []noren.Op{{Limit: test.counter, Key: test.key, Cost: 2}}
-			if err := store.Apply(t.Context(), r.Time, spend, make([]noren.Decision, 1)); err != nil {
+			if err := store.Apply(t.Context(), midnight, spend, make([]noren.Decision, 1)); err != nil {
 				t.Fatal(err)
 			}
-			e := build(t, proClient+"limits: [{name: api, "+test.config+"}]", store)
-			for i, want := range []int{0, http.StatusTooManyRequests} {
-				var v engine.Verdict
-				e.Decide(t.Context(), &r, &v)
-				if v.Status != want {
-					t.Errorf("request %d has the status %d, want %d", i+1, v.Status, want)
+			e := engine.New(rulesOf(t, proClient+"limits: [{name: api, "+test.config+"}]"), store, atMidnight)
+			for i, want := range []engine.Result{engine.Passed, engine.Rejected} {
+				if got := decide(t, e, order).Verdict.Result; got != want {
+					t.Errorf("request %d is %s, want %s", i+1, got, want)
 				}
 			}
 		})
@@ -49,7 +45,7 @@ func TestCountsUnderTheNamesOfFormat1StillHold(t *testing.T) {
 
 func TestASecondCounterAllocatesNothing(t *testing.T) {
 	e := build(t, proClient+"limits: [{name: api, key: global, rate: 1/h, burst: 1, plans: {pro: {rate: 1M/s, burst: 1M}}}]", newStore())
-	var v engine.Verdict
+	var v engine.Evaluation
 	ctx := t.Context()
 	if allocations := testing.AllocsPerRun(1000, func() { e.Decide(ctx, &order, &v) }); allocations > 0 {
 		t.Errorf("a decision makes %v allocations", allocations)

@@ -2,60 +2,62 @@ package engine
 
 import (
 	"iter"
-	"net/http"
-	"slices"
+	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule"
 )
 
-// An Effect is what one limit made of a request.
+// An Effect is what one rule made of a request.
 type Effect struct {
-	Limit *Limit
+	Rule *rule.Rule
 
-	// Result is empty if the limit had room but another refused, or if it let the
+	// Result is empty if the rule had room but another refused, or if it let the
 	// request by for want of a key.
 	Result Result
 
-	// Op is what the store was asked, or nil if the limit did not count the
-	// request. It is valid until the verdict is reused.
+	// Op is what the store was asked, or nil if the rule did not count the
+	// request. It is valid until the evaluation is reused.
 	Op *noren.Op
 
-	// Keyless means that the request lacked a part of the limit's key.
-	Keyless bool
+	// KeyMissing means that the request lacked a part of the rule's key.
+	KeyMissing bool
 }
 
-// Effects yields each limit that applied to the request.
-func (v *Verdict) Effects() iter.Seq[Effect] {
+// Effects yields one for each rule that covers the request.
+func (ev *Evaluation) Effects() iter.Seq[Effect] {
 	return func(yield func(Effect) bool) {
-		for i := range v.charges {
-			if c := &v.charges[i]; !yield(Effect{c.limit, v.resultOf(c), &v.ops[c.op], c.keyless}) {
+		b := &ev.Charges.batch
+		for i := range b.charges {
+			c := &b.charges[i]
+			if !yield(Effect{Rule: c.rule, Result: ev.resultOf(c), Op: &b.ops[c.firstOp], KeyMissing: c.keyMissing}) {
 				return
 			}
 		}
-		for _, limit := range v.skipped {
-			if !yield(Effect{Limit: limit, Keyless: true}) {
+		for _, r := range ev.omissions.skipped {
+			if !yield(Effect{Rule: r, KeyMissing: true}) {
 				return
 			}
 		}
-		if v.By != nil && (v.By == v.lack.limit || v.By == v.dryLack.limit) {
-			yield(Effect{Limit: v.By, Result: v.Result, Keyless: true})
+		if v := &ev.Verdict; v.Reason == MissingKey {
+			yield(Effect{Rule: v.By, Result: v.Result, KeyMissing: true})
 		}
 	}
 }
 
-func (v *Verdict) resultOf(c *charge) Result {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	refuses, delays := v.refuses(c), v.decision(c).Delay > 0
+func (ev *Evaluation) resultOf(c *charge) Result {
+	ev.Charges.mu.Lock()
+	defer ev.Charges.mu.Unlock()
+	refuses := ev.Charges.batch.refuses(c)
+	delays := c.decision.Delay > 0
 	switch {
-	case refuses && c.limit.DryRun:
+	case refuses && c.rule.DryRun:
 		return RejectedDryRun
 	case refuses:
 		return Rejected
-	case v.Result == Rejected:
+	case ev.Verdict.Result == Rejected:
 		return ""
-	case delays && c.limit.DryRun:
+	case delays && c.rule.DryRun:
 		return DelayedDryRun
 	case delays:
 		return Delayed
@@ -64,55 +66,65 @@ func (v *Verdict) resultOf(c *charge) Result {
 	}
 }
 
-// KeyUnder returns the request's key under a limit, fit to be shown.
-func (v *Verdict) KeyUnder(limit *Limit) string { return string(v.AppendKey(nil, limit)) }
-
-// AppendKey is [Verdict.KeyUnder] into a buffer.
-func (v *Verdict) AppendKey(dst []byte, limit *Limit) []byte {
-	return limit.Key.AppendShown(dst, v.shownSource(limit))
+// An Allowance is what is left to a request's key under one enforced rule.
+type Allowance struct {
+	Rule      *rule.Rule
+	Limit     *noren.Limit // valid until the evaluation is reused
+	Cost      int64
+	Decision  noren.Decision
+	DecidedAt time.Time
+	Exceeded  bool // the rule has refused the request
 }
 
-// An unloggedPart is a part of a key that a log has no other field for.
-type unloggedPart struct {
-	key.Part
-	name string
-}
-
-func unloggedParts(limits []*Limit) (parts []unloggedPart) {
-	for _, limit := range limits {
-		for _, p := range limit.Key {
-			if part := (unloggedPart{p, p.String()}); (p.Secret() || p.Kind == key.Claim) && !slices.Contains(parts, part) {
-				parts = append(parts, part)
-			}
+// AppendAllowances adds those that the store has told, as they now stand.
+func (cs *Charges) AppendAllowances(dst []Allowance) []Allowance {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for i := range cs.batch.charges {
+		c := &cs.batch.charges[i]
+		if !c.rule.DryRun && !c.decision.Unchecked {
+			dst = append(dst, cs.batch.allowanceOf(c))
 		}
 	}
-	return parts
+	return dst
 }
 
-// UnloggedKeys yields what a replay needs of the request's headers, cookies, query
-// and claims. A value is valid until the next.
-func (v *Verdict) UnloggedKeys() iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		if v.Status == http.StatusBadRequest {
-			return
-		}
-		for _, part := range v.engine.unlogged {
-			var present bool
-			v.shownPart, present = part.AppendShown(v.shownPart[:0], key.Source{Subject: &v.Subject, Digests: &v.digests})
-			if present && !yield(part.name, v.shownPart) {
+func (b *batch) allowanceOf(c *charge) Allowance {
+	op := &b.ops[c.firstOp]
+	return Allowance{
+		Rule:      c.rule,
+		Limit:     &op.Limit,
+		Cost:      op.Cost,
+		Decision:  c.decision,
+		DecidedAt: b.decidedAt[c.firstOp],
+		Exceeded:  b.refuses(c),
+	}
+}
+
+// ExceededRules yields the enforced rules that had no room for a rejected request.
+func (cs *Charges) ExceededRules() iter.Seq[*rule.Rule] {
+	return func(yield func(*rule.Rule) bool) {
+		for i := range cs.batch.charges {
+			c := &cs.batch.charges[i]
+			if !c.rule.DryRun && cs.batch.refuses(c) && !yield(c.rule) {
 				return
 			}
 		}
 	}
 }
 
-// SettledCosts yields, by limit, the costs that came from the response.
-func (v *Verdict) SettledCosts() iter.Seq2[string, int64] {
-	return func(yield func(string, int64) bool) {
-		for i := range v.charges {
-			if c := &v.charges[i]; c.settled >= 0 && !yield(c.limit.Name, c.settled) {
+// MeasuredCosts yields, by rule, the costs that came from the response.
+func (cs *Charges) MeasuredCosts() iter.Seq2[*rule.Rule, int64] {
+	return func(yield func(*rule.Rule, int64) bool) {
+		for i := range cs.batch.charges {
+			c := &cs.batch.charges[i]
+			if c.isMeasured && !yield(c.rule, c.measuredCost) {
 				return
 			}
 		}
 	}
 }
+
+// Estimated returns a rule whose estimate stood, because the response did not tell
+// its cost, or nil.
+func (cs *Charges) Estimated() *rule.Rule { return cs.estimated }

@@ -6,63 +6,53 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
-// A Note says how one limit treats a request.
+// A Note says how one rule treats a request.
 type Note struct {
-	Limit *Limit
+	Rule *rule.Rule
 
-	// If the limit counts the request: under which key, and by which numbers.
-	Key     string
-	Numbers *noren.Limit
+	// If the rule counts the request: under which key, and by which limit.
+	Key   string
+	Limit *noren.Limit
 
 	// If it does not: why.
 	Reason string
 }
 
-type reason uint8
+// Explain decides on r as [Engine.Decide] does, and gives a note for each rule, in
+// their order.
+func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Evaluation, []Note) {
+	ev := &Evaluation{omissions: omissions{reasons: map[*rule.Rule]omission{}}}
+	e.Decide(ctx, r, ev)
 
-const (
-	unmatched reason = iota
-	exempt
-	skipped
-	keyless
-	unlimited
-	preflight
-)
-
-func (v *Verdict) note(limit *Limit, why reason, field string) {
-	if v.notes == nil {
-		return
+	notes := make([]Note, len(e.rules.Rules))
+	for i, r := range e.rules.Rules {
+		notes[i] = Note{Rule: r, Reason: ev.omissions.reasons[r].String()}
 	}
-	*v.notes = append(*v.notes, Note{Limit: limit, Reason: map[reason]string{
-		unmatched: fmt.Sprintf("the %s does not match", field),
-		exempt:    "the request is among its exceptions",
-		skipped:   fmt.Sprintf("the request has no %s, and on_missing_key is skip", field),
-		keyless:   fmt.Sprintf("the request has no %s, and on_missing_key is reject", field),
-		unlimited: "the caller is unlimited",
-		preflight: "a preflight spends no quota",
-	}[why]})
+	for i := range ev.Charges.batch.charges {
+		c := &ev.Charges.batch.charges[i]
+		notes[c.rule.Index()] = Note{Rule: c.rule, Key: ev.Subject.ShownKey(c.rule), Limit: c.limit}
+	}
+	return ev, notes
 }
 
-// Explain decides on r as [Engine.Decide] does, and gives a note for each limit,
-// in their order.
-func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Verdict, []Note) {
-	v := &Verdict{notes: new([]Note)}
-	e.Decide(ctx, r, v)
-	byLimit := map[*Limit]Note{}
-	for _, note := range *v.notes {
-		byLimit[note.Limit] = note
+func (o omission) String() string {
+	switch o.cause {
+	case unmatched:
+		return fmt.Sprintf("the %s does not match", o.subject)
+	case exempt:
+		return "the request is among its exceptions"
+	case freePreflight:
+		return "a preflight spends no quota"
+	case skippedForKey:
+		return fmt.Sprintf("the request has no %s, and on_missing_key is skip", o.subject)
+	case rejectedForKey:
+		return fmt.Sprintf("the request has no %s, and on_missing_key is reject", o.subject)
+	case unlimited:
+		return "the caller is unlimited"
+	default:
+		return "the request goes no further than the gateway"
 	}
-	for _, c := range v.charges {
-		byLimit[c.limit] = Note{Limit: c.limit, Key: v.KeyUnder(c.limit), Numbers: c.numbers}
-	}
-	notes := make([]Note, len(e.rules.Limits))
-	for i, limit := range e.rules.Limits {
-		var found bool
-		if notes[i], found = byLimit[limit]; !found {
-			notes[i] = Note{Limit: limit, Reason: "the request goes no further than the gateway"}
-		}
-	}
-	return v, notes
 }

@@ -4,85 +4,92 @@ import (
 	"context"
 	"hash/maphash"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 // neverFits makes sure that a batch is refused.
 var neverFits = noren.Op{Limit: noren.Limit{Name: "\tnever", Per: time.Second}, Cost: 1}
 
-// refuseSpentAddress ends the verdict, before any signature check or lookup, if
-// a limit by address would refuse the request whoever sent it.
-func (v *Verdict) refuseSpentAddress(ctx context.Context) bool {
-	isSpent := func() bool {
-		v.decisions = append(v.decisions[:0], make([]noren.Decision, len(v.ops))...)
-		if v.engine.store.Apply(ctx, v.Subject.Time, v.ops, v.decisions) != nil {
-			return false
-		}
-		v.combineDecisions()
-		return v.longestRefusal(false) != nil
-	}
-
-	err := v.gather(true, func(l *Limit) bool { return l.Impersonal && l.guardsAddress() && !l.DryRun })
-	if v.setAction(noren.Peek); err == nil && len(v.ops) > 0 && isSpent() {
+// rejectIfAddressIsSpent gives the verdict before any signature check or lookup, if
+// a limit by address would refuse the request whoever sent it. It reports whether
+// it has.
+func (d *decider) rejectIfAddressIsSpent(ctx context.Context) bool {
+	err := d.addCharges(func(r *rule.Rule) bool { return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun })
+	if err == nil && d.peekFindsNoRoom(ctx) {
 		// Now be refused in earnest, since that may count or start a ban.
-		v.setAction(noren.Take)
-		v.ops, v.askedAt = append(v.ops, neverFits), v.now()
-		if !v.apply(ctx) {
+		d.batch.setAction(noren.Take)
+		d.batch.ops = append(d.batch.ops, neverFits)
+		d.batch.decisions = append(d.batch.decisions, noren.Decision{})
+		d.askedAt = d.engine.Now()
+		if !d.askStore(ctx) {
 			return true
 		}
-		if v.longestRefusal(false) != nil {
-			v.judge()
+		if d.batch.longestRefusal(enforced) != nil {
+			d.judge()
 			return true
 		}
 	}
-	v.dropCharges()
-	v.lack = lack{}
+	d.batch.reset()
+	d.omissions.reset()
 	return false
+}
+
+func (d *decider) peekFindsNoRoom(ctx context.Context) bool {
+	if len(d.batch.charges) == 0 {
+		return false
+	}
+	return d.peek(ctx) == nil && d.batch.longestRefusal(enforced) != nil
+}
+
+// peek has the store decide on the batch's charges without making them.
+func (d *decider) peek(ctx context.Context) error {
+	d.batch.buildOps(&d.subject.Caller)
+	d.batch.setAction(noren.Peek)
+	decidedAt, err := d.engine.apply(ctx, d.batch.ops, d.batch.decisions)
+	d.batch.takeDecisions(decidedAt)
+	return err
 }
 
 // hideKeysFromGuessers makes an address that has shown bad credentials get the
 // same refusal for all credentials once its own limit is spent. Otherwise the
 // headers of the other limits would confirm a guess at no cost.
-func (v *Verdict) hideKeysFromGuessers() {
-	var untilWhole time.Duration
+func (d *decider) hideKeysFromGuessers() {
+	var untilReset time.Duration
 	spent := false
-	for i := range v.charges {
-		if c := &v.charges[i]; c.limit.guardsAddress() && !c.limit.DryRun {
-			untilWhole = max(untilWhole, v.decision(c).ResetAfter)
-			spent = spent || v.refuses(c)
+	for i := range d.batch.charges {
+		c := &d.batch.charges[i]
+		if c.rule.IsRateByAddress() && !c.rule.DryRun {
+			untilReset = max(untilReset, c.decision.ResetAfter)
+			spent = spent || d.batch.refuses(c)
 		}
 	}
-	if !v.guessed && !spent {
+	if !d.badCredentials && !spent {
 		return
 	}
-	until := v.engine.guessers.slot(v.Subject.Addr, v.engine.rules.IPv6Prefix)
-	if v.guessed {
-		until.Store(max(until.Load(), v.Time.Add(untilWhole).UnixMicro()))
+
+	now := d.verdict.Time
+	suspectUntil := d.engine.guessers.slot(request.NetworkOf(d.subject.Addr, d.engine.rules.IPv6Prefix))
+	if d.badCredentials {
+		suspectUntil.Store(max(suspectUntil.Load(), now.Add(untilReset).UnixMicro()))
 	}
-	if spent && v.Time.UnixMicro() < until.Load() {
-		v.charges = slices.DeleteFunc(v.charges, func(c charge) bool { return !c.limit.guardsAddress() })
+	if spent && now.UnixMicro() < suspectUntil.Load() {
+		d.batch.keepOnly((*rule.Rule).IsRateByAddress)
 	}
 }
 
-// guessers holds, by a hash of the address, until when it is taken for one.
-// Addresses that share a slot are treated alike, which errs on the safe side.
+// guessers holds, by a hash of the address, the Unix microsecond until which it is
+// suspected of guessing credentials. Addresses that share a slot are treated alike,
+// which errs on the safe side.
 type guessers [1 << 14]atomic.Int64
 
 var guesserSeed = maphash.MakeSeed()
 
-func (g *guessers) slot(addr netip.Addr, ipv6Prefix int) *atomic.Int64 {
-	network := networkOf(addr, ipv6Prefix)
-	return &g[maphash.Comparable(guesserSeed, network.Addr().As16())%uint64(len(g))]
-}
-
-// networkOf returns the addresses that count as one with addr.
-func networkOf(addr netip.Addr, ipv6Prefix int) netip.Prefix {
-	if addr.Is6() {
-		return netip.PrefixFrom(addr, ipv6Prefix).Masked()
-	}
-	return netip.PrefixFrom(addr, addr.BitLen())
+func (g *guessers) slot(network netip.Prefix) *atomic.Int64 {
+	hash := maphash.Comparable(guesserSeed, network.Addr().As16())
+	return &g[hash%uint64(len(g))]
 }

@@ -2,32 +2,30 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
-	"slices"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule"
 )
 
-// A usage is what a caller reads at the usage path.
-type usage struct {
+// A CallerUsage is what a caller reads at the usage path.
+type CallerUsage struct {
 	Client string       `json:"client,omitempty"`
 	Group  string       `json:"group,omitempty"`
 	User   string       `json:"user,omitempty"`
 	Plan   string       `json:"plan,omitempty"`
-	Limits []limitUsage `json:"limits"`
+	Limits []LimitUsage `json:"limits"`
 }
 
-type limitUsage struct {
-	Name      string `json:"name"`
-	Kind      Kind   `json:"kind"`
-	Unlimited bool   `json:"unlimited,omitempty"`
+// A LimitUsage is what a caller has used under one rule.
+type LimitUsage struct {
+	Name      string    `json:"name"`
+	Kind      rule.Kind `json:"kind"`
+	Unlimited bool      `json:"unlimited,omitempty"`
 	*Figures
 }
 
-// Figures are how one key stands under one limit.
+// Figures are how much of a limit one key has used.
 type Figures struct {
 	Limit     int64   `json:"limit"`
 	Used      int64   `json:"used"`
@@ -37,63 +35,58 @@ type Figures struct {
 	Banned    bool    `json:"banned,omitempty"`
 }
 
-// answerUsage makes the verdict an answer that lists the caller's allowances.
-func (v *Verdict) answerUsage(ctx context.Context) {
-	s := &v.Subject
-	switch {
-	case s.IsPreflight():
-		v.Status, v.document = http.StatusNoContent, []byte{}
-		return
-	case s.Method != http.MethodGet && s.Method != http.MethodHead:
-		v.refuseMethod("GET, HEAD", "Usage is read with GET.")
-		return
-	}
-
-	report := usage{Client: s.Caller.Client, Group: s.Caller.Group, User: s.Caller.User, Plan: s.Caller.Plan, Limits: []limitUsage{}}
-	peeks := Verdict{engine: v.engine, Subject: *s, askedAt: v.now()}
-	var rows []int // of report.Limits, by charge
-	for _, limit := range v.engine.rules.Limits {
-		if !peeks.isCallersOwn(limit) {
+// Usage lists the allowances of a request's caller. It spends nothing.
+func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error) {
+	caller := &s.Caller
+	usage := CallerUsage{Client: caller.Client, Group: caller.Group, User: caller.User, Plan: caller.Plan, Limits: []LimitUsage{}}
+	d := decider{engine: e, subject: s, batch: new(batch), omissions: new(omissions)}
+	var rows []int // of usage.Limits, by charge
+	for _, r := range e.rules.Rules {
+		if !isCallersOwn(r, s) {
 			continue
 		}
-		charges := len(peeks.charges)
-		if peeks.charge(limit) == nil && len(peeks.charges) > charges {
-			rows = append(rows, len(report.Limits))
-			report.Limits = append(report.Limits, limitUsage{Name: limit.Name, Kind: limit.Kind})
-		} else if limit.numbersFor(&s.Caller) == nil {
-			report.Limits = append(report.Limits, limitUsage{Name: limit.Name, Kind: limit.Kind, Unlimited: true})
+		row := LimitUsage{Name: r.Name, Kind: r.Kind, Unlimited: r.LimitFor(caller) == nil}
+		_ = d.addCharge(r) // a rule whose key cannot be read is left out
+		isCounted := len(d.batch.charges) > len(rows)
+		if isCounted {
+			rows = append(rows, len(usage.Limits))
+		}
+		if isCounted || row.Unlimited {
+			usage.Limits = append(usage.Limits, row)
 		}
 	}
-	peeks.buildBatch()
-	peeks.setAction(noren.Peek)
-	if !peeks.apply(ctx) {
-		v.Err = peeks.Err
-		v.Answer(http.StatusServiceUnavailable, "The usage could not be read.")
-		return
+	if len(rows) == 0 {
+		return usage, nil
+	}
+
+	if err := d.peek(ctx); err != nil {
+		return usage, err
 	}
 	for i, row := range rows {
-		report.Limits[row].Figures = figuresOf(peeks.allowance(&peeks.charges[i]))
+		usage.Limits[row].Figures = figuresOf(d.batch.allowanceOf(&d.batch.charges[i]))
 	}
-	v.document, _ = json.Marshal(report)
-	v.Status, v.document = http.StatusOK, append(v.document, '\n')
+	return usage, nil
 }
 
-// isCallersOwn reports whether the limit can apply to the caller, and has one
+// isCallersOwn reports whether the rule can apply to the caller, and has one
 // counter for it whatever the request.
-func (v *Verdict) isCallersOwn(l *Limit) bool {
-	byRequest := []key.Kind{key.Global, key.Method, key.Path, key.Route, key.Param}
-	return !l.DryRun && !slices.ContainsFunc(byRequest, l.Key.Has) &&
-		l.Match.MayCover(&v.Subject) && !l.Except.AlwaysExempts(&v.Subject)
+func isCallersOwn(r *rule.Rule, s *rule.Subject) bool {
+	if r.DryRun || !r.Key.NamesCaller() {
+		return false
+	}
+	return r.Match.MayCover(&s.Subject) && !r.Except.AlwaysExempts(&s.Subject)
 }
 
-func figuresOf(a header.Allowance) *Figures {
-	d := a.Decision
+// figuresOf returns nil if the store could not be asked.
+func figuresOf(a Allowance) *Figures {
+	d := &a.Decision
 	if d.Unchecked {
 		return nil
 	}
-	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: a.Per().Seconds(), Banned: d.Banned}
+	asInHeaders := header.Allowance{Limit: a.Limit, Decision: d, DecidedAt: a.DecidedAt}
+	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: asInHeaders.Per().Seconds(), Banned: d.Banned}
 	if a.Limit.Algorithm != noren.Concurrency {
-		f.Reset, _ = a.Reset()
+		f.Reset, _ = asInHeaders.Reset()
 	}
 	return f
 }

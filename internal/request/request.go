@@ -3,14 +3,13 @@
 package request
 
 import (
-	"cmp"
 	"errors"
+	"net/http"
 	"net/netip"
 	"net/textproto"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Header gives a request's header lines by canonical name.
@@ -35,23 +34,17 @@ type Request struct {
 
 	HasBody bool
 
-	// Digests stand in for the headers, cookies and query parameters that keys
+	// KeepsCredentials means that the request has credentials which the door cannot
+	// take off it. So it does not pass for a preflight, which spends no quota.
+	KeepsCredentials bool
+
+	// HTTP is the request itself, for rules that are Go functions. Only the
+	// middleware has it.
+	HTTP *http.Request
+
+	// LoggedKeys stand in for the headers, cookies and query parameters that keys
 	// are made of, by key part. Only a request from noren's own log has them.
-	Digests map[string]string
-
-	// Time is set for a request from the past. Zero means now.
-	Time time.Time
-}
-
-// A Clock gives requests their Time. A nil one is the real clock.
-type Clock func() time.Time
-
-// Read returns the clock's reading, or zero for the present.
-func (c Clock) Read() time.Time {
-	if c == nil {
-		return time.Time{}
-	}
-	return c()
+	LoggedKeys map[string]string
 }
 
 // A View is a request with what follows from it. It can be reused.
@@ -126,7 +119,24 @@ func Hostname(host string) string {
 
 // Port returns the port of an http or https URL, which may leave it out.
 func Port(u *url.URL) string {
-	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	switch {
+	case u.Port() != "":
+		return u.Port()
+	case u.Scheme == "https":
+		return "443"
+	case u.Scheme == "http":
+		return "80"
+	default:
+		return ""
+	}
+}
+
+// NetworkOf returns the addresses that count as one caller with addr.
+func NetworkOf(addr netip.Addr, ipv6Prefix int) netip.Prefix {
+	if addr.Is6() {
+		return netip.PrefixFrom(addr, ipv6Prefix).Masked()
+	}
+	return netip.PrefixFrom(addr, addr.BitLen())
 }
 
 // IsLoopback reports whether host, with or without a port, names this machine's
@@ -136,10 +146,12 @@ func IsLoopback(host string) bool {
 	return addr.IsLoopback() || strings.EqualFold(Hostname(host), "localhost")
 }
 
-// IsPreflight reports whether a browser is asking leave for a CORS request.
+// IsPreflight reports whether a browser is asking whether it may send a CORS request.
 func (v *View) IsPreflight() bool {
-	return v.Method == "OPTIONS" && !v.HasBody && !v.hasOverrideHeader && len(v.Header.Values("Origin")) > 0 &&
-		len(v.Header.Values("Access-Control-Request-Method")) > 0
+	if v.Method != http.MethodOptions || v.HasBody || v.KeepsCredentials || v.hasOverrideHeader {
+		return false
+	}
+	return len(v.Header.Values("Origin")) > 0 && len(v.Header.Values("Access-Control-Request-Method")) > 0
 }
 
 // HeaderValue returns the one value of a header, or "".

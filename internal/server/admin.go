@@ -35,7 +35,7 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 		return fmt.Errorf("admin: %s", strings.Replace(err.Error(), "--listen", "admin.listen (in the demo, --admin)", 1))
 	}
 	a := &adminListener{monitor: monitor.New(s.store.State), listener: listener, done: make(chan struct{})}
-	a.handler = admin.New(a.monitor, func() bool { return !s.draining.Load() }, s.log.Logger, s.options.Now)
+	a.handler = admin.New(a.monitor, func() bool { return !s.draining.Load() }, s.log.Logger)
 	a.monitor.WatchCallers(s.callers, func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() })
 	a.server = &http.Server{
 		Handler:        a.handler,

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/noren/noren/internal/compile"
+	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway"
@@ -86,21 +86,24 @@ func (s *Server) apply(c *config.Config) error {
 		return err
 	}
 	sources := s.sources.For(c, s.log.Failure)
-	rules, err := compile.Rules(c, sources)
+	rules, err := c.Rules(sources)
 	if err != nil {
 		return err
 	}
 	if err := s.openAccessLog(c.AccessLog); err != nil {
 		return err
 	}
+	store := noren.Store(s.store)
+	if s.admin != nil {
+		store = s.admin.monitor.Timed(store)
+	}
 	settings := gateway.Settings{
-		Door:            door.Settings{Engine: engine.New(rules, s.store)},
+		Door:            door.Settings{Engine: engine.New(rules, store, engine.Options{Now: s.options.Now})},
 		Upstreams:       upstreams,
 		UpstreamCAs:     c.UpstreamCAs,
 		UpstreamTimeout: c.UpstreamTimeout,
 	}
 	if a := s.admin; a != nil {
-		settings.Door.Engine = engine.New(rules, a.monitor.Timed(s.store))
 		observer := a.monitor.Watch(rules)
 		settings.Door.Observer, settings.Traffic = observer, a.monitor
 		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Door.Engine, Observer: observer})

@@ -16,7 +16,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/diagnostics/spool"
@@ -58,7 +57,7 @@ type Server struct {
 
 	draining  atomic.Bool
 	reloading sync.Mutex
-	sources   compile.Sources
+	sources   config.Sources
 	config    atomic.Pointer[config.Config]
 	watched   atomic.Pointer[[]config.File]
 }
@@ -81,8 +80,8 @@ func New(options Options) (*Server, error) {
 	}
 	shares := admission.ProcessShares()
 	s.callers = admission.NewTable(shares.Callers, budget.New(budget.ProcessBytes()), httpserver.StallTimeout)
-	s.gateway = gateway.New(s.log, options.Now, s.callers, int(shares.IdleUpstreams))
-	s.forwardAuth = forwardauth.New(s.log, options.Now)
+	s.gateway = gateway.New(s.log, s.callers, int(shares.IdleUpstreams))
+	s.forwardAuth = forwardauth.New(s.log)
 	s.forwardAuth.LoopbackIsProxy = true
 	if err = s.openAdmin(c.Admin.Listen, shares.Admin); err == nil {
 		err = s.apply(c)

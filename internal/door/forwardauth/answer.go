@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-
-	"github.com/noren/noren/internal/engine"
 )
 
 // A refuser writes a refusal in the form that one kind of proxy understands.
@@ -38,14 +36,4 @@ func controlToSpace(c rune) rune {
 		return ' '
 	}
 	return c
-}
-
-// admit names the caller, for the proxy to pass on. An empty name is sent too,
-// so that it replaces a caller's own copy.
-func admit(w http.ResponseWriter, v *engine.Verdict) {
-	caller := &v.Subject.Caller
-	w.Header().Set("X-Noren-Client", caller.Client)
-	w.Header().Set("X-Noren-User", caller.User)
-	w.Header().Set("X-Noren-Plan", caller.Plan)
-	w.WriteHeader(http.StatusOK)
 }

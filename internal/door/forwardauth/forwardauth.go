@@ -3,8 +3,6 @@
 package forwardauth
 
 import (
-	"cmp"
-	"context"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -14,7 +12,6 @@ import (
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/network/httpserver"
-	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -26,11 +23,10 @@ type Endpoint struct {
 }
 
 // New returns an endpoint that reports trouble to log.
-// If now is not nil, limits are decided on its clock.
-func New(log *diagnostics.Log, now func() time.Time) *Endpoint {
+func New(log *diagnostics.Log) *Endpoint {
 	e := &Endpoint{}
 	e.Server = httpserver.New(e.ServeHTTP, log)
-	e.door = &door.Door{Log: log, Now: now}
+	e.door = &door.Door{Log: log}
 	e.HTTP.DisableGeneralOptionsHandler = true // its 200 would not have come from the engine
 	return e
 }
@@ -65,35 +61,11 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	visit := door.NewVisit()
-	defer visit.Release()
+	x := &exchange{visit: door.NewVisit(), writer: w, question: r.Context(), refuse: refuse}
+	defer x.visit.Release()
+	arrival := door.Arrival{Request: original, Steps: x, Progress: &x.progress}
 	if hasLookalike(r.Header, rules) {
-		visit.TurnAway(e.door, settings, &original, http.StatusBadRequest, "Bad request: a header has '_' in its name where '-' belongs.")
-	} else {
-		visit.Decide(r.Context(), e.door, settings, &original)
+		arrival.Refusal = door.Problem(http.StatusBadRequest, "Bad request: a header has '_' in its name where '-' belongs.")
 	}
-	answer(r.Context(), w, visit, refuse)
-}
-
-func answer(ctx context.Context, w http.ResponseWriter, visit *door.Visit, refuse refuser) {
-	v := &visit.Verdict
-	if v.Delay > 0 && !visit.WaitTurn(ctx, nil) {
-		visit.Record(accesslog.StatusHungUp, 0)
-		panic(http.ErrAbortHandler) // merely returning would send 200
-	}
-	// Nothing more will be heard of a request that passes, so it counts as served.
-	visit.Outcome.Reached, visit.Outcome.Status = v.Status == 0, v.Status
-	visit.Settle()
-
-	now := time.Now()
-	_ = http.NewResponseController(w).SetWriteDeadline(now.Add(httpserver.StallTimeout))
-	visit.Headers(now).MergeInto(w.Header())
-	var body []byte
-	if v.Status == 0 {
-		admit(w, v)
-	} else {
-		body = visit.Body()
-		refuse(w, v.Status, body)
-	}
-	visit.Record(cmp.Or(v.Status, http.StatusOK), int64(len(body)))
+	e.door.Serve(r.Context(), settings, x.visit, &arrival)
 }

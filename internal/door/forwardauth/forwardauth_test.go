@@ -13,12 +13,18 @@ import (
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 func TestOnlyLoopbackAndTrustedProxiesAreAnswered(t *testing.T) {
-	rules := &engine.Rules{Proxies: request.Proxies{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Header: request.XForwardedFor}}
-	endpoint := New(diagnostics.New(io.Discard), nil)
-	endpoint.Configure(door.Settings{Engine: engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}))})
+	settings := rule.DefaultSettings()
+	settings.Proxies.Trusted = []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+	rules, err := rule.NewSet(rule.Spec{Settings: settings})
+	if err != nil {
+		t.Fatal(err)
+	}
+	endpoint := New(diagnostics.New(io.Discard))
+	endpoint.Configure(door.Settings{Engine: engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}), engine.Options{})})
 	for peer, want := range map[string]int{
 		"127.0.0.1:1": http.StatusOK, "[::1]:1": http.StatusOK, "10.1.2.3:1": http.StatusOK, "[::ffff:10.1.2.3]:1": http.StatusOK,
 		"192.0.2.1:1": http.StatusForbidden, "[2001:db8::1]:1": http.StatusForbidden, "": http.StatusForbidden,

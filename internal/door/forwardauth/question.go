@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 // The headers in which a proxy describes a request. All three proxies use the
@@ -24,8 +24,9 @@ const (
 var errIncomplete = errors.New("the proxy must set X-Forwarded-For, and one each of X-Forwarded-Method, X-Forwarded-Uri and X-Forwarded-Host")
 
 // originalRequest rebuilds a request as the proxy at asker received it.
-func originalRequest(question http.Header, asker netip.Addr, rules *engine.Rules) (request.Request, error) {
-	method, url := question.Get(methodHeader), question.Get(targetHeader)
+func originalRequest(question http.Header, asker netip.Addr, rules *rule.Set) (request.Request, error) {
+	method := question.Get(methodHeader)
+	url := question.Get(targetHeader)
 	repeated := len(question[methodHeader]) > 1 || len(question[targetHeader]) > 1 || len(question[hostHeader]) > 1
 	if method == "" || url == "" || repeated || len(question[request.XForwardedFor]) == 0 {
 		return request.Request{}, errIncomplete
@@ -43,13 +44,14 @@ func originalRequest(question http.Header, asker netip.Addr, rules *engine.Rules
 
 	// The gateway strips the credentials of a preflight, which spends no quota.
 	// A proxy does not, so a request that has any must not pass for one.
-	original.HasBody = method == http.MethodOptions &&
-		len(header["Authorization"])+len(header["Cookie"])+len(header[rules.Identity.Place.Header]) > 0
+	if method == http.MethodOptions {
+		original.KeepsCredentials = slices.ContainsFunc(slices.Collect(maps.Keys(header)), rules.Identity.CarriesCredentials)
+	}
 	return original, nil
 }
 
 // hasLookalike finds a header that the gateway would drop. A proxy would pass it on.
-func hasLookalike(header http.Header, rules *engine.Rules) bool {
+func hasLookalike(header http.Header, rules *rule.Set) bool {
 	for name := range header {
 		if rules.IsLookalike(name) {
 			return true

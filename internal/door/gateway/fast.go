@@ -9,19 +9,21 @@ import (
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway/fastlane"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
 )
 
-// A fastExchange is an exchange in the fast lane. It is reused.
+// A fastExchange is an exchange in the fast lane. It implements [door.Steps], and is reused.
 type fastExchange struct {
 	exchange
 	wire   *fastlane.Exchange
 	caller lazyCaller
-	visit  door.Visit
-	own    header.Fields
 	status int
 	bytes  int64
+
+	ownVisit   door.Visit
+	ownHeaders header.Fields
 }
 
 // A lazyCaller is a caller's context for the length of a decision. It watches for
@@ -44,93 +46,112 @@ var fastExchanges = sync.Pool{New: func() any { return new(fastExchange) }}
 
 func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 	x, _ := fastExchanges.Get().(*fastExchange)
-	x.exchange = exchange{Visit: &x.visit, generation: g.current.Load(), gateway: g}
-	x.wire, x.caller, x.status, x.bytes = wire, lazyCaller{g.Running, wire}, accesslog.StatusHungUp, 0
+	defer fastExchanges.Put(x)
+	x.exchange = exchange{gateway: g, generation: g.current.Load(), visit: &x.ownVisit, conn: wire.Conn()}
+	x.wire = wire
+	x.caller = lazyCaller{Context: g.Running, wire: wire}
+	x.status = accesslog.StatusHungUp // until a response begins
+	x.bytes = 0
 
-	view := request.Request{Method: wire.Method, Host: wire.Host, Target: wire.Target, Header: &wire.Header, Peer: wire.Peer(), HasBody: len(wire.Body) > 0}
-	x.Decide(&x.caller, g.door, &x.Door, &view)
-	defer x.finish() // also after a panic
-	x.decided(true)
-	switch {
-	case x.Verdict.Delay > 0 && !x.WaitTurn(wire.Context(), nil):
-		wire.Abort()
-	case x.chooseUpstream() && x.holdUpstream(wire.Conn(), 2*wire.Size): // the request is copied twice
-		defer x.releaseUpstream()
-		x.forward()
-	default:
-		x.answer()
+	if traffic := x.generation.Traffic; traffic != nil {
+		traffic.Carried(true)
 	}
+	g.door.Serve(&x.caller, &x.generation.Door, x.visit, &door.Arrival{
+		Request: request.Request{
+			Method:  wire.Method,
+			Host:    wire.Host,
+			Target:  wire.Target,
+			Header:  &wire.Header,
+			Peer:    wire.Peer(),
+			HasBody: len(wire.Body) > 0,
+		},
+		Steps:    x,
+		Progress: &x.progress,
+	})
 }
 
-func (x *fastExchange) finish() {
-	x.record(x.status, x.bytes)
-	fastExchanges.Put(x)
+func (x *fastExchange) Queue() context.Context { return x.wire.Context() }
+
+func (x *fastExchange) CallerLeft() bool { return x.wire.LeftWithin(x.visit.Elapsed()) }
+
+func (x *fastExchange) HangUp() door.Answer {
+	x.wire.Abort()
+	return door.Answer{}
 }
 
-func (x *fastExchange) answer() {
-	now := x.Clock()
-	x.status = x.Verdict.Status
-	x.settleByStatus(x.status)
-	x.wire.Reply.Lines = x.Headers(now).Lines()
-	x.bytes = x.wire.Answer(x.status, x.Body(), now)
+func (x *fastExchange) WriteAnswer(status int) {
+	now := x.visit.Now()
+	x.status = status
+	x.wire.Reply.Lines = x.visit.Headers(now).Lines()
+	x.bytes = x.wire.Answer(status, x.visit.Body(), now)
 }
 
-func (x *fastExchange) forward() {
-	wire, out := x.wire, &x.wire.Outbound
-	x.startTally()
-	x.sentAt = x.Clock()
-	if x.tally.needs.Caller && wire.LeftWithin(x.sentAt.Sub(x.Began())) {
-		wire.Abort()
-		return
+func (x *fastExchange) End() (status int, bytes int64) { return x.status, x.bytes }
+
+func (x *fastExchange) Forward() door.Answer {
+	wire := x.wire
+	if refusal := x.chooseUpstream(); refusal.IsSet() {
+		return refusal
 	}
-	if x.tally.needs.Response {
-		ctx, release := x.outlast(wire.Context())
-		defer release()
-		out.Context = ctx
+	if !x.holdRoom(2 * wire.Size) { // the request is copied twice
+		return door.Unavailable(admission.NoRoom)
+	}
+	defer x.releaseRoom()
+
+	out := &wire.Outbound
+	if x.visit.Needs().Cost {
+		x.detached = detach(wire.Context(), x.conn.Context(), x.generation.UpstreamTimeout)
+		defer x.detached.release()
+		out.Context = x.detached.ctx
 	}
 	x.rewrite(out)
-
-	response, err := wire.Forward(x.upstream.pool, x.sentAt, x.UpstreamTimeout)
+	x.sentAt = x.visit.Now()
+	response, err := wire.Forward(x.upstream.pool, x.sentAt, x.generation.UpstreamTimeout)
 	if out.Reached {
-		x.tally.reached.Store(true)
-		x.tally.bytes.Add(len(wire.Body))
+		x.progress.Reached.Store(true)
+		x.progress.Transfer.Add(len(wire.Body))
 	}
 	switch {
 	case err == nil:
 		x.relay(response)
+		return door.Answer{}
 	case wire.CallerLeft():
-		wire.Abort()
+		return x.HangUp()
 	default:
-		x.upstreamFailed(err)
-		x.answer()
+		return x.upstreamFailed(err)
 	}
 }
 
 func (x *fastExchange) rewrite(out *fastlane.Outbound) {
 	wire := x.wire
-	out.Path, out.Query = x.path, wire.Target[len(x.Verdict.Subject.Path.Sent):]
+	out.Path = x.path
+	out.Query = wire.Target[len(x.visit.Subject.Path.Sent):]
 	out.Host = cmp.Or(x.upstream.host, wire.Host)
 	for name, value := range wire.Header.EndToEnd() {
 		if x.passesOn(name) {
 			out.Header.Add(name, value)
 		}
 	}
-	x.ownHeaders(&x.own, wire.Secure())
-	out.Header.Lines = x.own.Lines()
+	x.writeOwnHeaders(&x.ownHeaders, wire.Secure())
+	out.Header.Lines = x.ownHeaders.Lines()
 }
 
 func (x *fastExchange) relay(response *fastlane.Response) {
-	wire, now := x.wire, x.Clock()
+	wire := x.wire
+	now := x.visit.Now()
 	body := x.responded(response.Status, &response.Header, response, now)
 	defer body.Close()
 	for name, value := range response.Header.EndToEnd() {
 		wire.Reply.Add(name, value)
 	}
-	fields := x.Headers(now)
+	fields := x.visit.Headers(now)
 	fields.Reconcile(&wire.Reply)
-	x.status, wire.Reply.Lines = response.Status, fields.Lines()
+	wire.Reply.Lines = fields.Lines()
+	x.status = response.Status
+
 	var err error
-	if x.bytes, err = wire.Relay(body, now); err != nil && !wire.CallerLeft() {
+	x.bytes, err = wire.Relay(body, now)
+	if err != nil && !wire.CallerLeft() {
 		x.gateway.Log.Trouble(brokeOff, diagnostics.Cause(err.Error()))
 	}
 }

@@ -61,17 +61,17 @@ type Gateway struct {
 
 // New returns a gateway that reports trouble to log. It admits connections through
 // callers, and keeps at most maxIdleUpstreams idle ones to all upstreams.
-// If now is not nil, limits are decided on its clock.
-func New(log *diagnostics.Log, now func() time.Time, callers *admission.Table, maxIdleUpstreams int) *Gateway {
+func New(log *diagnostics.Log, callers *admission.Table, maxIdleUpstreams int) *Gateway {
 	g := &Gateway{callers: callers, maxIdleUpstreams: maxIdleUpstreams}
 	g.Server = httpserver.New(g.serveStandard, log)
-	g.door = &door.Door{Log: log, Now: now}
+	g.door = &door.Door{Log: log, ProxySetting: "trusted_proxies"}
 	return g
 }
 
 // Configure applies settings to the requests that arrive from now on.
 func (g *Gateway) Configure(settings Settings) {
-	next, previous := &generation{Settings: settings, upstreams: map[*match.Route]*upstream{}}, g.current.Load()
+	previous := g.current.Load()
+	next := &generation{Settings: settings, upstreams: map[*match.Route]*upstream{}}
 	if previous != nil && previous.UpstreamCAs.Equal(settings.UpstreamCAs) {
 		next.connections = previous.connections
 	} else {
@@ -101,9 +101,14 @@ func (g *Gateway) Open(port *net.TCPListener, certificate func() *tls.Certificat
 	switch {
 	case withFastLane && fastlane.Supported:
 		g.lane = fastlane.Listen(port, fastlane.Options{
-			Handle: g.serveFast, OnPanic: g.ReportFault, Context: g.Running, TLS: secure, Callers: g.callers,
+			Handle:        g.serveFast,
+			OnPanic:       g.ReportFault,
+			Context:       g.Running,
+			TLS:           secure,
+			Callers:       g.callers,
 			OnAcceptError: func(err error) { g.Log.Failure(httpserver.CannotAccept, err) },
-			HeaderTimeout: httpserver.HeaderTimeout, IdleTimeout: httpserver.IdleTimeout,
+			HeaderTimeout: httpserver.HeaderTimeout,
+			IdleTimeout:   httpserver.IdleTimeout,
 		})
 		g.listener = g.lane
 	case secure != nil:

@@ -10,19 +10,19 @@ import (
 
 // passesOn reports whether a header of the caller's goes to the upstream as it is.
 func (x *exchange) passesOn(name string) bool {
-	rules := x.Rules()
-	withheld := rules.Identity.CarriesCredentials(name) && x.Verdict.Subject.IsPreflight()
-	if withheld || rules.IsLookalike(name) || x.isSet(name) {
+	rules := x.visit.Rules()
+	withheld := rules.Identity.CarriesCredentials(name) && x.visit.Subject.IsPreflight()
+	if withheld || rules.IsLookalike(name) || x.isOverridden(name) {
 		return false
 	}
-	return !rules.IsReserved(name) || x.takesProxysWord(name)
+	return !rules.IsReserved(name) || x.isVouchedFor(name)
 }
 
-// takesProxysWord reports whether a reserved header comes from a trusted proxy, and
+// isVouchedFor reports whether a reserved header comes from a trusted proxy, and
 // is not among those that [exchange.addForwarding] writes.
-func (x *exchange) takesProxysWord(name string) bool {
-	rules := x.Rules()
-	if !rules.Proxies.Trusts(x.Verdict.Subject.Peer) {
+func (x *exchange) isVouchedFor(name string) bool {
+	rules := x.visit.Rules()
+	if !rules.Proxies.Trusts(x.visit.Subject.Peer) {
 		return false
 	}
 	switch name {
@@ -30,23 +30,27 @@ func (x *exchange) takesProxysWord(name string) bool {
 		return false
 	}
 	if slices.Contains(request.AddressHeaders, name) {
-		return rules.DecidingHeaders[name]
+		return rules.ReadsHeader(name)
 	}
 	return request.IsProxyHeader(name)
 }
 
-// isSet reports whether the route, or a cost in the response, rules a header.
-func (x *exchange) isSet(name string) bool {
+// isOverridden reports whether the gateway sets a header itself: for the route, or in
+// order to read a cost.
+func (x *exchange) isOverridden(name string) bool {
 	_, set := x.upstream.SetHeaders[name]
-	return set || len(x.tally.needs.CostPaths) > 0 && name == "Accept-Encoding"
+	return set || (x.metersBody() && name == "Accept-Encoding")
 }
 
-// ownHeaders sets f to the headers that the upstream gets from the gateway.
-func (x *exchange) ownHeaders(f *header.Fields, secure bool) {
+// metersBody reports whether a cost is to be read from the response's body.
+func (x *exchange) metersBody() bool { return len(x.visit.Needs().CostPaths) > 0 }
+
+// writeOwnHeaders sets f to the headers that the upstream gets from the gateway.
+func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 	f.Reset()
-	s := &x.Verdict.Subject
+	s := &x.visit.Subject
 	add := func(name, value string) {
-		if !x.isSet(name) {
+		if !x.isOverridden(name) {
 			f.Add(name, value)
 		}
 	}
@@ -57,21 +61,21 @@ func (x *exchange) ownHeaders(f *header.Fields, secure bool) {
 	for name, value := range x.upstream.SetHeaders {
 		switch {
 		case name == "Host":
-		case name == "Accept-Encoding" && len(x.tally.needs.CostPaths) > 0:
+		case name == "Accept-Encoding" && x.metersBody():
 			encodings = []string{value}
 		case value != "" && !s.IsPreflight(): // nor does a preflight get our own credentials
 			f.Add(name, value)
 		}
 	}
-	if len(x.tally.needs.CostPaths) > 0 {
+	if x.metersBody() {
 		f.Add("Accept-Encoding", meter.ReadableEncoding(encodings))
 	}
 }
 
 // addForwarding describes the connection, or keeps a trusted proxy's description.
 func (x *exchange) addForwarding(f *header.Fields, add func(name, value string), secure bool) {
-	s, proxies := &x.Verdict.Subject, &x.Rules().Proxies
-	trusted := proxies.Trusts(s.Peer)
+	s := &x.visit.Subject
+	trusted := x.visit.Rules().Proxies.Trusts(s.Peer)
 	claims := func(name string) []string {
 		if !trusted {
 			return nil
@@ -88,7 +92,7 @@ func (x *exchange) addForwarding(f *header.Fields, add func(name, value string),
 		}
 	}
 
-	if !x.isSet(request.XForwardedFor) {
+	if !x.isOverridden(request.XForwardedFor) {
 		f.AddAddresses(request.XForwardedFor, s.Hops...)
 	}
 	keep(request.XForwardedHost, s.Host)
@@ -105,20 +109,20 @@ func (x *exchange) addForwarding(f *header.Fields, add func(name, value string),
 // addCallersAddress writes the counted address into the other headers that came
 // with one. A proxy sets few of them, and passes on the rest as the caller made them up.
 func (x *exchange) addCallersAddress(f *header.Fields) {
-	s := &x.Verdict.Subject
+	s := &x.visit.Subject
 	restate := func(name string) {
-		if len(s.Header.Values(name)) > 0 && !x.isSet(name) && !x.takesProxysWord(name) {
+		if len(s.Header.Values(name)) > 0 && !x.isOverridden(name) && !x.isVouchedFor(name) {
 			f.AddAddresses(name, s.Addr)
 		}
 	}
 	for _, name := range request.AddressHeaders {
 		restate(name)
 	}
-	own := x.Rules().Proxies.Header
+	own := x.visit.Rules().Proxies.Header
 	if !slices.Contains(request.ForwardingHeaders, own) && !slices.Contains(request.AddressHeaders, own) {
 		restate(own)
 	}
-	if element := s.ForwardedElement(); element != "" && !x.isSet(request.Forwarded) {
+	if element := s.ForwardedElement(); element != "" && !x.isOverridden(request.Forwarded) {
 		f.Add(request.Forwarded, element)
 	}
 }

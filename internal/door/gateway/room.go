@@ -12,19 +12,14 @@ const forwardingBytes = 64 << 10
 // upstreamWindow is how much of a response an HTTP/2 upstream may send ahead of a slow caller.
 const upstreamWindow = 256 << 10
 
-// holdUpstream takes a descriptor and memory for forwarding a request, with
-// extraBytes beyond the usual. If there is no room, the verdict has its answer.
-func (x *exchange) holdUpstream(conn *admission.Conn, extraBytes int) bool {
-	cost := admission.Cost{Descriptors: 1, Bytes: forwardingBytes + int64(extraBytes)}
-	if !conn.HoldToFinish(cost) {
-		x.Verdict.AnswerUnavailable(admission.NoRoom)
-		return false
-	}
-	x.tally.conn, x.tally.held = conn, cost
-	return true
+// holdRoom takes a descriptor and memory for forwarding a request, with extraBytes
+// beyond the usual. It reports whether there was room.
+func (x *exchange) holdRoom(extraBytes int) bool {
+	x.held = admission.Cost{Descriptors: 1, Bytes: forwardingBytes + int64(extraBytes)}
+	return x.conn.HoldToFinish(x.held)
 }
 
-func (x *exchange) releaseUpstream() { x.tally.conn.Release(x.tally.held) }
+func (x *exchange) releaseRoom() { x.conn.Release(x.held) }
 
 // extraBytes returns what the standard lane holds for a copy of the request's head,
 // and for the window of an upstream that has spoken HTTP/2.

@@ -1,63 +1,55 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 	"net/netip"
 	"strconv"
 
 	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/network/httpserver"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
 )
 
-// A standardExchange is an exchange on net/http. The transport's goroutines may
-// hold it after its end, so only its visit is reused.
+// A standardExchange is an exchange on net/http. It implements [door.Steps]. The
+// transport's goroutines may hold it after its end, so only its visit is reused.
 type standardExchange struct {
 	exchange
 	request  *http.Request
-	conn     *admission.Conn
 	body     *requestBody // nil if the request has none
 	response response
 	watchdog watchdog
 	delivery delivery
+	failure  door.Answer // to a request that the upstream gave no response to
 }
 
 func (g *Gateway) serveStandard(w http.ResponseWriter, r *http.Request) {
-	x := &standardExchange{exchange: exchange{Visit: door.NewVisit(), generation: g.current.Load(), gateway: g}, request: r, conn: httpserver.ConnOf(r)}
+	x := &standardExchange{
+		exchange: exchange{gateway: g, generation: g.current.Load(), visit: door.NewVisit(), conn: httpserver.ConnOf(r)},
+		request:  r,
+	}
 	x.response = response{ResponseWriter: w, control: http.NewResponseController(w), exchange: x}
+	defer x.response.finish()
+	defer x.visit.Release()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, control: x.response.control, conn: x.conn}
 	}
 
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 	_, target := request.SplitURL(r.RequestURI)
-	view := request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr(), HasBody: x.body != nil}
-	if settings := &x.Door; headerBytes(r) > httpserver.MaxHeaderBytes {
-		x.TurnAway(g.door, settings, &view, http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
-	} else {
-		x.Decide(r.Context(), g.door, settings, &view)
+	arrival := door.Arrival{
+		Request:  request.Request{Method: r.Method, Host: r.Host, Target: target, Header: r.Header, Peer: peer.Addr(), HasBody: x.body != nil},
+		Steps:    x,
+		Progress: &x.progress,
 	}
-	defer x.finish() // also after a panic, which is how an exchange is aborted
-	x.decided(false)
-	switch {
-	case x.Verdict.Delay > 0 && !x.WaitTurn(r.Context(), x.readAhead):
-		x.hangUp()
-	case x.chooseUpstream() && x.holdUpstream(x.conn, x.extraBytes()):
-		defer x.releaseUpstream()
-		x.forward()
-	default:
-		x.answer()
+	if headerBytes(r) > httpserver.MaxHeaderBytes {
+		arrival.Refusal = door.Problem(http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
 	}
-}
-
-// readAhead starts to read the body of a queued request. HTTP/2 needs none of that
-// to notice a hang-up.
-func (x *standardExchange) readAhead() {
-	if x.body != nil && x.request.ProtoMajor == 1 {
-		x.body.ahead = startReadAhead(x.body, x.request.ContentLength, x.gateway.callers.Memory())
+	if traffic := x.generation.Traffic; traffic != nil {
+		traffic.Carried(false)
 	}
+	g.door.Serve(r.Context(), &x.generation.Door, x.visit, &arrival)
 }
 
 // headerBytes makes the bound exact; net/http allows a few KiB more.
@@ -71,29 +63,37 @@ func headerBytes(r *http.Request) int {
 	return size
 }
 
-// hangUp ends the exchange without an answer. Merely returning would send 200.
-func (x *standardExchange) hangUp() {
+// Queue starts to read the body. HTTP/2 needs none of that to notice a hang-up.
+func (x *standardExchange) Queue() context.Context {
+	if x.body != nil && x.request.ProtoMajor == 1 {
+		x.body.ahead = startReadAhead(x.body, x.request.ContentLength, x.gateway.callers.Memory())
+	}
+	return x.request.Context()
+}
+
+func (x *standardExchange) CallerLeft() bool { return x.request.Context().Err() != nil }
+
+// HangUp panics, because merely returning would send 200.
+func (x *standardExchange) HangUp() door.Answer {
 	x.response.status = accesslog.StatusHungUp
 	panic(http.ErrAbortHandler)
 }
 
-func (x *standardExchange) answer() {
+func (x *standardExchange) WriteAnswer(status int) {
 	if x.body != nil && !x.leavesBodyUnread() {
 		x.body.finish() // net/http skips the body before it answers, and needs a deadline for that
 	}
-	body := x.Body()
+	body := x.visit.Body()
 	x.response.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	x.response.WriteHeader(x.Verdict.Status)
+	x.response.WriteHeader(status)
 	if x.request.Method != http.MethodHead {
 		_, _ = x.response.Write(body)
 	}
 }
 
-func (x *standardExchange) finish() {
+func (x *standardExchange) End() (status int, bytes int64) {
 	if x.body != nil {
 		x.body.finish()
 	}
-	x.record(x.response.status, x.response.bytes)
-	x.Release()
-	x.response.finish()
+	return x.response.status, x.response.bytes
 }

@@ -103,7 +103,7 @@ type forwardedBody struct {
 }
 
 func (f *forwardedBody) Read(p []byte) (n int, err error) {
-	f.watchdog.rest()
+	f.watchdog.pause()
 	defer f.watchdog.resume()
 	if f.body.ahead != nil {
 		n, err = f.body.ahead.Read(p)

@@ -40,7 +40,8 @@ type delivery struct {
 // The request is withdrawn if caller ends before it is sent. Otherwise it sets
 // reached, and is cancelled when lifetime ends.
 func (d *delivery) start(caller, lifetime context.Context, reached *atomic.Bool) (upstream context.Context, release func()) {
-	d.caller, d.reached = caller, reached
+	d.caller = caller
+	d.reached = reached
 	d.upstream, d.cancel = context.WithCancelCause(context.WithoutCancel(lifetime))
 	d.withdraw()
 	ignoreLifetime := context.AfterFunc(lifetime, d.cancelWhenSafe)

@@ -14,8 +14,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway/fastlane"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/network/admission"
 )
 
 func (g *Gateway) newProxy(transport http.RoundTripper) *httputil.ReverseProxy {
@@ -39,20 +41,28 @@ func exchangeOf(r *http.Request) *standardExchange {
 	return x
 }
 
-func (x *standardExchange) forward() {
-	x.startTally()
+// Forward is a step of [door.Steps].
+func (x *standardExchange) Forward() door.Answer {
+	if refusal := x.chooseUpstream(); refusal.IsSet() {
+		return refusal
+	}
+	if !x.holdRoom(x.extraBytes()) {
+		return door.Unavailable(admission.NoRoom)
+	}
+	defer x.releaseRoom()
+
 	caller := x.request.Context()
 	lifetime := caller
-	if x.tally.needs.Response {
-		var release func()
-		lifetime, release = x.outlast(caller)
-		defer release()
+	if x.visit.Needs().Cost {
+		x.detached = detach(caller, x.conn.Context(), x.generation.UpstreamTimeout)
+		defer x.detached.release()
+		lifetime = x.detached.ctx
 	}
-	ctx, release := x.delivery.start(caller, lifetime, &x.tally.reached)
+	ctx, release := x.delivery.start(caller, lifetime, &x.progress.Reached)
 	defer release()
 	ctx = context.WithValue(ctx, exchangeKey{}, x)
 	x.sentAt = time.Now()
-	x.watchdog.start(x.UpstreamTimeout, func() { x.delivery.cancel(fastlane.ErrTimeout) })
+	x.watchdog.start(x.generation.UpstreamTimeout, func() { x.delivery.cancel(fastlane.ErrTimeout) })
 	defer x.watchdog.stop()
 
 	// Any other protocol, such as h2c, would be a tunnel for uncounted requests.
@@ -62,50 +72,60 @@ func (x *standardExchange) forward() {
 	if x.body != nil {
 		_ = x.response.control.EnableFullDuplex()
 	}
-	x.proxy.ServeHTTP(&x.response, x.request.WithContext(ctx))
+	x.generation.proxy.ServeHTTP(&x.response, x.request.WithContext(ctx))
+	return x.failure
 }
 
 func (x *standardExchange) rewrite(r *httputil.ProxyRequest) {
 	out := r.Out
 	out.Host = cmp.Or(x.upstream.host, out.Host)
-	out.URL = &url.URL{
-		Scheme: x.upstream.URL.Scheme, Host: x.upstream.URL.Host,
-		RawPath: x.path, RawQuery: x.Verdict.Subject.Query, ForceQuery: r.In.URL.ForceQuery,
-	}
-	if out.URL.Path, _ = url.PathUnescape(x.path); out.URL.EscapedPath() != x.path {
-		// Only an opaque URL keeps a path that net/url would spell otherwise.
-		if out.URL.Opaque = x.path; strings.HasPrefix(x.path, "//") {
-			out.URL.Opaque = "//" + cmp.Or(out.Host, out.URL.Host) + x.path
-		}
-	}
+	out.URL = x.upstreamURL(out.Host)
+	out.URL.ForceQuery = r.In.URL.ForceQuery
 
 	maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return !x.passesOn(name) })
-	maps.DeleteFunc(out.Trailer, func(name string, _ []string) bool { return x.Rules().IsReserved(name) })
+	maps.DeleteFunc(out.Trailer, func(name string, _ []string) bool { return x.visit.Rules().IsReserved(name) })
 	var own header.Fields
-	x.ownHeaders(&own, r.In.TLS != nil)
+	x.writeOwnHeaders(&own, r.In.TLS != nil)
 	for name, value := range own.All() {
 		out.Header.Add(name, string(value))
 	}
 	if out.Body != nil {
-		out.Body = &forwardedBody{body: x.body, watchdog: &x.watchdog, bytes: &x.tally.bytes, from: x.request, trailer: out.Trailer}
+		out.Body = &forwardedBody{body: x.body, watchdog: &x.watchdog, bytes: &x.progress.Transfer, from: x.request, trailer: out.Trailer}
 	}
+}
+
+// upstreamURL keeps the path as the caller spelt it.
+func (x *standardExchange) upstreamURL(host string) *url.URL {
+	u := &url.URL{Scheme: x.upstream.URL.Scheme, Host: x.upstream.URL.Host, RawPath: x.path, RawQuery: x.visit.Subject.Query}
+	u.Path, _ = url.PathUnescape(x.path)
+	if u.EscapedPath() == x.path {
+		return u
+	}
+	// Only an opaque URL keeps a path that net/url would spell otherwise.
+	u.Opaque = x.path
+	if strings.HasPrefix(x.path, "//") {
+		u.Opaque = "//" + cmp.Or(host, u.Host) + x.path
+	}
+	return u
 }
 
 func (x *standardExchange) accept(r *http.Response) error {
 	x.delivery.responded()
 	x.upstream.speaksHTTP2.Store(r.ProtoMajor == 2)
-	upgraded := r.StatusCode == http.StatusSwitchingProtocols
 	if !x.watchdog.stop() {
 		return fastlane.ErrTimeout
 	}
-	if r.StatusCode < http.StatusContinue || upgraded && r.Request.Header.Get("Upgrade") == "" {
+	upgraded := r.StatusCode == http.StatusSwitchingProtocols
+	upgradedUnasked := upgraded && r.Request.Header.Get("Upgrade") == ""
+	if r.StatusCode < http.StatusContinue || upgradedUnasked {
 		return fastlane.ErrStatus
 	}
 	if r.Header["Content-Length"] != nil && r.ContentLength >= 0 && r.StatusCode != http.StatusNotModified {
 		r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10)) // not as the upstream spelt it
 	}
 	fastlane.CleanTrailer(r.Trailer)
-	if body := x.responded(r.StatusCode, r.Header, responseBody{r.Body, r}, time.Now()); !upgraded {
+	body := x.responded(r.StatusCode, r.Header, responseBody{ReadCloser: r.Body, response: r}, time.Now())
+	if !upgraded {
 		r.Body = body
 	}
 	return nil
@@ -126,19 +146,18 @@ func (b responseBody) Read(p []byte) (int, error) {
 
 func (b responseBody) Trailer() http.Header { return b.response.Trailer }
 
-// failed answers a request that got no response from the upstream.
+// failed chooses the answer to a request that got no response from the upstream.
 func (x *standardExchange) failed(r *http.Request, err error) {
 	switch bodyErr := x.body.failure(); {
 	case x.response.status != 0:
-		return // the connection has been taken over
+		// The connection has been taken over.
 	case errors.Is(bodyErr, os.ErrDeadlineExceeded):
-		x.Verdict.Answer(http.StatusRequestTimeout, "The request's body stopped arriving.")
+		x.failure = door.Problem(http.StatusRequestTimeout, "The request's body stopped arriving.")
 	case x.request.Context().Err() != nil:
-		x.hangUp()
+		x.HangUp()
 	case bodyErr != nil:
-		x.Verdict.Answer(http.StatusBadRequest, "Bad request: the body is malformed.")
+		x.failure = door.Problem(http.StatusBadRequest, "Bad request: the body is malformed.")
 	default:
-		x.upstreamFailed(cmp.Or(context.Cause(r.Context()), err))
+		x.failure = x.upstreamFailed(cmp.Or(context.Cause(r.Context()), err))
 	}
-	x.answer()
 }

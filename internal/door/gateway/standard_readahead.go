@@ -100,5 +100,6 @@ func (a *readAhead) close() {
 	}
 	a.memory.ReleaseSpare(a.spare)
 	a.spare = 0
-	a.buffer, a.offset = nil, 0
+	a.buffer = nil
+	a.offset = 0
 }

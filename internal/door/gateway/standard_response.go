@@ -78,9 +78,7 @@ func (x *standardExchange) leavesBodyUnread() bool {
 
 func (r *response) begin(status int) {
 	r.status = status
-	x := r.exchange
-	x.settleByStatus(status)
-	x.Headers(time.Now()).MergeInto(r.Header())
+	r.exchange.visit.Headers(time.Now()).MergeInto(r.Header())
 }
 
 func (r *response) Write(p []byte) (int, error) {
@@ -106,7 +104,7 @@ func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	r.begin(http.StatusSwitchingProtocols)
 	context.AfterFunc(r.exchange.request.Context(), func() { _ = conn.Close() })
-	return tunnel{door.NewSocket(conn, conn, &r.exchange.tally.bytes)}, buffer, nil
+	return tunnel{door.NewSocket(conn, conn, &r.exchange.progress.Transfer)}, buffer, nil
 }
 
 // A tunnel is the caller's side of a WebSocket.

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A watchdog times the upstream until its response begins. It rests while the
+// A watchdog times the upstream until its response begins. It pauses while the
 // caller's body is awaited, and starts again with each piece of it, so that a
 // long upload is not held against the upstream but one that it ignores is.
 type watchdog struct {
@@ -16,18 +16,19 @@ type watchdog struct {
 	fired   bool
 }
 
-func (w *watchdog) start(timeout time.Duration, bark func()) {
+func (w *watchdog) start(timeout time.Duration, onTimeout func()) {
 	w.timeout = timeout
 	w.timer = time.AfterFunc(timeout, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.fired = !w.stopped; w.fired {
-			bark()
+		w.fired = !w.stopped
+		if w.fired {
+			onTimeout()
 		}
 	})
 }
 
-func (w *watchdog) rest() { w.timer.Stop() }
+func (w *watchdog) pause() { w.timer.Stop() }
 
 func (w *watchdog) resume() {
 	w.mu.Lock()

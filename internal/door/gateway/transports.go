@@ -33,7 +33,7 @@ func newTransports(roots *x509.CertPool) *transports {
 
 // RoundTrip sends a request, and notes how long its upstream keeps connections.
 func (t *transports) RoundTrip(r *http.Request) (*http.Response, error) {
-	upstream := origin{r.URL.Scheme, r.URL.Host}
+	upstream := origin{scheme: r.URL.Scheme, host: r.URL.Host}
 	transport := t.transportFor(upstream)
 	response, err := transport.RoundTrip(r)
 	if err != nil || response.Close || response.StatusCode == http.StatusSwitchingProtocols {

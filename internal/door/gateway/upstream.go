@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -14,8 +15,10 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway/fastlane"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 const (
@@ -37,13 +40,30 @@ type Upstream struct {
 // IsAt reports whether the upstream is a port that this machine has open.
 func (u Upstream) IsAt(open *net.TCPAddr) bool {
 	ip := net.ParseIP(strings.Replace(u.URL.Hostname(), "localhost", "127.0.0.1", 1))
-	return request.Port(u.URL) == strconv.Itoa(open.Port) && (ip.Equal(open.IP) || ip.IsLoopback() && open.IP.IsUnspecified())
+	isLoopbackOfAny := ip.IsLoopback() && open.IP.IsUnspecified()
+	return request.Port(u.URL) == strconv.Itoa(open.Port) && (ip.Equal(open.IP) || isLoopbackOfAny)
+}
+
+// PathFor returns a request's path as the upstream is to see it, or else why the
+// request cannot be forwarded. The zero Upstream takes no request.
+func (u Upstream) PathFor(s *rule.Subject) (path string, refusal door.Answer) {
+	if s.AsksForEcho() {
+		// The response might show the caller headers of ours, which may be secrets.
+		return "", door.MethodNotAllowed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS", "TRACE is not forwarded.")
+	}
+	if u.URL == nil {
+		return "", door.Problem(http.StatusNotFound, "No route takes this request.")
+	}
+	path, staysInside := request.Rebase(s.Path.Sent, u.StripPrefix, u.URL.EscapedPath())
+	if !staysInside {
+		return "", door.Problem(http.StatusBadRequest, request.ClimbsOut)
+	}
+	return path, door.Answer{}
 }
 
 type upstream struct {
 	Upstream
 	origin string // for messages
-	base   string // its own path, as it is sent
 	host   string // that it is sent instead of the caller's, if any
 	pool   *fastlane.Pool
 
@@ -64,7 +84,7 @@ func newConnections(roots *x509.CertPool) *connections {
 }
 
 func (c *connections) prepare(u Upstream) *upstream {
-	prepared := &upstream{Upstream: u, origin: u.URL.Scheme + "://" + u.URL.Host, base: u.URL.EscapedPath()}
+	prepared := &upstream{Upstream: u, origin: u.URL.Scheme + "://" + u.URL.Host}
 	authority, _ := httpguts.PunycodeHostPort(u.URL.Host)
 	address := url.URL{Host: authority}
 	options := fastlane.PoolOptions{DialTimeout: dialTimeout, IdleTimeout: defaultIdleTimeout, MaxIdle: maxIdleConnections}

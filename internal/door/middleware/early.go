@@ -14,12 +14,12 @@ type earlyField struct {
 	replaced    []string // lines that outer middleware had set
 }
 
-// serve calls the handler with the verdict's headers already set. The handler may
-// never use r: gin's c.Next writes to the ResponseWriter that r wraps.
-func (r *response) serve(handler http.Handler, request *http.Request) {
+// setEarlyFields sets noren's headers before the handler runs, since that may never
+// use r: gin's c.Next writes to the ResponseWriter that r wraps.
+func (r *response) setEarlyFields() {
 	h := r.Header()
 	before := h.Clone()
-	fields := r.exchange.Headers(time.Now())
+	fields := r.exchange.visit.Headers(time.Now())
 	fields.Reconcile(h)
 	for name, value := range fields.All() {
 		field := earlyField{name: http.CanonicalHeaderKey(name), value: strings.Clone(string(value))}
@@ -29,7 +29,6 @@ func (r *response) serve(handler http.Handler, request *http.Request) {
 		h[field.name] = append(h[field.name], field.value)
 		r.early = append(r.early, field)
 	}
-	handler.ServeHTTP(r, request)
 }
 
 // removeEarlyFields makes way for the final ones, which know the response's cost.

@@ -10,18 +10,16 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/meter"
 )
 
 // A response adds the verdict's headers to what a handler writes, and measures it.
 type response struct {
 	http.ResponseWriter
-	exchange   *exchange
-	callerLeft func() error
-	status     int
-	bytes      int64
-	ended      bool
-	early      []earlyField
+	exchange *exchange
+	status   int
+	bytes    int64
+	ended    bool
+	early    []earlyField
 }
 
 // Unwrap lets [http.ResponseController] reach the connection's deadlines.
@@ -40,16 +38,14 @@ func (r *response) begin(status int) {
 	}
 	r.status = status
 	r.removeEarlyFields()
-	x, h := r.exchange, r.Header()
-	if r.callerLeft() == nil { // or a hang-up could turn a failed login into some other failure
-		x.Outcome.Status = status
+	x := r.exchange
+	if x.CallerLeft() {
+		status = 0 // or a hang-up could turn a failed login into some other failure
 	}
-	x.updateOutcome(r)
-	x.Responded()
-	if paths := x.Verdict.Needs().CostPaths; len(paths) > 0 {
-		x.Outcome.Meter = meter.New(paths, h.Get("Content-Type"), h.Get("Content-Encoding"))
-	}
-	fields := x.Headers(time.Now())
+	x.visit.Responded(status, r)
+
+	h := r.Header()
+	fields := x.visit.Headers(time.Now())
 	fields.MergeInto(h)
 	for name := range fields.All() { // Go code around the handler finds only canonical names
 		if lines, set := h[name]; set {
@@ -61,10 +57,8 @@ func (r *response) begin(status int) {
 
 func (r *response) Write(p []byte) (int, error) {
 	r.begin(http.StatusOK)
-	if m := r.exchange.Outcome.Meter; m != nil {
-		_, _ = m.Write(p) // the work is done, even if the caller has left
-	}
-	n, err := door.WriteCounted(r.ResponseWriter, p, &r.exchange.transfer)
+	_, _ = r.exchange.visit.Meter().Write(p) // the work is done, even if the caller has left
+	n, err := door.WriteCounted(r.ResponseWriter, p, &r.exchange.progress.Transfer)
 	r.bytes += int64(n)
 	return n, err
 }
@@ -83,18 +77,20 @@ func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	r.begin(http.StatusSwitchingProtocols)
-	if !r.exchange.transfer.IsCharged() {
+	if !r.exchange.progress.Transfer.IsCharged() {
 		return conn, buffer, nil
 	}
 	early, _ := buffer.Peek(buffer.Reader.Buffered())
-	socket := door.NewSocket(conn, io.MultiReader(bytes.NewReader(early), conn), &r.exchange.transfer)
+	socket := door.NewSocket(conn, io.MultiReader(bytes.NewReader(early), conn), &r.exchange.progress.Transfer)
 	return socket, bufio.NewReadWriter(bufio.NewReader(socket), bufio.NewWriter(socket)), nil
 }
 
 // end is for a handler that has returned.
 func (r *response) end() {
 	r.begin(r.outerStatus())
-	r.ended, r.exchange.Outcome.Complete = true, r.callerLeft() == nil
+	r.ended = true
+	complete := !r.exchange.CallerLeft()
+	r.exchange.visit.ResponseEnded(complete, nil)
 }
 
 // outerStatus returns the status that a handler has given a framework's writer

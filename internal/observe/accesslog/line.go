@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/rule"
 )
 
-// An Ending is what the log needs to know of a request besides its verdict.
+// An Ending is what the log needs to know of a request besides its evaluation.
 type Ending struct {
 	Status int
 	Bytes  int64
@@ -20,23 +21,49 @@ type Ending struct {
 
 // AppendLine adds a finished request's [Record] as one line of JSON. It allocates
 // only for text that needs escapes, which it leaves to encoding/json.
-func AppendLine(dst []byte, v *engine.Verdict, end Ending) []byte {
-	l, s := line(dst), &v.Subject
-	l = v.Time.UTC().Truncate(time.Microsecond).AppendFormat(l.raw(`{"time":"`), time.RFC3339Nano)
-	l = s.Addr.AppendTo(l.raw(`","ip":"`))
-	l = l.raw(`","client":`).text(s.Caller.Client).raw(`,"user":`).text(s.Caller.User).raw(`,"plan":`).text(s.Caller.Plan)
-	l = l.raw(`,"method":`).text(s.Method).raw(`,"host":`).text(s.Host)
+func AppendLine(dst []byte, ev *engine.Evaluation, end Ending) []byte {
+	l := line(dst).raw(`{"time":"`)
+	l = ev.Verdict.Time.UTC().Truncate(time.Microsecond).AppendFormat(l, time.RFC3339Nano)
+	l = l.raw(`"`).request(&ev.Subject)
+	l = l.raw(`,"status":`).number(int64(end.Status))
+	l = l.raw(`,"bytes":`).number(end.Bytes)
+	l = l.raw(`,"duration_ms":`).milliseconds(end.Took)
+	l = l.verdict(ev)
+	l = l.fieldsForReplay(ev, end)
+	return l.raw("}\n")
+}
+
+type line []byte
+
+func (l line) request(s *rule.Subject) line {
+	l = s.Addr.AppendTo(l.raw(`,"ip":"`))
+	l = l.raw(`","client":`).text(s.Caller.Client)
+	l = l.raw(`,"user":`).text(s.Caller.User)
+	l = l.raw(`,"plan":`).text(s.Caller.Plan)
+	l = l.raw(`,"method":`).text(s.Method)
+	l = l.raw(`,"host":`).text(s.Host)
 	l = l.raw(`,"path":"`)
-	l = line(v.AppendPath(l)).endText(len(l))
-	l = l.raw(`,"status":`).number(int64(end.Status)).raw(`,"bytes":`).number(end.Bytes)
-	l = strconv.AppendFloat(l.raw(`,"duration_ms":`), float64(end.Took.Microseconds())/1000, 'f', -1, 64)
-	l = l.raw(`,"limit":`).text(string(v.Result))
-	if v.By == nil {
-		l = l.raw(`,"by":"","key":""`)
-	} else {
-		l = l.raw(`,"by":`).text(v.By.Name).raw(`,"key":"`)
-		l = line(v.AppendKey(l, v.By)).endText(len(l))
+	start := len(l)
+	l = s.AppendShownPath(l)
+	return l.endText(start)
+}
+
+func (l line) verdict(ev *engine.Evaluation) line {
+	l = l.raw(`,"limit":`).text(string(ev.Verdict.Result))
+	by := ev.Verdict.By
+	if by == nil {
+		return l.raw(`,"by":"","key":""`)
 	}
+	l = l.raw(`,"by":`).text(by.Name)
+	l = l.raw(`,"key":"`)
+	start := len(l)
+	l = ev.Subject.AppendShownKey(l, by)
+	return l.endText(start)
+}
+
+// fieldsForReplay adds those that are not empty.
+func (l line) fieldsForReplay(ev *engine.Evaluation, end Ending) line {
+	s := &ev.Subject
 	if s.Caller.Group != "" {
 		l = l.raw(`,"group":`).text(s.Caller.Group)
 	}
@@ -47,10 +74,11 @@ func AppendLine(dst []byte, v *engine.Verdict, end Ending) []byte {
 	if end.Unsent {
 		l = l.raw(`,"unsent":true`)
 	}
-	return l.keys(v).costs(v).raw("}\n")
+	if ev.Verdict.Reason != engine.Malformed {
+		l = l.keys(s)
+	}
+	return l.costs(&ev.Charges)
 }
-
-type line []byte
 
 func (l line) overrides(methods []string) line {
 	if len(methods) == 0 {
@@ -63,19 +91,21 @@ func (l line) overrides(methods []string) line {
 	return l.raw("]")
 }
 
-func (l line) keys(v *engine.Verdict) line {
+func (l line) keys(s *rule.Subject) line {
 	object := l.raw(`,"keys":{`)
-	for name, value := range v.UnloggedKeys() {
+	for name, value := range s.KeysForReplay() {
 		object = object.text(name).raw(`:"`)
-		object = append(object, value...).endText(len(object)).raw(",")
+		start := len(object)
+		object = append(object, value...)
+		object = object.endText(start).raw(",")
 	}
 	return l.unlessEmpty(object)
 }
 
-func (l line) costs(v *engine.Verdict) line {
+func (l line) costs(charges *engine.Charges) line {
 	object := l.raw(`,"costs":{`)
-	for name, cost := range v.SettledCosts() {
-		object = object.text(name).raw(":").number(cost).raw(",")
+	for r, cost := range charges.MeasuredCosts() {
+		object = object.text(r.Name).raw(":").number(cost).raw(",")
 	}
 	return l.unlessEmpty(object)
 }
@@ -92,7 +122,15 @@ func (l line) raw(json string) line { return append(l, json...) }
 
 func (l line) number(n int64) line { return strconv.AppendInt(l, n, 10) }
 
-func (l line) text(text string) line { return l.raw(`"`).raw(text).endText(len(l) + 1) }
+func (l line) milliseconds(d time.Duration) line {
+	return strconv.AppendFloat(l, float64(d.Microseconds())/1000, 'f', -1, 64)
+}
+
+func (l line) text(text string) line {
+	l = l.raw(`"`)
+	start := len(l)
+	return l.raw(text).endText(start)
+}
 
 // endText closes the string whose bytes, not yet escaped, begin at start.
 func (l line) endText(start int) line {

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/observe/accesslog"
@@ -22,22 +21,22 @@ limits: [{name: api, key: [ip, method], rate: 0/s}]`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules, err := compile.Rules(c, compile.Sources{})
+	rules, err := c.Rules(config.Sources{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	e := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}))
+	e := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}), engine.Options{})
 	r := request.Request{
 		Method: http.MethodPost, Target: "/v2/" + key + "/items.json?a%5B%5D=1&_method=PUT",
 		Header: http.Header{}, Peer: netip.MustParseAddr("192.0.2.1"),
 	}
 
-	var v engine.Verdict
+	var ev engine.Evaluation
 	var line []byte
 	ctx := t.Context()
 	allocations := testing.AllocsPerRun(100, func() {
-		e.Decide(ctx, &r, &v)
-		line = accesslog.AppendLine(line[:0], &v, accesslog.Ending{})
+		e.Decide(ctx, &r, &ev)
+		line = accesslog.AppendLine(line[:0], &ev, accesslog.Ending{})
 	})
 	if allocations > 0 || strings.Contains(string(line), key) {
 		t.Errorf("%v allocations for %s", allocations, line)

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
@@ -34,18 +33,13 @@ type Settings struct {
 type Handler struct {
 	monitor  *monitor.Monitor
 	log      *slog.Logger
-	now      func() time.Time
 	mux      *http.ServeMux
 	settings atomic.Pointer[Settings]
 }
 
-// New returns a handler that answers 503 until it is configured. If now is not
-// nil, keys are inspected on its clock.
-func New(m *monitor.Monitor, ready func() bool, log *slog.Logger, now func() time.Time) *Handler {
-	h := &Handler{monitor: m, log: log, now: now, mux: http.NewServeMux()}
-	if now == nil {
-		h.now = func() time.Time { return time.Time{} }
-	}
+// New returns a handler that answers 503 until it is configured.
+func New(m *monitor.Monitor, ready func() bool, log *slog.Logger) *Handler {
+	h := &Handler{monitor: m, log: log, mux: http.NewServeMux()}
 	probe := func(passes func() bool) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			if !passes() {

@@ -12,6 +12,7 @@ import (
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/observe/monitor"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
 
@@ -61,10 +62,9 @@ func (h *Handler) status(w http.ResponseWriter, _ *http.Request) {
 	if trouble != nil {
 		body.Store.Trouble = trouble.Error()
 	}
-	for i, limit := range s.Engine.Rules().Limits {
-		described := s.Config.Limits[i]
+	for _, limit := range s.Engine.Rules().Rules {
 		activity, top := s.Observer.Limit(limit)
-		allows := config.DescribeKey(limit.Key) + ": " + described.Allows(described.Numbers)
+		allows := config.Summarize(limit)
 		body.Limits = append(body.Limits, limitStatus{activity, limit.Name, allows, limit.DryRun, top})
 	}
 	answer(w, http.StatusOK, body)
@@ -78,10 +78,10 @@ type KeyRequest struct {
 	Plan  string `json:"plan,omitempty"` // for a key whose owner the gateway does not know
 }
 
-func (h *Handler) reset(ctx context.Context, e *engine.Engine, limit *engine.Limit, typed key.Typed, plan string) error {
-	before, err := e.Inspect(ctx, h.now(), limit, typed, plan)
+func (h *Handler) reset(ctx context.Context, e *engine.Engine, limit *rule.Rule, typed key.Value, plan string) error {
+	before, err := e.Inspect(ctx, limit, typed, plan)
 	if err == nil {
-		err = e.Reset(ctx, h.now(), limit, typed)
+		err = e.Reset(ctx, limit, typed)
 	}
 	if err != nil {
 		return err
@@ -116,8 +116,8 @@ func (h *Handler) onKey(reset bool) http.HandlerFunc {
 			fail(w, http.StatusNotFound, fmt.Sprintf("no plan has that name; did you mean %q?", meant))
 			return
 		}
-		limit := s.Engine.Rules().Limits[i]
-		typed, err := s.Engine.ParseKey(limit, asked.Key)
+		limit := s.Engine.Rules().Rules[i]
+		typed, err := s.Engine.Rules().ParseKey(limit, asked.Key)
 		if busy, found := s.Observer.FindKey(limit, cmp.Or(typed.Shown, asked.Key)); found && typed.Caller.Client+typed.Caller.User == "" &&
 			(err != nil || busy.Stored == typed.Stored) {
 			typed, err = busy, nil
@@ -130,7 +130,7 @@ func (h *Handler) onKey(reset bool) http.HandlerFunc {
 		if reset {
 			err = h.reset(r.Context(), s.Engine, limit, typed, asked.Plan)
 		}
-		standing, inspectErr := s.Engine.Inspect(r.Context(), h.now(), limit, typed, asked.Plan)
+		standing, inspectErr := s.Engine.Inspect(r.Context(), limit, typed, asked.Plan)
 		if err = cmp.Or(err, inspectErr); err != nil {
 			fail(w, http.StatusServiceUnavailable, err.Error())
 			return

@@ -16,6 +16,7 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/storage"
 )
 
@@ -133,46 +134,49 @@ type Observer struct {
 }
 
 // Watch returns the observer for rules, and forgets the limits that they lack.
-func (m *Monitor) Watch(rules *engine.Rules) *Observer {
+func (m *Monitor) Watch(rules *rule.Set) *Observer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	o, kept := &Observer{monitor: m}, map[string]*tally{}
-	for _, limit := range rules.Limits {
-		if kept[limit.Name] = m.limits[limit.Name]; kept[limit.Name] == nil {
-			kept[limit.Name] = &tally{}
+	for _, r := range rules.Rules {
+		counts := m.limits[r.Name]
+		if counts == nil {
+			counts = &tally{}
 		}
-		o.limits = append(o.limits, kept[limit.Name])
+		kept[r.Name] = counts
+		o.limits = append(o.limits, counts)
 	}
 	m.limits = kept
 	return o
 }
 
 // Decided counts a verdict.
-func (o *Observer) Decided(v *engine.Verdict) {
+func (o *Observer) Decided(ev *engine.Evaluation) {
+	v := &ev.Verdict
 	o.monitor.total.count(v.Result)
 	if v.Delay > 0 {
 		o.monitor.delays.Observe(v.Delay.Seconds())
 	}
-	for effect := range v.Effects() {
+	for effect := range ev.Effects() {
 		if effect.Result == "" {
 			continue
 		}
-		t := o.limits[effect.Limit.Index]
+		t := o.limits[effect.Rule.Index()]
 		if t.count(effect.Result); effect.Op != nil {
-			t.top.count(v, effect)
+			t.top.count(&ev.Subject, effect)
 		}
 	}
 }
 
 // Finished counts a response.
-func (o *Observer) Finished(v *engine.Verdict, status int) {
+func (o *Observer) Finished(ev *engine.Evaluation, status int) {
 	known := &o.monitor.responsesByCode[status]
 	if known.Load() == nil {
 		known.Store(new(o.monitor.responses.WithLabelValues(strconv.Itoa(status))))
 	}
 	(*known.Load()).Inc()
-	if v.Uncosted != nil {
-		o.monitor.estimates.WithLabelValues(v.Uncosted.Name).Inc()
+	if r := ev.Charges.Estimated(); r != nil {
+		o.monitor.estimates.WithLabelValues(r.Name).Inc()
 	}
 }
 
@@ -180,7 +184,7 @@ func (o *Observer) Finished(v *engine.Verdict, status int) {
 func (o *Observer) Total() Activity { return o.monitor.total.activity() }
 
 // Limit returns one limit's activity, and its busiest keys.
-func (o *Observer) Limit(limit *engine.Limit) (Activity, []TopKey) {
-	t := o.limits[limit.Index]
+func (o *Observer) Limit(r *rule.Rule) (Activity, []TopKey) {
+	t := o.limits[r.Index()]
 	return t.activity(), t.top.list()
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
 
@@ -25,7 +26,7 @@ type TopKey struct {
 	Requests int64  `json:"requests"`
 	Refused  int64  `json:"refused"`
 
-	typed  key.Typed
+	typed  key.Value
 	weight int64
 }
 
@@ -40,7 +41,7 @@ type topKeys struct {
 	glimpsed     [2 * trackedKeys]uint32 // hashes of keys that were passed over
 }
 
-func (t *topKeys) count(v *engine.Verdict, effect engine.Effect) {
+func (t *topKeys) count(s *rule.Subject, effect engine.Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	top := t.newer[effect.Op.Key]
@@ -56,7 +57,7 @@ func (t *topKeys) count(v *engine.Verdict, effect engine.Effect) {
 		})
 		return
 	default:
-		if top = (&TopKey{typed: v.StoredKey(effect.Limit)}); t.newer == nil {
+		if top = (&TopKey{typed: s.Key(effect.Rule)}); t.newer == nil {
 			t.newer = map[string]*TopKey{}
 		}
 		top.Key, t.newer[strings.Clone(effect.Op.Key)] = top.typed.Shown, top
@@ -106,11 +107,11 @@ func (t *topKeys) list() []TopKey {
 
 // FindKey returns the busy key that is shown as text, with the caller last seen
 // behind it.
-func (o *Observer) FindKey(limit *engine.Limit, text string) (key.Typed, bool) {
-	for _, top := range o.limits[limit.Index].top.all() {
+func (o *Observer) FindKey(r *rule.Rule, text string) (key.Value, bool) {
+	for _, top := range o.limits[r.Index()].top.all() {
 		if top.Key == text {
 			return top.typed, true
 		}
 	}
-	return key.Typed{}, false
+	return key.Value{}, false
 }

@@ -1,4 +1,4 @@
-// Package key says what a limit counts by, and spells that out for one request.
+// Package key says what a rule counts by, and spells that out for one request.
 package key
 
 import (
@@ -11,90 +11,103 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// A Kind is a property of a request that can tell callers apart.
-type Kind string
+// A Key is the parts that together name a counter.
+type Key []Part
 
-// The kinds. Those from Header on take a name.
-const (
-	IP     Kind = "ip"
-	Client Kind = "client"
-	Group  Kind = "group"
-	User   Kind = "user"
-	Host   Kind = "host"
-	Method Kind = "method"
-	Path   Kind = "path"
-	Route  Kind = "route"
-	Global Kind = "global"
-	Header Kind = "header"
-	Cookie Kind = "cookie"
-	Query  Kind = "query"
-	Param  Kind = "param"
-	Claim  Kind = "claim"
-)
-
-var (
-	plainKinds = []Kind{IP, Client, Group, User, Host, Method, Path, Route, Global}
-	namedKinds = []Kind{Header, Cookie, Query, Param, Claim}
-)
-
-// A Part is one element of a key.
+// A Part is one element of a key. Parts can be compared with ==.
 type Part struct {
-	Kind Kind
+	Kind *Kind
 	Name string
+
+	function *Func // of a Computed part
 }
+
+// A Func computes a key from a request, or returns "" if the request has none.
+type Func func(*http.Request) string
+
+// ComputedBy returns a part whose value is what f returns. Name keeps it apart from others.
+func ComputedBy(name string, f Func) Part { return Part{Kind: Computed, Name: name, function: &f} }
 
 // ParsePart reads a part such as "ip" or "header:X-Tenant".
 func ParsePart(text string) (Part, error) {
-	kind, name, named := strings.Cut(text, ":")
-	p := Part{Kind(strings.ToLower(strings.TrimSpace(kind))), strings.TrimSpace(name)}
-	switch {
-	case strings.Contains(text, ","):
-		return p, errors.New("to combine keys, write a list such as [client, path]")
-	case slices.Contains(plainKinds, p.Kind) && !named:
-		return p, nil
-	case !slices.Contains(namedKinds, p.Kind):
-		return p, fmt.Errorf("use one of %s, or header:NAME, cookie:NAME, query:NAME, param:NAME or claim:NAME", joinKinds(plainKinds))
-	case p.Name == "" || p.Kind != Query && p.Kind != Claim && !httpguts.ValidHeaderFieldName(p.Name):
-		return p, fmt.Errorf("write %s:NAME, where NAME is one word", p.Kind)
-	case p.Kind == Header:
-		if p.Name = http.CanonicalHeaderKey(p.Name); p.Name == "Host" {
-			return p, errors.New("write it as host")
+	if strings.Contains(text, ",") {
+		return Part{}, errors.New("to combine keys, write a list such as [client, path]")
+	}
+	word, name, hasName := strings.Cut(text, ":")
+	kind := kindCalled(strings.TrimSpace(word))
+	if kind == nil || (hasName && kind.naming == unnamed) {
+		return Part{}, errors.New("use one of " + listKinds())
+	}
+
+	part := Part{Kind: kind, Name: strings.TrimSpace(name)}
+	if !kind.allowsName(part.Name) {
+		return part, fmt.Errorf("write %s:NAME, where NAME is one word", kind)
+	}
+	if kind == Header {
+		part.Name = http.CanonicalHeaderKey(part.Name)
+		if part.Name == "Host" {
+			return part, errors.New("write it as host")
 		}
 	}
-	return p, nil
+	return part, nil
 }
 
-func joinKinds(kinds []Kind) string {
-	names := make([]string, len(kinds))
-	for i, kind := range kinds {
-		names[i] = string(kind)
+func kindCalled(word string) *Kind {
+	for _, kind := range kinds {
+		if kind.word == strings.ToLower(word) {
+			return kind
+		}
 	}
-	return strings.Join(names, ", ")
+	return nil
 }
+
+func listKinds() string {
+	var plain, named []string
+	for _, kind := range kinds {
+		if kind.naming == unnamed {
+			plain = append(plain, kind.word)
+		} else {
+			named = append(named, kind.word+":NAME")
+		}
+	}
+	last := len(named) - 1
+	return strings.Join(plain, ", ") + ", or " + strings.Join(named[:last], ", ") + " or " + named[last]
+}
+
+func (k *Kind) allowsName(name string) bool {
+	switch k.naming {
+	case namedByToken:
+		return httpguts.ValidHeaderFieldName(name)
+	case namedFreely:
+		return name != ""
+	default:
+		return true
+	}
+}
+
+// String returns the kind as a config writes it.
+func (k *Kind) String() string { return k.word }
 
 // String returns the part as a config writes it.
 func (p Part) String() string {
 	if p.Name == "" {
-		return string(p.Kind)
+		return p.Kind.word
 	}
-	return string(p.Kind) + ":" + p.Name
+	return p.Kind.word + ":" + p.Name
 }
 
 // FromCredentials reports whether the part comes from the caller's identity.
-func (p Part) FromCredentials() bool { return p.Kind == Client || p.Kind == Group || p.FromToken() }
+func (p Part) FromCredentials() bool { return p.Kind.origin != fromRequest }
 
 // FromToken reports whether the part comes from a verified JWT.
-func (p Part) FromToken() bool { return p.Kind == User || p.Kind == Claim }
+func (p Part) FromToken() bool { return p.Kind.origin == fromToken }
 
 // Secret reports whether the part's value may be a secret, and so is only ever
 // kept or shown as a digest.
-func (p Part) Secret() bool { return p.Kind == Header || p.Kind == Cookie || p.Kind == Query }
+func (p Part) Secret() bool { return p.Kind.secret }
 
 // Optional reports whether a request can lack the part.
-func (p Part) Optional() bool { return p.FromCredentials() || p.Secret() || p.Kind == Param }
-
-// A Key is the parts that together name a counter.
-type Key []Part
+func (p Part) Optional() bool { return p.Kind.optional }
 
 // String lists the parts.
 func (k Key) String() string {
@@ -105,8 +118,20 @@ func (k Key) String() string {
 	return strings.Join(parts, ", ")
 }
 
+// Describe says whom the key counts.
+func (k Key) Describe() string {
+	if k.Has(Global) {
+		return "All callers together"
+	}
+	phrases := make([]string, len(k))
+	for i, part := range k {
+		phrases[i] = strings.Replace(part.Kind.phrase, "NAME", part.Name, 1)
+	}
+	return "Each " + strings.Join(phrases, ", on each ")
+}
+
 // Has reports whether the key has a part of the given kind.
-func (k Key) Has(kind Kind) bool {
+func (k Key) Has(kind *Kind) bool {
 	return slices.ContainsFunc(k, func(p Part) bool { return p.Kind == kind })
 }
 
@@ -114,4 +139,15 @@ func (k Key) Has(kind Kind) bool {
 // request carries.
 func (k Key) IsAddress() bool {
 	return k.Has(IP) && !slices.ContainsFunc(k, func(p Part) bool { return p.FromCredentials() || p.Secret() })
+}
+
+// NamesCaller reports whether the key says only who asks, so that one caller has
+// one counter whatever it asks for.
+func (k Key) NamesCaller() bool {
+	return !slices.ContainsFunc(k, func(p Part) bool { return p.Kind.varies })
+}
+
+// ReadsPath reports whether the key holds some of the request's path.
+func (k Key) ReadsPath() bool {
+	return slices.ContainsFunc(k, func(p Part) bool { return p.Kind.inPath })
 }

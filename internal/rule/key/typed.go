@@ -1,23 +1,35 @@
 package key
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"regexp"
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/match"
 )
 
-// A Typed is a key that a person has typed, as the access log shows it or with
-// the real value in place of a digest.
-type Typed struct {
+// A Value is one caller's key under one rule.
+type Value struct {
 	Stored string
 	Shown  string
 	Caller identity.Caller // as far as the key tells, or an owner is known
+}
+
+// A Parser reads keys that an operator has typed, as the access log shows them or
+// with the real value in place of a digest.
+type Parser struct {
+	IPv6Prefix int
+
+	// Owner returns the known caller that a text stands for under a part, or nil.
+	Owner func(part Part, text string) (*identity.Caller, error)
+
+	// Redact takes the secrets out of a path.
+	Redact func(path string) string
 }
 
 var errShortDigest = errors.New("a short digest finds only a key that is among the busiest; give the value itself")
@@ -25,71 +37,95 @@ var errShortDigest = errors.New("a short digest finds only a key that is among t
 // redactedSegment finds what [AppendDigest] has put in a path.
 var redactedSegment = regexp.MustCompile(`(^|/)sha256:[0-9a-f]{8}(/|$)`)
 
-// ParseTyped reads the key's values, with spaces between them. owner returns the
-// known caller that a value stands for under a part, or nil. redact takes the
-// secrets out of a path.
-func (k Key) ParseTyped(
-	text string, ipv6Prefix int, owner func(Part, string) (*identity.Caller, error), redact func(path string) string,
-) (typed Typed, err error) {
-	values := strings.SplitN(strings.TrimSpace(text), " ", len(k))
-	if !k.Has(Global) && (len(values) < len(k) || values[0] == "") {
-		return typed, fmt.Errorf("the limit's key is %s; give its value, or several with spaces between them", k)
+// Parse reads the values of k's parts, with spaces between them.
+func (p Parser) Parse(k Key, text string) (Value, error) {
+	var value Value
+	texts := strings.SplitN(strings.TrimSpace(text), " ", len(k))
+	incomplete := len(texts) < len(k) || texts[0] == ""
+	if incomplete && !k.Has(Global) {
+		return value, fmt.Errorf("the limit's key is %s; give its value, or several with spaces between them", k)
 	}
+
 	var stored []byte
 	var shown []string
 	for i, part := range k {
-		value, start := values[i], len(stored)
-		addr, isAddress := parseAddress(value)
-		if known, err := owner(part, value); known != nil {
-			typed.Caller, isAddress, value = *known, false, part.ValueOf(known)
-		} else if err != nil && !isAddress {
-			return typed, err
+		parsed, err := p.parsePart(part, texts[i], &value.Caller)
+		if err != nil {
+			return value, err
 		}
-		switch {
-		case part.Kind == IP && !isAddress:
-			return typed, errors.New("the limit counts by address, so give an IP address")
-		case part.Kind == IP || part.Optional() && isAddress:
-			if part.FromCredentials() {
-				typed.Caller.Plan = identity.Anonymous
-			}
-			stored, part = appendAddress(stored, addr, ipv6Prefix), Part{Kind: IP}
-		case part.Kind == Global:
-			stored = append(stored, Global...)
-		case part.Secret() && strings.HasPrefix(value, digestPrefix):
-			if len(value) < len(digestPrefix)+2*storedDigestBytes {
-				return typed, errShortDigest
-			}
-			stored = append(stored, strings.ToLower(value[:len(digestPrefix)+2*storedDigestBytes])...)
-		case part.Secret():
-			if _, credentials, found := strings.Cut(value, " "); found && part.Name == "Authorization" {
-				value = credentials
-			}
-			stored = new(Digests).append(stored, value, storedDigestBytes)
-		case (part.Kind == Param || part.Kind == Path) && redactedSegment.MatchString(value):
-			return typed, errShortDigest
-		case part.Kind == Host:
-			stored = appendFolded(stored, request.Hostname(value))
-		case part.Kind == Method || part.Kind == Param || part.Kind == Path:
-			value = cmp.Or(strings.TrimSuffix(value, "/"), "/")
-			stored = appendFolded(stored, value)
-		default:
-			if part.Kind == Group && typed.Caller.Group == "" && typed.Caller.Client == value {
-				part = Part{Kind: Client}
-			}
-			stored = append(stored, value...)
-		}
-		switch {
-		case part.Secret():
-			value = string(stored[start : start+len(digestPrefix)+2*shownDigestBytes])
-		case part.Kind == Param || part.Kind == Path:
-			value = string(appendFolded(nil, redact(value)))
-		default:
-			value = string(stored[start:])
-		}
-		shown, stored = append(shown, value), part.frame(stored, len(stored)-start)
+		stored = append(stored, parsed.stored...)
+		stored = parsed.part.appendFrame(stored, len(parsed.stored))
+		shown = append(shown, parsed.shown)
 	}
-	typed.Stored, typed.Shown = string(stored), strings.Join(shown, " ")
-	return typed, nil
+	value.Stored = string(stored)
+	value.Shown = strings.Join(shown, " ")
+	return value, nil
+}
+
+type parsedPart struct {
+	part          Part // the one asked for, or another that stands in for it
+	stored, shown string
+}
+
+// parsePart also sets caller, if the text tells who that is.
+func (p Parser) parsePart(part Part, text string, caller *identity.Caller) (parsedPart, error) {
+	addr, isAddress := parseAddress(text)
+	owner, err := p.Owner(part, text)
+	switch {
+	case owner != nil:
+		*caller = *owner
+		text = part.valueOf(owner, new(match.Subject))
+	case isAddress && (part.Kind == IP || part.Optional()):
+		if part.FromCredentials() {
+			caller.Plan = identity.Anonymous
+		}
+		address := string(appendAddress(nil, addr, p.IPv6Prefix))
+		return parsedPart{part: addressPart, stored: address, shown: address}, nil
+	case err != nil:
+		return parsedPart{}, err
+	case part.Kind == IP:
+		return parsedPart{}, errors.New("the limit counts by address, so give an IP address")
+	}
+
+	if part.Kind == Group && caller.Group == "" && caller.Client == text {
+		part = Part{Kind: Client}
+	}
+	if part.Secret() {
+		return parseSecret(part, text)
+	}
+	if part.Kind.inPath && redactedSegment.MatchString(text) {
+		return parsedPart{}, errShortDigest
+	}
+	text = part.clean(text)
+	stored := string(part.appendText(nil, text, nil, 0))
+	if part.Kind.inPath {
+		return parsedPart{part: part, stored: stored, shown: string(appendFolded(nil, p.Redact(text)))}, nil
+	}
+	return parsedPart{part: part, stored: stored, shown: stored}, nil
+}
+
+// parseSecret takes the secret itself, or its whole digest.
+func parseSecret(part Part, text string) (parsedPart, error) {
+	const storedLength = len(digestPrefix) + 2*storedDigestBytes
+	const shownLength = len(digestPrefix) + 2*shownDigestBytes
+
+	var stored string
+	switch {
+	case !strings.HasPrefix(text, digestPrefix):
+		stored = string(part.appendText(nil, part.clean(text), new(Cache), storedDigestBytes))
+	case len(text) < storedLength:
+		return parsedPart{}, errShortDigest
+	default:
+		stored = strings.ToLower(text[:storedLength])
+	}
+	return parsedPart{part: part, stored: stored, shown: stored[:shownLength]}, nil
+}
+
+func (p Part) clean(typed string) string {
+	if p.Kind.clean == nil {
+		return typed
+	}
+	return p.Kind.clean(typed, p)
 }
 
 func parseAddress(text string) (netip.Addr, bool) {
@@ -100,16 +136,21 @@ func parseAddress(text string) (netip.Addr, bool) {
 	return request.Plain(addr), err == nil
 }
 
-// ValueOf returns what a part that comes from credentials is for caller.
-func (p Part) ValueOf(caller *identity.Caller) string {
-	switch p.Kind {
-	case Client:
-		return caller.Client
-	case Group:
-		return cmp.Or(caller.Group, caller.Client)
-	case User:
-		return caller.User
-	default:
-		return caller.Claims[p.Name]
+// FindCaller returns the first of callers that has a value for a part that comes
+// from credentials, or nil.
+func (p Part) FindCaller(callers iter.Seq[*identity.Caller], value string) *identity.Caller {
+	subject := new(match.Subject)
+	for caller := range callers {
+		if p.valueOf(caller, subject) == value {
+			return caller
+		}
 	}
+	return nil
+}
+
+// valueOf reads the part from a caller alone. It overwrites scratch.
+func (p Part) valueOf(caller *identity.Caller, scratch *match.Subject) string {
+	scratch.Caller = *caller
+	value, _ := p.Kind.read(Source{Subject: scratch}, p)
+	return value
 }

@@ -1,15 +1,11 @@
 package key
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"net/netip"
 	"strconv"
-	"strings"
 	"unicode"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule/match"
@@ -17,42 +13,51 @@ import (
 
 // A Source is where a key's values come from.
 type Source struct {
-	Subject    *match.Subject
-	Patterns   match.Conditions // capture param: parts, before the route's do
-	IPv6Prefix int
-	Digests    *Digests
-	Method     int // indexes Subject.Methods; 0 is the method as sent
+	Subject     *match.Subject
+	Patterns    match.Conditions // capture param: parts, before the route's do
+	IPv6Prefix  int
+	Cache       *Cache
+	MethodIndex int // in Subject.Methods; 0 is the method as sent
 }
 
-// Digests are this long in a store, where they must not collide, and in a log,
-// where they are read.
-const (
-	storedDigestBytes = 16
-	shownDigestBytes  = 4
-)
+// addressPart stands in for a part that a request lacks.
+var addressPart = Part{Kind: IP}
 
-// Append adds the key's name in a store to dst. Each value is framed by its
-// kind and its length, so that none can spell another. The caller's address
-// stands in for a part that is missing, and missing is the first such part.
+// errCountByAddress is how a kind says that the request has a value, but none
+// that can be counted.
+var errCountByAddress = errors.New("the value is ambiguous")
+
+// Append adds the key's name in a store to dst. The caller's address stands in for
+// a part that is missing, and missing is the first such part.
 func (k Key) Append(dst []byte, from Source) (_ []byte, missing *Part, err error) {
 	for i, part := range k {
 		start := len(dst)
 		var counted Part
-		if dst, counted, err = part.appendValue(dst, from, storedDigestBytes); err != nil {
+		dst, counted, err = part.appendValue(dst, from, storedDigestBytes)
+		if err != nil {
 			return dst, nil, err
 		}
-		if counted.Kind == IP && part.Kind != IP && counted.Name == "" && missing == nil {
+		if missing == nil && counted == addressPart && part != addressPart {
 			missing = &k[i]
 		}
-		dst = counted.frame(dst, len(dst)-start)
+		dst = counted.appendFrame(dst, len(dst)-start)
 	}
 	return dst, missing, nil
 }
 
-// frame ends a value of the given length.
-func (p Part) frame(dst []byte, length int) []byte {
-	dst = strconv.AppendInt(append(dst, '|'), int64(length), 10)
-	return append(append(append(append(dst, p.Kind...), ':'), p.Name...), '|')
+// appendFrame ends a value with its length and its kind, so that no value can
+// spell another. Stores hold these names, so they must not change.
+func (p Part) appendFrame(dst []byte, valueLength int) []byte {
+	dst = append(dst, '|')
+	dst = strconv.AppendInt(dst, int64(valueLength), 10)
+	if p.Kind == Computed {
+		dst = append(dst, "header:key of "...) // its name in stores since format 1
+	} else {
+		dst = append(dst, p.Kind.word...)
+		dst = append(dst, ':')
+	}
+	dst = append(dst, p.Name...)
+	return append(dst, '|')
 }
 
 // AppendShown adds the key's values to dst as a person may see them.
@@ -72,114 +77,47 @@ func (p Part) AppendShown(dst []byte, from Source) (_ []byte, present bool) {
 	return dst, counted == p
 }
 
-// appendValue adds the part's value to dst, and returns what that value is.
+// appendValue adds the part's value to dst. It returns the part that the value
+// belongs to, which is p unless another stands in for it.
 func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Part, error) {
 	s := from.Subject
-	var value string
-	var err error
-	if p.Secret() && s.IsPreflight() {
-		p = Part{Kind: IP}
+	if p.Kind == IP || (p.Secret() && s.IsPreflight()) {
+		return appendAddress(dst, s.Addr, from.IPv6Prefix), addressPart, nil
 	}
-	if s.Digests != nil && p.Secret() {
-		if digest := s.Digests[p.String()]; digest != "" {
+	if p.Secret() && s.LoggedKeys != nil {
+		if digest := s.LoggedKeys[p.String()]; digest != "" {
 			return append(dst, digest...), p, nil
 		}
 	}
-	switch p.Kind {
-	case IP:
-	case Global:
-		return append(dst, Global...), p, nil
-	case Host:
-		return appendFolded(dst, s.Hostname), p, nil
-	case Path:
-		return appendFolded(dst, cmp.Or(s.Path.Readings[0], "/")), p, nil
-	case Method:
-		method := s.Methods[from.Method]
-		if strings.EqualFold(method, "HEAD") {
-			return append(dst, "get"...), p, nil
-		}
-		return appendFolded(dst, method), p, nil
-	case Route:
-		if route := s.CountedRoute(from.Method); route != nil {
-			value = route.Name
-		}
-		return append(dst, value...), p, nil
-	case Param:
-		if value = from.param(p.Name); value != "" {
-			return appendFolded(dst, value), p, nil
-		}
-	case Client:
-		value = s.Caller.Client
-	case User:
-		value = s.Caller.User
-	case Claim:
-		value = s.Caller.Claims[p.Name]
-	case Group:
-		if value = s.Caller.Group; value == "" {
-			value, p = s.Caller.Client, Part{Kind: Client}
-		}
-	case Header:
-		if p.Name == "Authorization" {
-			_, value, err = s.Credentials() // the scheme can be respelt at will
-		} else {
-			value, err = s.HeaderValue(p.Name)
-		}
-	case Query:
-		value, err = s.QueryValue(p.Name)
-	case Cookie:
-		if value, err = s.CookieValue(p.Name); err != nil {
-			// Browsers do send two cookies of one name. That is no reason to
-			// refuse them, nor to let them skip the limit.
-			return appendAddress(dst, s.Addr, from.IPv6Prefix), Part{IP, p.Name}, nil
-		}
-	}
 
+	value, err := p.Kind.read(from, p)
 	switch {
-	case value == "":
-		return appendAddress(dst, s.Addr, from.IPv6Prefix), Part{Kind: IP}, err
-	case p.Secret():
-		return from.Digests.append(dst, value, digestBytes), p, nil
+	case errors.Is(err, errCountByAddress):
+		return appendAddress(dst, s.Addr, from.IPv6Prefix), Part{Kind: IP, Name: p.Name}, nil
+	case value == "" && p.Optional():
+		return appendAddress(dst, s.Addr, from.IPv6Prefix), addressPart, err
+	case p.Kind == Group && s.Caller.Group == "":
+		return append(dst, value...), Part{Kind: Client}, nil // apart from a group of that name
 	default:
-		return append(dst, value...), p, nil
+		return p.appendText(dst, value, from.Cache, digestBytes), p, nil
 	}
 }
 
-const digestPrefix = "sha256:"
-
-// AppendDigest adds a secret to dst as a person may see it.
-func AppendDigest(dst []byte, secret string) []byte {
-	var digests Digests
-	return digests.append(dst, secret, shownDigestBytes)
-}
-
-// Digests spares a request from hashing one value for each limit that counts by it.
-type Digests struct {
-	value string
-	sum   [sha256.Size]byte
-}
-
-// Forget must be called between requests.
-func (d *Digests) Forget() { d.value = "" }
-
-func (d *Digests) append(dst []byte, value string, length int) []byte {
-	if d.value == "" || d.value != value {
-		d.value = value
-		d.sum = sha256.Sum256(unsafe.Slice(unsafe.StringData(value), len(value))) // a copy would allocate
+// appendText adds a value in the form that the part's kind keeps it in.
+func (p Part) appendText(dst []byte, value string, cache *Cache, digestBytes int) []byte {
+	switch {
+	case p.Secret():
+		return cache.appendDigest(dst, value, digestBytes)
+	case p.Kind.caseless:
+		return appendFolded(dst, value)
+	default:
+		return append(dst, value...)
 	}
-	return hex.AppendEncode(append(dst, digestPrefix...), d.sum[:length])
-}
-
-func (from Source) param(name string) string {
-	value := from.Patterns.Param(from.Subject, name)
-	if route := from.Subject.CountedRoute(from.Method); value == "" && route != nil {
-		return route.Match.Param(from.Subject, name)
-	}
-	return value
 }
 
 func appendAddress(dst []byte, addr netip.Addr, ipv6Prefix int) []byte {
 	if addr.Is6() {
-		return netip.PrefixFrom(addr, ipv6Prefix).Masked().AppendTo(dst)
+		return request.NetworkOf(addr, ipv6Prefix).AppendTo(dst)
 	}
 	return addr.AppendTo(dst)
 }

@@ -4,10 +4,9 @@
 package match
 
 import (
-	"crypto/subtle"
+	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
@@ -18,10 +17,12 @@ type Subject struct {
 	request.View
 	Caller identity.Caller
 
-	// Route takes the request. LikeRoutes would take the path's readings, in their
-	// order, under each of the methods in turn. Any of them may be nil.
-	Route      *Route
-	LikeRoutes []*Route
+	// Route takes the request. It may be nil.
+	Route *Route
+
+	// possibleRoutes are those that a lenient upstream might see: one for each of
+	// the path's readings, under each of the methods in turn. Any may be nil.
+	possibleRoutes []*Route
 }
 
 // A Condition holds if each of its non-empty fields has a value that matches.
@@ -35,16 +36,10 @@ type Condition struct {
 	Routes      []string
 	Clients     []string
 	Plans       []string
-}
 
-// A Header condition holds if the header has one of the values.
-type Header struct {
-	Name   string // canonical
-	Values []string
+	// Func is a test in Go. Only the middleware can have one.
+	Func func(*http.Request) bool
 }
-
-// AnyValue among a [Header]'s values asks only that the header is present.
-const AnyValue = "*"
 
 // Conditions hold if one of them does.
 type Conditions []Condition
@@ -76,8 +71,8 @@ func (cs Conditions) Covers(s *Subject) (ok bool, field string) {
 // mean.
 func (cs Conditions) Exempts(s *Subject) bool {
 	for i := range cs {
-		if cs[i].failedField(s, strict, s.Methods, s.Path.Raw) == "" &&
-			cs[i].failedField(s, strict, s.Methods, s.Path.Normal) == "" {
+		holdsAsSent := cs[i].failedField(s, strict, s.Methods, s.Path.Raw) == ""
+		if holdsAsSent && cs[i].failedField(s, strict, s.Methods, s.Path.Normal) == "" {
 			return true
 		}
 	}
@@ -87,22 +82,23 @@ func (cs Conditions) Exempts(s *Subject) bool {
 // MayCover reports whether some request of this caller could be covered.
 func (cs Conditions) MayCover(s *Subject) bool {
 	return len(cs) == 0 || slices.ContainsFunc(cs, func(c Condition) bool {
-		ofCaller := c.ofCaller()
-		return ofCaller.failedField(s, generous, nil) == ""
+		aboutCaller := Condition{Networks: c.Networks, Clients: c.Clients, Plans: c.Plans}
+		return aboutCaller.failedField(s, generous, nil) == ""
 	})
 }
 
 // AlwaysExempts reports whether every request of this caller is exempt.
 func (cs Conditions) AlwaysExempts(s *Subject) bool {
 	return slices.ContainsFunc(cs, func(c Condition) bool {
-		return len(c.Paths)+len(c.PathRegexes)+len(c.Methods)+len(c.Hosts)+len(c.Headers)+len(c.Routes) == 0 &&
-			c.failedField(s, strict, nil) == ""
+		return c.asksOnlyAboutCaller() && c.failedField(s, strict, nil) == ""
 	})
 }
 
-func (c *Condition) ofCaller() Condition {
-	return Condition{Networks: c.Networks, Clients: c.Clients, Plans: c.Plans}
+func (c *Condition) asksOnlyAboutCaller() bool {
+	return !c.asksAboutPath() && len(c.Methods)+len(c.Hosts)+len(c.Headers) == 0 && c.Func == nil
 }
+
+func (c *Condition) asksAboutPath() bool { return len(c.Paths)+len(c.PathRegexes)+len(c.Routes) > 0 }
 
 // NeedIdentity reports whether the conditions ask for a client or a plan.
 func (cs Conditions) NeedIdentity() bool {
@@ -114,7 +110,8 @@ func (cs Conditions) Param(s *Subject, name string) string {
 	for _, reading := range s.Path.Readings {
 		for i := range cs {
 			for _, pattern := range cs[i].Paths {
-				if value, ok := pattern.match(reading, true, name); ok && value != "" {
+				value, ok := pattern.match(reading, generous, name)
+				if ok && value != "" {
 					return value
 				}
 			}
@@ -133,95 +130,35 @@ func (cs Conditions) HasParam(name string) bool {
 // failedField returns the first field that does not hold, or "". For the path
 // fields, one of paths must match.
 func (c *Condition) failedField(s *Subject, how strictness, methods []string, paths ...string) string {
-	loose := how == generous
-	if how == strict && s.Path.Unusual && len(c.Paths)+len(c.PathRegexes)+len(c.Routes) > 0 {
-		return "path"
-	}
 	switch {
+	case how == strict && s.Path.Unusual && c.asksAboutPath():
+		return "path"
 	case !c.takesMethods(methods, how):
 		return "method"
-	case none(c.Paths, func(p *Pattern) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { _, ok := p.match(path, loose, ""); return ok })
-	}):
+	case noneMatches(c.Paths, func(p *Pattern) bool { return p.matchesAny(paths, how) }):
 		return "path"
-	case none(c.PathRegexes, func(r *Regex) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { return r.match(path, loose) }) ||
-			loose && (r.match(s.Path.Raw, false) || r.match(s.Path.Normal, false))
-	}):
+	case noneMatches(c.PathRegexes, func(r *Regex) bool { return r.matchesAny(s, paths, how) }):
 		return "path_regex"
-	case none(c.Hosts, func(h string) bool { return hostMatches(h, s.Hostname) }):
+	case noneMatches(c.Hosts, func(host string) bool { return hostMatches(host, s.Hostname) }):
 		return "host"
-	case slices.ContainsFunc(c.Headers, func(h Header) bool { return !h.matches(s.Header.Values(h.Name), loose) }):
+	case slices.ContainsFunc(c.Headers, func(h Header) bool { return !h.matches(s.Header.Values(h.Name), how) }):
 		return "header"
-	case none(c.Networks, func(n netip.Prefix) bool { return n.Contains(s.Addr) }):
+	case noneMatches(c.Networks, func(n netip.Prefix) bool { return n.Contains(s.Addr) }):
 		return "ip"
-	case none(c.Routes, func(name string) bool { return s.onRoute(name, how) }):
+	case noneMatches(c.Routes, func(name string) bool { return s.onRoute(name, how) }):
 		return "route"
-	case none(c.Clients, func(name string) bool { return name == s.Caller.Client }):
+	case noneMatches(c.Clients, func(name string) bool { return name == s.Caller.Client }):
 		return "client"
-	case none(c.Plans, func(plan string) bool { return plan == s.Caller.Plan }):
+	case noneMatches(c.Plans, func(plan string) bool { return plan == s.Caller.Plan }):
 		return "plan"
+	case c.Func != nil && !c.Func(s.HTTP):
+		return "function"
 	default:
 		return ""
 	}
 }
 
-// none reports whether there are values and not one of them matches.
-func none[T any](values []T, matches func(T) bool) bool {
+// noneMatches reports whether there are values and not one of them matches.
+func noneMatches[T any](values []T, matches func(T) bool) bool {
 	return len(values) > 0 && !slices.ContainsFunc(values, matches)
-}
-
-// takesMethods asks for all of a request's methods if strict, and otherwise for any.
-func (c *Condition) takesMethods(methods []string, how strictness) bool {
-	if len(c.Methods) == 0 {
-		return true
-	}
-	if how == strict {
-		isOther := func(got string) bool { return !slices.Contains(c.Methods, got) }
-		return !slices.ContainsFunc(methods, isOther)
-	}
-	for _, got := range methods {
-		if slices.ContainsFunc(c.Methods, func(want string) bool { return methodMatches(want, got) }) {
-			return true
-		}
-	}
-	return false
-}
-
-func methodMatches(want, got string) bool {
-	return strings.EqualFold(got, want) || want == "GET" && strings.EqualFold(got, "HEAD")
-}
-
-func hostMatches(want, got string) bool {
-	if suffix, wild := strings.CutPrefix(want, "*"); wild {
-		return len(got) > len(suffix) && strings.EqualFold(got[len(got)-len(suffix):], suffix)
-	}
-	return strings.EqualFold(got, want)
-}
-
-// matches takes, if loose, any element of any line in any letter case.
-// Otherwise every line must be one of the values, which may be secrets.
-func (h Header) matches(lines []string, loose bool) bool {
-	if len(lines) == 0 || slices.Contains(h.Values, AnyValue) {
-		return len(lines) > 0
-	}
-	if !loose {
-		return !slices.ContainsFunc(lines, func(line string) bool {
-			return none(h.Values, func(v string) bool { return subtle.ConstantTimeCompare([]byte(v), []byte(line)) == 1 })
-		})
-	}
-	isValue := func(text string) bool {
-		return slices.ContainsFunc(h.Values, func(v string) bool { return strings.EqualFold(v, strings.TrimSpace(text)) })
-	}
-	for _, line := range lines {
-		if isValue(line) {
-			return true
-		}
-		for element := range strings.SplitSeq(line, ",") {
-			if isValue(element) {
-				return true
-			}
-		}
-	}
-	return false
 }

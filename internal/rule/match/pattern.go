@@ -27,7 +27,6 @@ var paramSegment = regexp.MustCompile(`^\{([\w-]+)\}$`)
 
 // ParsePattern reads a path pattern.
 func ParsePattern(text string) (*Pattern, error) {
-	var path request.Path
 	switch {
 	case !strings.HasPrefix(text, "/"):
 		return nil, errors.New("a path starts with /")
@@ -39,7 +38,10 @@ func ParsePattern(text string) (*Pattern, error) {
 		return nil, errors.New("a path has no query or fragment")
 	case strings.ContainsAny(text, " \t"):
 		return nil, errors.New("write several paths as a list, [/a, /b], and a space as %20")
-	case path.Read(text) != nil || path.Unusual || strings.ReplaceAll(path.Raw, request.EncodedSlash, "/") != path.Normal:
+	}
+	var path request.Path
+	err := path.Read(text)
+	if err != nil || path.Unusual || strings.ReplaceAll(path.Raw, request.EncodedSlash, "/") != path.Normal {
 		return nil, errors.New(`write the path plainly: no ';', '\', '//', dot segment or stray '%'`)
 	}
 
@@ -50,11 +52,11 @@ func ParsePattern(text string) (*Pattern, error) {
 		case name != nil && p.HasParam(name[1]):
 			return nil, errors.New("two parameters have the same name")
 		case name != nil:
-			p.segments = append(p.segments, segment{name[1], true})
+			p.segments = append(p.segments, segment{text: name[1], isParam: true})
 		case strings.ContainsAny(part, "{}"):
 			return nil, errors.New("a {parameter} takes a whole segment; use path_regex for a part of one")
 		default:
-			p.segments = append(p.segments, segment{part, false})
+			p.segments = append(p.segments, segment{text: part})
 		}
 	}
 	return p, nil
@@ -65,21 +67,35 @@ func (p *Pattern) String() string { return p.text }
 
 // HasParam reports whether the pattern captures {name}.
 func (p *Pattern) HasParam(name string) bool {
-	return slices.Contains(p.segments, segment{name, true})
+	return slices.Contains(p.segments, segment{text: name, isParam: true})
 }
 
 // Includes reports whether p matches every path that other does.
 func (p *Pattern) Includes(other *Pattern) bool {
 	n := len(p.segments)
-	if n > len(other.segments) || n == len(other.segments) && p.subtree != other.subtree || n < len(other.segments) && !p.subtree {
+	switch {
+	case n > len(other.segments):
+		return false
+	case n == len(other.segments) && p.subtree != other.subtree:
+		return false
+	case n < len(other.segments) && !p.subtree:
 		return false
 	}
 	return slices.EqualFunc(p.segments, other.segments[:n], func(a, b segment) bool { return a.isParam || a == b })
 }
 
+func (p *Pattern) matchesAny(paths []string, how strictness) bool {
+	for _, path := range paths {
+		if _, ok := p.match(path, how, ""); ok {
+			return true
+		}
+	}
+	return false
+}
+
 // match compares path with the pattern, and returns what {param} captured.
-// A loose match ignores letter case and the final slash.
-func (p *Pattern) match(path string, loose bool, param string) (captured string, ok bool) {
+// A generous match ignores letter case and the final slash.
+func (p *Pattern) match(path string, how strictness, param string) (captured string, ok bool) {
 	for _, want := range p.segments {
 		if len(path) < 2 {
 			return "", false
@@ -91,13 +107,13 @@ func (p *Pattern) match(path string, loose bool, param string) (captured string,
 			if want.text == param {
 				captured = got
 			}
-		case got == want.text, loose && strings.EqualFold(got, want.text):
+		case got == want.text, how == generous && strings.EqualFold(got, want.text):
 		default:
 			return "", false
 		}
 	}
 	if p.subtree {
-		return captured, loose || path != ""
+		return captured, how == generous || path != ""
 	}
 	return captured, path == ""
 }
@@ -114,13 +130,25 @@ func ParseRegex(text string) (*Regex, error) {
 		return nil, errors.New(string(fault.Code) + " (the syntax is RE2)")
 	}
 	anyCase, err := regexp.Compile("(?i)" + text)
-	return &Regex{exact, anyCase}, err
+	return &Regex{exact: exact, anyCase: anyCase}, err
 }
 
 // String returns the expression as it was written.
 func (r *Regex) String() string { return r.exact.String() }
 
-func (r *Regex) match(path string, loose bool) bool {
-	return r.exact.MatchString(path) ||
-		loose && (r.anyCase.MatchString(path) || r.anyCase.MatchString(path+"/"))
+// matchesAny, if generous, ignores letter case and the final slash, and also tries
+// the path as it was sent.
+func (r *Regex) matchesAny(s *Subject, paths []string, how strictness) bool {
+	if slices.ContainsFunc(paths, r.exact.MatchString) {
+		return true
+	}
+	if how != generous {
+		return false
+	}
+	for _, path := range paths {
+		if r.anyCase.MatchString(path) || r.anyCase.MatchString(path+"/") {
+			return true
+		}
+	}
+	return r.exact.MatchString(s.Path.Raw) || r.exact.MatchString(s.Path.Normal)
 }

@@ -14,18 +14,18 @@ type Route struct {
 var errTwoRoutes = errors.New("the path leads to one route as sent and to another once normalised")
 
 // ChooseRoute sets the subject's routes; among several, the first wins.
-// An error says why the request deserves a 400.
+// An error says why the request is malformed.
 func (s *Subject) ChooseRoute(routes []*Route) error {
 	sent := s.Methods[:1]
 	s.Route = s.firstRoute(routes, literal, sent, s.Path.Raw)
-	s.LikeRoutes = s.LikeRoutes[:0]
+	s.possibleRoutes = s.possibleRoutes[:0]
 	if s.Path.Normal != s.Path.Raw && s.firstRoute(routes, literal, sent, s.Path.Normal) != s.Route {
 		s.Route = nil
 		return errTwoRoutes
 	}
 	for i := range s.Methods {
 		for _, reading := range s.Path.Readings {
-			s.LikeRoutes = append(s.LikeRoutes, s.firstRoute(routes, generous, s.Methods[i:i+1], reading))
+			s.possibleRoutes = append(s.possibleRoutes, s.firstRoute(routes, generous, s.Methods[i:i+1], reading))
 		}
 	}
 	return nil
@@ -49,7 +49,7 @@ func (s *Subject) firstRoute(routes []*Route, how strictness, methods []string, 
 // first that a lenient upstream would see, so that respelling gains nothing.
 // method indexes s.Methods.
 func (s *Subject) CountedRoute(method int) *Route {
-	for _, route := range s.likeRoutesFrom(method) {
+	for _, route := range s.possibleRoutesFrom(method) {
 		if route != nil {
 			return route
 		}
@@ -57,18 +57,18 @@ func (s *Subject) CountedRoute(method int) *Route {
 	return s.Route
 }
 
-// likeRoutesFrom returns the LikeRoutes of s.Methods[method] and of those after it.
-func (s *Subject) likeRoutesFrom(method int) []*Route {
+// possibleRoutesFrom returns the possible routes of s.Methods[method] and of those after it.
+func (s *Subject) possibleRoutesFrom(method int) []*Route {
 	start := method * len(s.Path.Readings)
-	return s.LikeRoutes[min(start, len(s.LikeRoutes)):]
+	return s.possibleRoutes[min(start, len(s.possibleRoutes)):]
 }
 
 func (s *Subject) onRoute(name string, how strictness) bool {
 	named := func(route *Route) bool { return route != nil && route.Name == name }
 	if how == generous {
-		return named(s.Route) || slices.ContainsFunc(s.LikeRoutes, named)
+		return named(s.Route) || slices.ContainsFunc(s.possibleRoutes, named)
 	}
 	// No override may lead elsewhere.
 	isOther := func(route *Route) bool { return !named(route) }
-	return named(s.Route) && !slices.ContainsFunc(s.likeRoutesFrom(1), isOther)
+	return named(s.Route) && !slices.ContainsFunc(s.possibleRoutesFrom(1), isOther)
 }

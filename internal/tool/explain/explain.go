@@ -12,10 +12,12 @@ import (
 	"text/tabwriter"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/door/gateway"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 )
 
 // An Explanation is what would become of a request if no limit had been used.
@@ -48,61 +50,76 @@ type Limit struct {
 
 // Request runs r through the engine, on an empty store.
 func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explanation, error) {
-	var notices []string
-	sources := compile.Sources{}.For(c, func(what string, cause error) {
-		notice := fmt.Sprintf("%s Cause: %v.", what, cause)
-		if !slices.Contains(notices, notice) {
-			notices = append(notices, notice)
-		}
-	})
+	e := new(Explanation)
+	sources := config.Sources{}.For(c, e.addNotice)
 	defer sources.Close()
-	rules, err := compile.Rules(c, sources)
+	rules, err := c.Rules(sources)
 	if err != nil {
 		return nil, err
 	}
-	v, notes := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{})).Explain(ctx, r)
-	defer func() { _ = v.Finish(ctx, &engine.Outcome{}) }()
-	if c.HasGateway() {
-		v.RefuseEcho()
+	limiter := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}), engine.Options{})
+	ev, notes := limiter.Explain(ctx, r)
+	defer func() { _ = ev.Charges.Finish(ctx, &engine.Outcome{}) }()
+	answer, _ := door.AnswerFor(ctx, limiter, ev) // an empty memory store does not fail
+
+	e.describeRequest(&ev.Subject)
+	e.describeLimits(notes)
+	e.describeOutcome(c, &ev.Subject, answer)
+	return e, nil
+}
+
+func (e *Explanation) addNotice(what string, cause error) {
+	notice := fmt.Sprintf("%s Cause: %v.", what, cause)
+	if !slices.Contains(e.Notices, notice) {
+		e.Notices = append(e.Notices, notice)
 	}
-	s := &v.Subject
-	e := &Explanation{
-		Method: s.Method, Host: s.Host, Path: s.Path.Sent, IP: s.Addr.String(),
-		Client: s.Caller.Client, Group: s.Caller.Group, User: s.Caller.User, Plan: s.Caller.Plan, Notices: notices,
-		Limits: make([]Limit, len(notes)),
-	}
+}
+
+func (e *Explanation) describeRequest(s *rule.Subject) {
+	e.Method = s.Method
+	e.Host = s.Host
+	e.Path = s.Path.Sent
+	e.IP = s.Addr.String()
+	e.Client = s.Caller.Client
+	e.Group = s.Caller.Group
+	e.User = s.Caller.User
+	e.Plan = s.Caller.Plan
+}
+
+func (e *Explanation) describeLimits(notes []engine.Note) {
+	e.Limits = make([]Limit, len(notes))
 	for i, note := range notes {
-		e.Limits[i] = Limit{Name: note.Limit.Name, Applies: note.Numbers != nil, DryRun: note.Limit.DryRun, Key: note.Key, Reason: note.Reason}
-		if note.Numbers != nil {
-			e.Limits[i].Allows = c.Limits[i].Allows(note.Numbers)
+		e.Limits[i] = Limit{Name: note.Rule.Name, Applies: note.Limit != nil, DryRun: note.Rule.DryRun, Key: note.Key, Reason: note.Reason}
+		if note.Limit != nil {
+			e.Limits[i].Allows = config.Allows(note.Rule, note.Limit)
 		}
 	}
+}
 
-	upstream, prefix := c.Upstream, ""
-	if i := slices.Index(rules.Routes, s.Route); i >= 0 {
+func (e *Explanation) describeOutcome(c *config.Config, s *rule.Subject, answer door.Answer) {
+	upstream := gateway.Upstream{URL: c.Upstream}
+	if i := slices.Index(s.Set().Routes, s.Route); i >= 0 {
 		e.Route = cmp.Or(s.Route.Name, fmt.Sprintf("number %d", i+1))
-		upstream, prefix = c.Routes[i].Upstream, c.Routes[i].StripPrefix
+		upstream = gateway.Upstream{URL: c.Routes[i].Upstream, StripPrefix: c.Routes[i].StripPrefix}
 	}
-	staysInside := true
-	if upstream != nil {
-		e.Upstream = config.Origin(upstream)
-		_, staysInside = request.Rebase(s.Path.Sent, prefix, upstream.EscapedPath())
+	if upstream.URL != nil {
+		e.Upstream = config.Origin(upstream.URL)
 	}
+	if !answer.IsSet() && c.HasGateway() {
+		_, answer = upstream.PathFor(s)
+	}
+
+	e.Status = answer.Status
 	switch {
-	case v.Status == http.StatusOK || v.Status == http.StatusNoContent:
-		e.Status, e.Outcome = v.Status, "The gateway answers at the usage path."
-	case v.Status != 0:
-		e.Status, e.Outcome = v.Status, v.Detail()
-	case !c.HasGateway():
-		e.Outcome = "Your proxy is told to let it pass while its limits have room."
-	case upstream == nil:
-		e.Status, e.Outcome = http.StatusNotFound, "No route takes this request."
-	case !staysInside:
-		e.Status, e.Outcome = http.StatusBadRequest, request.ClimbsOut
-	default:
+	case answer.Status == http.StatusOK || answer.Status == http.StatusNoContent:
+		e.Outcome = "The gateway answers at the usage path."
+	case answer.IsSet():
+		e.Outcome = answer.Detail()
+	case c.HasGateway():
 		e.Outcome = "Forwarded to " + e.Upstream + " while its limits have room."
+	default:
+		e.Outcome = "Your proxy is told to let it pass while its limits have room."
 	}
-	return e, nil
 }
 
 // Print writes the explanation for a person.

@@ -7,14 +7,16 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/compile"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/tool/logread"
 )
@@ -28,9 +30,11 @@ type Options struct {
 	Peaks bool
 }
 
+// A run is one replay in progress.
 type run struct {
 	ctx   context.Context
 	store *noren.MemoryStore
+	now   time.Time // on the log's clock
 
 	// Only noren's own log shows that a request really lacked its key. For any
 	// other, lenient counts it by address where exact would answer 401.
@@ -56,106 +60,117 @@ func replay(ctx context.Context, c *config.Config, options Options) (*tally, *Re
 	for _, limit := range c.Limits {
 		limit.DryRun = false
 	}
-	r := &run{ctx: ctx, store: noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory}), clients: map[string]*identity.Caller{}}
-	for _, e := range []**engine.Engine{&r.exact, &r.lenient} {
-		rules, err := compile.Rules(c, compile.Sources{})
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, limit := range rules.Limits {
-			if e == &r.lenient && limit.OnMissingKey == engine.Reject {
-				limit.OnMissingKey = engine.CountByAddress
-			}
-			holdSlotsForGood(limit)
-		}
-		*e = engine.NewReplay(rules, r.store)
-	}
-	for _, client := range r.exact.Rules().Identity.Clients {
-		r.clients[client.Client] = client
+	r, err := newRun(ctx, c)
+	if err != nil {
+		return nil, nil, err
 	}
 	r.tally = newTally(c, options.Peaks)
 
-	skips, err := logread.Read(options.Inputs, options.Format, r.visit)
-	if err = cmp.Or(err, r.err); err != nil {
+	skips, err := logread.Read(options.Inputs, options.Format, r.replayEntry)
+	if err := cmp.Or(err, r.err); err != nil {
 		return nil, nil, err
 	}
 	return r.tally, r.tally.report(skips, r.store.Stats().Evictions), nil
 }
 
-// holdSlotsForGood makes up for nothing renewing a lease in a replay.
-func holdSlotsForGood(limit *engine.Limit) {
-	if limit.Kind != engine.Concurrency {
-		return
+func newRun(ctx context.Context, c *config.Config) (*run, error) {
+	exact, err := c.Rules(config.Sources{})
+	if err != nil {
+		return nil, err
 	}
-	limit.Default.Per = noren.MaxWindow
-	for _, others := range []map[string]*noren.Limit{limit.ByPlan, limit.ByClient} {
-		for _, numbers := range others {
-			if numbers != nil {
-				numbers.Per = noren.MaxWindow
-			}
+	lenient, err := c.Rules(config.Sources{})
+	if err != nil {
+		return nil, err
+	}
+	for _, limit := range lenient.Rules {
+		if limit.OnMissingKey == rule.Reject {
+			limit.OnMissingKey = rule.CountByAddress
 		}
 	}
+
+	r := &run{ctx: ctx, store: noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory}), clients: map[string]*identity.Caller{}}
+	options := engine.Options{Replay: true, Now: func() time.Time { return r.now }}
+	r.exact = engine.New(exact, r.store, options)
+	r.lenient = engine.New(lenient, r.store, options)
+	for _, client := range exact.Identity.Clients {
+		r.clients[client.Client] = client
+	}
+	return r, nil
 }
 
 // An openRequest has been decided, and ends later.
 type openRequest struct {
-	verdict engine.Verdict
+	engine.Evaluation
 	outcome engine.Outcome
+	endsAt  time.Time
 }
 
-func (r *run) visit(e *logread.Entry) {
-	for len(r.open) > 0 && !r.open[0].outcome.Time.After(e.Time) {
-		ended, _ := heap.Pop(&r.open).(*openRequest)
-		r.finish(ended)
-	}
+func (r *run) replayEntry(e *logread.Entry) {
+	r.finishUntil(e.Time)
 	if len(r.spare) == 0 {
 		r.spare = append(r.spare, new(openRequest))
 	}
 	o := r.spare[len(r.spare)-1]
-	v := &o.verdict
+	r.now = e.Time
+	answerStatus := r.decide(e, &o.Evaluation)
+	r.tally.add(r.ctx, e, &o.Evaluation)
 
-	logged := request.Request{Method: cmp.Or(e.Method, http.MethodGet), Host: e.Host, Target: e.Target, Header: e, Peer: e.Addr, Time: e.Time}
-	switch own := e.Own; {
-	case own == nil:
-		r.lenient.DecideFor(r.ctx, &logged, r.callerOf(&logged, e.User), v)
-	case own.Limit == engine.Rejected && own.By == "" && own.Status < http.StatusInternalServerError:
-		r.exact.TurnAway(&logged, v, own.Status, "It was malformed.")
-	default:
-		logged.Digests = own.Keys
-		r.exact.DecideFor(r.ctx, &logged, r.ownCaller(e), v)
-	}
-	r.err = cmp.Or(r.err, v.Err)
-	r.tally.add(r.ctx, e, v)
-
-	abandoned := e.Own != nil && e.Status == accesslog.StatusHungUp && e.Duration < v.Delay
-	if !abandoned && !v.Needs().Outcome {
+	abandoned := e.Own != nil && e.Status == accesslog.StatusHungUp && e.Duration < o.Verdict.Delay
+	if !abandoned && !o.Charges.Needs().Outcome {
 		return // nothing is left to settle
 	}
 	r.spare = r.spare[:len(r.spare)-1]
-	o.outcome = outcomeOf(e, v, abandoned)
+	o.outcome = outcomeOf(e, answerStatus)
+	o.outcome.Abandoned = abandoned
+	o.endsAt = e.Time.Add(e.Duration)
 	heap.Push(&r.open, o)
 }
 
-func (r *run) finish(o *openRequest) {
-	r.err = cmp.Or(r.err, o.verdict.Finish(r.ctx, &o.outcome))
-	r.spare = append(r.spare, o)
-}
-
-func outcomeOf(e *logread.Entry, v *engine.Verdict, abandoned bool) engine.Outcome {
-	o := engine.Outcome{
-		Time: e.Time.Add(e.Duration), Abandoned: abandoned, Reached: v.Status == 0,
-		Status: cmp.Or(v.Status, e.Status), Bytes: e.Bytes, Complete: true,
-	}
+// decide returns the status that noren would answer with itself, or 0.
+func (r *run) decide(e *logread.Entry, ev *engine.Evaluation) (answerStatus int) {
+	logged := request.Request{Method: cmp.Or(e.Method, http.MethodGet), Host: e.Host, Target: e.Target, Header: e, Peer: e.Addr}
+	limiter := r.exact
 	switch own := e.Own; {
 	case own == nil:
-	case own.Limit == engine.Rejected && v.Status == 0:
-		o.Status = http.StatusOK // what the upstream would have said is not known
-	case own.Status == accesslog.StatusHungUp:
-		o.Status, o.Costs = 0, own.Costs
-		o.Reached = o.Reached && !own.Unsent
+		limiter = r.lenient
+		limiter.DecideFor(r.ctx, &logged, r.callerOf(&logged, e.User), ev)
+	case own.Limit == engine.Rejected && own.By == "" && own.Status < http.StatusInternalServerError:
+		limiter.Refuse(&logged, ev) // it was malformed in a way that the log may not show
+		return own.Status
 	default:
-		o.Reached, o.Costs = o.Reached && !own.Unsent, own.Costs
+		logged.LoggedKeys = own.Keys
+		limiter.DecideFor(r.ctx, &logged, r.ownCaller(e), ev)
 	}
+	answer, err := door.AnswerFor(r.ctx, limiter, ev)
+	r.err = cmp.Or(r.err, err)
+	return answer.Status
+}
+
+// finishUntil settles the requests that have ended by then.
+func (r *run) finishUntil(then time.Time) {
+	for len(r.open) > 0 && !r.open[0].endsAt.After(then) {
+		ended, _ := heap.Pop(&r.open).(*openRequest)
+		r.now = ended.endsAt
+		r.err = cmp.Or(r.err, ended.Charges.Finish(r.ctx, &ended.outcome))
+		r.spare = append(r.spare, ended)
+	}
+}
+
+func outcomeOf(e *logread.Entry, answerStatus int) engine.Outcome {
+	forwarded := answerStatus == 0
+	o := engine.Outcome{Reached: forwarded, Status: cmp.Or(answerStatus, e.Status), Bytes: e.Bytes, Complete: true}
+	switch own := e.Own; {
+	case own == nil:
+	case own.Limit == engine.Rejected && forwarded:
+		o.Status = http.StatusOK // what the upstream would have said is not known
+	default:
+		o.Reached = forwarded && !own.Unsent
+		o.LoggedCosts = own.Costs
+		if own.Status == accesslog.StatusHungUp {
+			o.Status = 0
+		}
+	}
+	o.TimedOut = o.Status == http.StatusGatewayTimeout
 	return o
 }
 
@@ -168,7 +183,7 @@ func (r *run) callerOf(logged *request.Request, user string) *identity.Caller {
 	rules := r.lenient.Rules()
 	_ = r.view.Read(logged, &rules.Proxies) // the engine finds the same fault
 	credentials, _ := rules.Identity.Read(&r.view)
-	caller, _ := rules.Identity.Recall(credentials, logged.Time)
+	caller, _ := rules.Identity.Recall(credentials, r.now)
 	caller.User = user
 	if rules.IsCredential(user) || looksLikeKey(user) {
 		caller.User = string(key.AppendDigest(nil, user))
@@ -208,7 +223,7 @@ func (r *run) ownCaller(e *logread.Entry) *identity.Caller {
 type openRequests []*openRequest
 
 func (o openRequests) Len() int           { return len(o) }
-func (o openRequests) Less(i, j int) bool { return o[i].outcome.Time.Before(o[j].outcome.Time) }
+func (o openRequests) Less(i, j int) bool { return o[i].endsAt.Before(o[j].endsAt) }
 func (o openRequests) Swap(i, j int)      { o[i], o[j] = o[j], o[i] }
 
 func (o *openRequests) Push(item any) {

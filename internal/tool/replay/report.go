@@ -19,6 +19,7 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 	"github.com/noren/noren/internal/tool/logread"
@@ -93,7 +94,7 @@ func (t *tally) report(skips logread.Skips, evictions int64) *Report {
 	for i, limit := range t.config.Limits {
 		l := &t.limits[i]
 		report := LimitReport{
-			Name: limit.Name, Allows: config.DescribeKey(limit.Key) + ": " + limit.Allows(limit.Numbers), amount: limit.Numbers.Rate,
+			Name: limit.Name, Allows: config.Summarize(limit), amount: limit.Limit.Rate,
 			Requests: l.requests, Delayed: l.Delayed, Rejected: l.Rejected, Keys: len(l.keys), Top: []*KeyReport{}, Notes: t.notes(limit, l),
 		}
 		for k := range maps.Values(l.keys) {
@@ -114,16 +115,16 @@ func (t *tally) report(skips logread.Skips, evictions int64) *Report {
 }
 
 // notes say how far the log falls short of what the limit needs.
-func (t *tally) notes(limit *config.Limit, l *limitTally) (notes []string) {
+func (t *tally) notes(limit *rule.Rule, l *limitTally) (notes []string) {
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			notes = append(notes, english.Sprintf(format, args...))
 		}
 	}
 	fate := "counted by address"
-	if limit.OnMissingKey == config.MissingSkip {
+	if limit.OnMissingKey == rule.Skip {
 		fate = "not counted"
-	} else if limit.OnMissingKey == config.MissingReject && !t.foreign {
+	} else if limit.OnMissingKey == rule.Reject && !t.foreign {
 		fate = "refused"
 	}
 	// In noren's own log, a key that some requests have was really missing from the others.
@@ -134,16 +135,16 @@ func (t *tally) notes(limit *config.Limit, l *limitTally) (notes []string) {
 	add(!t.hostSeen && usesHost(limit), "The host is not in the log.")
 	add(!t.callerSeen && (len(limit.ByPlan) > 0 || limit.Match.NeedIdentity() || limit.Except.NeedIdentity()),
 		"The log names no client or user, so everyone had the plan anonymous.")
-	add(t.coarse && needsFineTimes(limit.Resolve(limit.Numbers)),
+	add(t.coarse && needsFineTimes(limit.Resolve(limit.Limit)),
 		"The log's times are whole seconds, which is too coarse for this limit: the requests of a second seem to arrive at once.")
-	add(t.untimed && limit.Kind == config.Concurrency, "The log has no durations, so no requests seem to overlap.")
-	add(t.foreign && (limit.CostHeader != "" || len(limit.CostPaths) > 0), "The log has no costs, so each request cost the estimate.")
-	add(t.foreign && limit.Kind == config.Bandwidth, "Only the bytes that the log has are counted.")
+	add(t.untimed && limit.Kind == rule.Concurrency, "The log has no durations, so no requests seem to overlap.")
+	add(t.foreign && limit.Cost.FromResponse(), "The log has no costs, so each request cost the estimate.")
+	add(t.foreign && limit.Kind == rule.Bandwidth, "Only the bytes that the log has are counted.")
 	add(l.tooManyKeys, "There were over %d keys, so only the first are counted as keys.", maxKeys)
 	return notes
 }
 
-func conditionHeaders(limit *config.Limit) (names []string) {
+func conditionHeaders(limit *rule.Rule) (names []string) {
 	for _, condition := range slices.Concat(limit.Match, limit.Except) {
 		for _, header := range condition.Headers {
 			names = append(names, header.Name)
@@ -153,7 +154,7 @@ func conditionHeaders(limit *config.Limit) (names []string) {
 	return slices.Compact(names)
 }
 
-func usesHost(limit *config.Limit) bool {
+func usesHost(limit *rule.Rule) bool {
 	return limit.Key.Has(key.Host) || slices.ContainsFunc(slices.Concat(limit.Match, limit.Except), func(c match.Condition) bool { return len(c.Hosts) > 0 })
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/tool/logread"
 )
 
@@ -73,7 +74,8 @@ func (c *Counts) add(result engine.Result) {
 	}
 }
 
-func (t *tally) add(ctx context.Context, e *logread.Entry, v *engine.Verdict) {
+func (t *tally) add(ctx context.Context, e *logread.Entry, ev *engine.Evaluation) {
+	v := &ev.Verdict
 	if t.to = e.Time; t.from.IsZero() {
 		t.from = e.Time
 	}
@@ -83,15 +85,15 @@ func (t *tally) add(ctx context.Context, e *logread.Entry, v *engine.Verdict) {
 		t.others++
 	}
 	t.coarse, t.untimed, t.foreign = t.coarse || e.Coarse, t.untimed || !e.Timed, t.foreign || e.Own == nil
-	t.hostSeen, t.callerSeen = t.hostSeen || e.Host != "", t.callerSeen || v.Subject.Caller.Client != "" || e.User != ""
+	t.hostSeen, t.callerSeen = t.hostSeen || e.Host != "", t.callerSeen || ev.Subject.Caller.Client != "" || e.User != ""
 	for name, seen := range t.headersSeen {
 		t.headersSeen[name] = seen || e.Values(name) != nil
 	}
 
-	for effect := range v.Effects() {
-		l := &t.limits[effect.Limit.Index]
+	for effect := range ev.Effects() {
+		l := &t.limits[effect.Rule.Index()]
 		l.add(effect.Result)
-		if l.requests++; effect.Keyless {
+		if l.requests++; effect.KeyMissing {
 			l.keyless++
 		}
 		if effect.Op == nil {
@@ -103,16 +105,16 @@ func (t *tally) add(ctx context.Context, e *logread.Entry, v *engine.Verdict) {
 			continue
 		}
 		if k == nil {
-			k = &KeyReport{Key: v.KeyUnder(effect.Limit)}
+			k = &KeyReport{Key: ev.Subject.ShownKey(effect.Rule)}
 			l.keys[strings.Clone(effect.Op.Key)], t.keys = k, t.keys+1
 		}
 		if k.Requests++; effect.Result == engine.Rejected {
 			if k.Rejected++; k.Path == "" {
-				path := v.AppendPath(nil)
+				path := ev.Subject.AppendShownPath(nil)
 				k.Path = string(path[:min(len(path), 200)])
 			}
 		}
-		if t.offered != nil && effect.Limit.Kind != engine.Concurrency && effect.Limit.Kind != engine.Bandwidth {
+		if t.offered != nil && effect.Rule.Kind != rule.Concurrency && effect.Rule.Kind != rule.Bandwidth {
 			k.Peak = max(k.Peak, t.offer(ctx, e.Time, effect.Op))
 		}
 	}

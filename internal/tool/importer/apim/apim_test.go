@@ -30,21 +30,21 @@ func load(t *testing.T, options Options, documents ...string) (*config.Config, i
 // summarize spells each loaded limit, leaving out what is at its default.
 func summarize(c *config.Config) (limits []string) {
 	for _, l := range c.Limits {
-		per := l.Numbers.Per.String() + " " + l.Resolve(l.Numbers).Algorithm.String()
-		if period := l.Numbers.Period; period != nil {
+		per := l.Limit.Per.String() + " " + l.Resolve(l.Limit).Algorithm.String()
+		if period := l.Limit.Period; period != nil {
 			per = fmt.Sprintf("%dmo%dd%s", period.Months, period.Days, period.Every)
 		}
-		text := fmt.Sprintf("%s [%s] %s %d/%s %d", l.Name, l.Key, l.Kind, l.Numbers.Rate, per, l.Status)
+		text := fmt.Sprintf("%s [%s] %s %d/%s %d", l.Name, l.Key, l.Kind, l.Limit.Rate, per, l.Status)
 		if l.Counter != l.Name {
 			text += " counter=" + l.Counter
 		}
-		if l.Cost != 1 {
-			text += fmt.Sprint(" cost=", l.Cost)
+		if l.Cost.Amount != 1 {
+			text += fmt.Sprint(" cost=", l.Cost.Amount)
 		}
 		if len(l.CountIf) > 0 {
 			text += fmt.Sprint(" if=", l.CountIf)
 		}
-		if headers := l.LimitHeader + "," + l.RemainingHeader + "," + l.RetryAfterHeader; headers != ",," {
+		if headers := l.HeaderNames.Limit + "," + l.HeaderNames.Remaining + "," + l.HeaderNames.RetryAfter; headers != ",," {
 			text += " headers=" + headers
 		}
 		for _, condition := range l.Match {
@@ -229,7 +229,7 @@ func TestOptionsAndSeveralFiles(t *testing.T) {
 	upstream := &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"}
 	loaded, result := load(t, Options{Upstream: upstream, Tier: V2}, `<rate-limit calls="6" renewal-period="60"/>`, "\n<limit-concurrency/>")
 	expectLimits(t, loaded, []string{"rate-limit [client] rate 6/1m0s token_bucket 429"})
-	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Numbers).Burst; burst != 6 {
+	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Limit).Burst; burst != 6 {
 		t.Errorf("burst is %d, want 6", burst)
 	}
 	if loaded.Upstream.String() != upstream.String() || loaded.APIKey.Header != "Ocp-Apim-Subscription-Key" {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/rule"
 )
 
 type policyKind struct{ isQuota, byKey bool }
@@ -182,7 +182,7 @@ func (p *policy) readOutputs() {
 			continue
 		}
 		entry := output.setting + ": " + quote(a.value)
-		probe := limit{name: "probe", kind: config.Rate, amount: "1/s", key: counterKey{parts: []string{"ip"}}, headerNames: []string{entry}}
+		probe := limit{name: "probe", kind: string(rule.Rate), amount: "1/s", key: counterKey{parts: []string{"ip"}}, headerNames: []string{entry}}
 		if strings.EqualFold(a.value, output.standard) {
 			p.limit.note("noren sends " + output.standard + " by default, for the tightest limit that applies.")
 		} else if cause := p.problemWith(probe); cause != "" {
@@ -214,17 +214,17 @@ func (p *policy) readAmounts() (limits []limit) {
 	}
 	if !p.isQuota {
 		if calls, given := p.require("calls"); given {
-			limits = append(limits, p.limit.of(config.Rate, fmt.Sprintf("%d/%s", p.positive(calls), period)))
+			limits = append(limits, p.limit.of(string(rule.Rate), fmt.Sprintf("%d/%s", p.positive(calls), period)))
 		}
 		return limits
 	}
 
 	p.readStart(period)
 	if calls, given := p.get("calls"); given {
-		limits = append(limits, p.limit.of(config.Quota, fmt.Sprintf("%d/%s", p.positive(calls), period)))
+		limits = append(limits, p.limit.of(string(rule.Quota), fmt.Sprintf("%d/%s", p.positive(calls), period)))
 	}
 	if size, given := p.get("bandwidth"); given {
-		l := p.limit.of(config.Bandwidth, fmt.Sprintf("%dKB/%s", p.positive(size), period))
+		l := p.limit.of(string(rule.Bandwidth), fmt.Sprintf("%dKB/%s", p.positive(size), period))
 		l.name, l.cost = l.name+"-bytes", 0
 		l.note("This counts both bodies, and a kilobyte as 1000 bytes. Write KiB for 1024.")
 		if len(limits) == 0 && p.limit.cost > 1 {

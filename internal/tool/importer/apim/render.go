@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/noren/noren/internal/config"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -108,7 +108,7 @@ func (l *limit) render(p *page, tier Tier) {
 	}
 	p.line(indent, "key: ", l.key.yaml())
 	p.line(indent, l.kind, ": ", l.amount)
-	if l.kind == config.Rate && tier == V2 {
+	if l.kind == string(rule.Rate) && tier == V2 {
 		p.line(indent, "algorithm: token_bucket")
 	}
 	if l.starts != "" {

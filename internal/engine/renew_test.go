@@ -43,9 +43,9 @@ func (s *watchedStore) Apply(ctx context.Context, now time.Time, ops []noren.Op,
 	return err
 }
 
-func finish(t *testing.T, v *engine.Verdict, bytes int64) {
+func finish(t *testing.T, v *engine.Evaluation, bytes int64) {
 	t.Helper()
-	if err := v.Finish(t.Context(), &engine.Outcome{Reached: true, Bytes: bytes}); err != nil {
+	if err := v.Charges.Finish(t.Context(), &engine.Outcome{Reached: true, Bytes: bytes}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -57,14 +57,14 @@ func TestRenewalsGoTogetherButNotAllAtOnce(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := newWatchedStore()
 				e := build(t, "limits: [{name: slots, concurrency: 1000}]", store)
-				verdicts := make([]engine.Verdict, requests)
-				for i := range verdicts {
-					e.Decide(t.Context(), &order, &verdicts[i])
+				open := make([]engine.Evaluation, requests)
+				for i := range open {
+					e.Decide(t.Context(), &order, &open[i])
 					time.Sleep(apart)
 				}
 				time.Sleep(20 * time.Second)
-				for i := range verdicts {
-					finish(t, &verdicts[i], 0)
+				for i := range open {
+					finish(t, &open[i], 0)
 				}
 
 				groups := slices.Collect(maps.Values(store.renewals))
@@ -80,8 +80,8 @@ func TestRenewalsGoTogetherButNotAllAtOnce(t *testing.T) {
 func TestAReplayRenewsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newWatchedStore()
-		e := engine.NewReplay(build(t, "limits: [{name: slots, concurrency: 1}]", store).Rules(), store)
-		var v engine.Verdict
+		e := engine.New(rulesOf(t, "limits: [{name: slots, concurrency: 1}]"), store, engine.Options{Replay: true})
+		var v engine.Evaluation
 		e.Decide(t.Context(), &order, &v)
 		time.Sleep(time.Hour)
 		finish(t, &v, 0)
@@ -96,24 +96,24 @@ const bandwidth = proClient + "limits: [{name: transfer, key: client, bandwidth:
 
 func expectUsed(t *testing.T, e *engine.Engine, want int64) {
 	t.Helper()
-	limit := e.Rules().Limits[0]
-	typed, err := e.ParseKey(limit, "a")
+	limit := e.Rules().Rules[0]
+	typed, err := e.Rules().ParseKey(limit, "a")
 	if err != nil {
 		t.Fatal(err)
 	}
-	standing, err := e.Inspect(t.Context(), time.Time{}, limit, typed, "")
+	standing, err := e.Inspect(t.Context(), limit, typed, "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	if standing.Used != want {
-		t.Errorf("%d bytes are charged, want %d", standing.Used, want)
+		t.Errorf("%d units are charged, want %d", standing.Used, want)
 	}
 }
 
-func follow(t *testing.T, e *engine.Engine) (*engine.Verdict, *engine.Transfer) {
-	v, transfer := new(engine.Verdict), new(engine.Transfer)
+func attach(t *testing.T, e *engine.Engine) (*engine.Evaluation, *engine.Transfer) {
+	v, transfer := new(engine.Evaluation), new(engine.Transfer)
 	e.Decide(t.Context(), &order, v)
-	v.Follow(transfer)
+	v.Charges.Attach(transfer)
 	return v, transfer
 }
 
@@ -121,7 +121,7 @@ func TestASlowTransferIsChargedWithinTwoSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const reserved = 1
 		e := build(t, bandwidth, newStore())
-		v, transfer := follow(t, e)
+		v, transfer := attach(t, e)
 		for range 200 { // longer than a reservation's lease
 			transfer.Add(100)
 			time.Sleep(2 * time.Second)
@@ -142,7 +142,7 @@ func TestASlowTransferIsChargedWithinTwoSeconds(t *testing.T) {
 func TestAShortTransferAsksTheStoreOnlyAtItsStartAndEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newWatchedStore()
-		v, transfer := follow(t, build(t, bandwidth, store))
+		v, transfer := attach(t, build(t, bandwidth, store))
 		for range 30 {
 			transfer.Add(32 << 10)
 			time.Sleep(30 * time.Millisecond)
@@ -165,7 +165,7 @@ func TestInAnOutageASocketEndsAtWhatWasLastKnownToBeLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newWatchedStore()
 		e := build(t, bandwidth, store)
-		v, transfer := follow(t, e)
+		v, transfer := attach(t, e)
 		var s socket
 		transfer.OpenSocket(&s)
 		store.down = true

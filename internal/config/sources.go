@@ -1,14 +1,10 @@
-package compile
+package config
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
-	"github.com/noren/noren/internal/calendar"
-	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/identity/token"
 )
@@ -19,12 +15,12 @@ type Sources struct {
 	Lookup *identity.Lookup
 	Tokens *token.Verifier
 
-	plans config.Plans // that both were made for
+	plans Plans // that both were made for
 }
 
 // For returns the sources that c needs, keeping those of s that still serve.
 // New ones report to trouble, with one of a few fixed sentences and its cause.
-func (s Sources) For(c *config.Config, trouble func(what string, cause error)) Sources {
+func (s Sources) For(c *Config, trouble func(what string, cause error)) Sources {
 	next := Sources{plans: c.Plans}
 	samePlans := slices.Equal(s.plans, c.Plans)
 
@@ -50,7 +46,7 @@ func (s Sources) For(c *config.Config, trouble func(what string, cause error)) S
 }
 
 // watchedPlans reports it when source gives a plan that is nearly one of plans.
-func watchedPlans(plans config.Plans, source string, trouble func(what string, cause error)) identity.Plans {
+func watchedPlans(plans Plans, source string, trouble func(what string, cause error)) identity.Plans {
 	what := source + " names a plan that looks misspelt, so the caller gets the default numbers."
 	return identity.Plans{
 		Has: plans.Has,
@@ -70,46 +66,4 @@ func (s Sources) Close() {
 	if s.Tokens != nil {
 		s.Tokens.Close()
 	}
-}
-
-func resolver(c *config.Config, sources Sources) identity.Resolver {
-	r := identity.Resolver{
-		Place: c.APIKey, Lookup: sources.Lookup,
-		Clients: make(map[identity.Digest]*identity.Caller, len(c.Clients)),
-	}
-	if sources.Tokens != nil {
-		r.Tokens = sources.Tokens
-	}
-	groups := groupCalendars(c.Clients)
-	for _, client := range c.Clients {
-		caller := client.Caller
-		if caller.GroupCalendar = caller.Calendar; caller.Group != "" {
-			caller.GroupCalendar = groups[caller.Group]
-		}
-		for _, digest := range client.Keys {
-			r.Clients[digest] = &caller
-		}
-	}
-	return r
-}
-
-// groupCalendars gives each group the zone and the start that its clients agree
-// on. One counter cannot follow two calendars.
-func groupCalendars(clients []*config.Client) map[string]calendar.Calendar {
-	agreed := map[string]calendar.Calendar{}
-	for _, client := range clients {
-		agreed[client.Group] = agreed[client.Group].Or(client.Calendar)
-	}
-	first := maps.Clone(agreed)
-	for _, client := range clients {
-		own, group := client.Calendar, agreed[client.Group]
-		if cmp.Or(own.Zone, first[client.Group].Zone) != first[client.Group].Zone {
-			group.Zone = nil
-		}
-		if cmp.Or(own.Starts, first[client.Group].Starts) != first[client.Group].Starts {
-			group.Starts = calendar.Start{}
-		}
-		agreed[client.Group] = group
-	}
-	return agreed
 }

@@ -1,4 +1,4 @@
-package engine
+package rule
 
 import (
 	"net/url"
@@ -8,25 +8,20 @@ import (
 	"github.com/noren/noren/internal/rule/key"
 )
 
-// omitted stands for the parameters of a path's segment. It keeps the ';', so that a
+// omittedParameters stands for the parameters of a path's segment. It keeps the ';', so that a
 // replay of the log matches the path as the gateway did.
-const omitted = ";*"
+const omittedParameters = ";*"
 
 // wordSeparators may set an API key off from the rest of its segment, as in
 // "key=KEY" and "KEY.json".
 const wordSeparators = "=:,.@&/"
 
-// AppendPath adds the request's path to dst, fit to be shown.
-func (v *Verdict) AppendPath(dst []byte) []byte {
-	return v.engine.rules.appendRedacted(dst, v.Subject.Path.Sent)
-}
-
 // appendRedacted adds a path without its secrets. The parameters of its segments,
 // where servers put sessions, are left out. A credential shows as its digest.
-func (r *Rules) appendRedacted(dst []byte, path string) []byte {
+func (s *Set) appendRedacted(dst []byte, path string) []byte {
 	for {
 		segment, rest, more := strings.Cut(path, "/")
-		dst = r.appendSegment(dst, segment)
+		dst = s.appendSegment(dst, segment)
 		if !more {
 			return dst
 		}
@@ -35,19 +30,19 @@ func (r *Rules) appendRedacted(dst []byte, path string) []byte {
 	}
 }
 
-func (r *Rules) appendSegment(dst []byte, segment string) []byte {
+func (s *Set) appendSegment(dst []byte, segment string) []byte {
 	decoded := segment
 	if unescaped, err := url.PathUnescape(segment); err == nil {
 		decoded = unescaped
 	}
-	if r.IsCredential(decoded) || isCookielessSession(decoded) {
+	if s.IsCredential(decoded) || isCookielessSession(decoded) {
 		return key.AppendDigest(dst, decoded)
 	}
 	if name, found := cutParameters(segment); found {
-		dst = r.appendSegment(dst, name)
-		return append(dst, omitted...)
+		dst = s.appendSegment(dst, name)
+		return append(dst, omittedParameters...)
 	}
-	if r.hasCredentialWord(decoded) {
+	if s.hasCredentialWord(decoded) {
 		return key.AppendDigest(dst, decoded)
 	}
 	return append(dst, segment...)
@@ -70,18 +65,18 @@ func isCookielessSession(segment string) bool {
 // hasCredentialWord looks among the words of a segment that has several. A key may
 // hold separators itself, so it also tries all that follows the first one, and all
 // that precedes the last.
-func (r *Rules) hasCredentialWord(segment string) bool {
+func (s *Set) hasCredentialWord(segment string) bool {
 	first := strings.IndexAny(segment, wordSeparators)
 	if first < 0 {
 		return false
 	}
 	last := strings.LastIndexAny(segment, wordSeparators)
-	if r.IsCredential(segment[first+1:]) || r.IsCredential(segment[:last]) {
+	if s.IsCredential(segment[first+1:]) || s.IsCredential(segment[:last]) {
 		return true
 	}
 	isSeparator := func(c rune) bool { return strings.ContainsRune(wordSeparators, c) }
 	for word := range strings.FieldsFuncSeq(segment, isSeparator) {
-		if r.IsCredential(word) {
+		if s.IsCredential(word) {
 			return true
 		}
 	}
@@ -93,26 +88,9 @@ const minTokenBytes = 40
 
 // IsCredential reports whether text is a JWT, or an API key that is configured or
 // has been looked up.
-func (r *Rules) IsCredential(text string) bool {
+func (s *Set) IsCredential(text string) bool {
 	if len(text) >= minTokenBytes && identity.LooksLikeJWT(text) {
 		return true
 	}
-	return r.Identity.KnowsKey(text)
-}
-
-// shownSource is [Verdict.keySource] with the secrets taken out of the path.
-func (v *Verdict) shownSource(limit *Limit) key.Source {
-	source := v.keySource(limit)
-	if !limit.Key.Has(key.Path) && !limit.Key.Has(key.Param) {
-		return source
-	}
-	v.shownPart = v.AppendPath(v.shownPart[:0])
-	if string(v.shownPart) == v.Subject.Path.Sent {
-		return source
-	}
-	redacted := v.Subject
-	redacted.Path.Readings = nil                // or Read would overwrite the request's own
-	_ = redacted.Path.Read(string(v.shownPart)) // it is no less valid than the original
-	source.Subject = &redacted
-	return source
+	return s.Identity.KnowsKey(text)
 }

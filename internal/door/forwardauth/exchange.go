@@ -1,0 +1,63 @@
+package forwardauth
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/network/httpserver"
+)
+
+// An exchange is one question from a proxy, and its answer. It implements [door.Steps].
+type exchange struct {
+	visit    *door.Visit
+	progress door.Progress
+
+	question context.Context
+	writer   http.ResponseWriter
+	refuse   refuser
+
+	status int
+	bytes  int64
+}
+
+func (x *exchange) Queue() context.Context { return x.question }
+
+func (x *exchange) CallerLeft() bool { return x.question.Err() != nil }
+
+func (x *exchange) HangUp() door.Answer {
+	panic(http.ErrAbortHandler) // merely returning would send 200
+}
+
+// Forward tells the proxy to let the request pass. Nothing more will be heard of
+// it, so it counts as served.
+func (x *exchange) Forward() door.Answer {
+	x.progress.Reached.Store(true)
+	x.setHeaders()
+
+	// An empty name is sent too, so that it replaces a caller's own copy.
+	caller, h := &x.visit.Subject.Caller, x.writer.Header()
+	h.Set("X-Noren-Client", caller.Client)
+	h.Set("X-Noren-User", caller.User)
+	h.Set("X-Noren-Plan", caller.Plan)
+	x.status = http.StatusOK
+	x.writer.WriteHeader(x.status)
+	return door.Answer{}
+}
+
+func (x *exchange) WriteAnswer(status int) {
+	x.setHeaders()
+	body := x.visit.Body()
+	x.refuse(x.writer, status, body)
+	x.status = status
+	x.bytes = int64(len(body))
+}
+
+func (x *exchange) setHeaders() {
+	now := time.Now()
+	_ = http.NewResponseController(x.writer).SetWriteDeadline(now.Add(httpserver.StallTimeout))
+	x.visit.Headers(now).MergeInto(x.writer.Header())
+}
+
+func (x *exchange) End() (status int, bytes int64) { return x.status, x.bytes }

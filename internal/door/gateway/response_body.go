@@ -1,0 +1,71 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/noren/noren/internal/request"
+)
+
+// An upstreamBody is the body of a response, and the fields behind it.
+type upstreamBody interface {
+	io.ReadCloser
+	Trailer() http.Header
+}
+
+// responded settles what a response's head decides. It returns the body as the
+// caller is to be given it.
+func (x *exchange) responded(status int, header request.Header, body upstreamBody, now time.Time) io.ReadCloser {
+	if traffic := x.generation.Traffic; traffic != nil {
+		traffic.UpstreamResponded(now.Sub(x.sentAt))
+	}
+	if !x.visit.Needs().Outcome {
+		return body
+	}
+	costIsPending := x.visit.Responded(status, header)
+	if x.detached != nil && !costIsPending {
+		x.detached.reattach()
+	}
+	x.metered = meteredBody{source: body, exchange: x, costIsPending: costIsPending}
+	return &x.metered
+}
+
+// A meteredBody is an upstream's response on its way to the caller. It settles
+// before it hands on the last bytes, so the caller's next request finds its
+// slots free and its costs counted.
+type meteredBody struct {
+	source   upstreamBody
+	exchange *exchange
+	ended    bool
+
+	costIsPending bool // so the rest is read even without a caller
+}
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	n, err := b.source.Read(p)
+	b.exchange.progress.Transfer.Add(n)
+	if b.ended {
+		return n, err
+	}
+	_, _ = b.exchange.visit.Meter().Write(p[:n])
+	if err != nil {
+		b.end(errors.Is(err, io.EOF))
+	}
+	return n, err
+}
+
+func (b *meteredBody) Close() error {
+	if b.costIsPending && !b.ended {
+		b.exchange.detached.cancelAfterGrace()
+		_, err := io.Copy(b.exchange.visit.Meter(), b.source)
+		b.end(err == nil)
+	}
+	return b.source.Close()
+}
+
+func (b *meteredBody) end(complete bool) {
+	b.ended = true
+	b.exchange.visit.ResponseEnded(complete, b.source.Trailer())
+}

@@ -1,0 +1,108 @@
+package door
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/request"
+)
+
+// Responded settles what the status and headers of the API's response decide. The
+// status is 0 if it cannot be relied on. It reports whether a cost is yet to come.
+func (v *Visit) Responded(status int, header request.Header) (costIsPending bool) {
+	if !v.needs.Outcome {
+		return false
+	}
+	v.outcome.Status = status
+	v.outcome.Header = header
+	v.settleByHeaders()
+	if !v.needs.Cost || status == http.StatusSwitchingProtocols {
+		return false
+	}
+	pending := v.Charges.Needs()
+	if len(pending.CostPaths) > 0 {
+		v.outcome.Meter = meter.New(pending.CostPaths, firstLine(header, "Content-Type"), firstLine(header, "Content-Encoding"))
+	}
+	return pending.Cost
+}
+
+func firstLine(header request.Header, name string) string {
+	if lines := header.Values(name); len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
+}
+
+// Meter returns where to write the response's body, so that its cost is found.
+func (v *Visit) Meter() io.Writer {
+	if v.outcome.Meter == nil || v.settled {
+		return io.Discard
+	}
+	return v.outcome.Meter
+}
+
+// ResponseEnded settles all that is still open. Calling it before the last bytes go
+// out lets the caller's next request find its slots free and its costs counted.
+func (v *Visit) ResponseEnded(complete bool, trailer http.Header) {
+	v.outcome.Complete = complete
+	if len(trailer) > 0 {
+		v.outcome.Header = withTrailer{header: v.outcome.Header, trailer: trailer}
+	}
+	v.settle()
+}
+
+type withTrailer struct {
+	header  request.Header
+	trailer http.Header
+}
+
+func (h withTrailer) Values(name string) []string {
+	if lines := h.trailer.Values(name); len(lines) > 0 {
+		return lines
+	}
+	return h.header.Values(name)
+}
+
+// settleByAnswer lets the answer's own headers show what its status decides.
+func (v *Visit) settleByAnswer() {
+	if !v.callerLeft { // or a hang-up would count as a failure under count_if
+		v.outcome.Status = v.answer.Status
+		v.outcome.TimedOut = v.answer.Status == http.StatusGatewayTimeout
+	}
+	v.settleByHeaders()
+}
+
+func (v *Visit) settleByHeaders() {
+	v.reportSettlement(v.Charges.SettleByHeaders(context.Background(), v.currentOutcome()))
+}
+
+// settle does its work once.
+func (v *Visit) settle() {
+	if v.settled {
+		return
+	}
+	v.settled = true
+	if v.outcome.Meter != nil {
+		v.outcome.Meter.Close()
+	}
+	v.reportSettlement(v.Charges.Finish(context.Background(), v.currentOutcome()))
+	if r := v.Charges.Estimated(); r != nil {
+		v.door.Log.Trouble("A response did not tell its cost, so the limit " + r.Name + " charged its estimate.")
+	}
+}
+
+func (v *Visit) currentOutcome() *engine.Outcome {
+	v.outcome.Reached = v.progress.Reached.Load()
+	v.outcome.Bytes = v.progress.Transfer.Bytes()
+	v.outcome.ReportedCost = v.progress.ReportedCost.Load()
+	return &v.outcome
+}
+
+func (v *Visit) reportSettlement(err error) {
+	if err != nil {
+		v.door.Log.Failure("A request's charges could not be settled.", err)
+	}
+}

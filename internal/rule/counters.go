@@ -1,0 +1,178 @@
+package rule
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule/key"
+)
+
+// A rule charges a caller to the counter that its key names, and sometimes to a
+// second one as well. At least one of the two has a name that no edit of a limit
+// changes, so no such edit gives anything back. A suffix to the key tells them
+// apart:
+//
+//	                                  First counter    Second counter
+//	A quota                           key              key@window, if the window differs
+//	A rate, on the caller's own key   key              key#window, if a plan has a shorter one
+//	A rate, on a key that is shared   key@window       key#entry, for a plan or an override
+//	Concurrency                       key              -
+//
+// "@window" is left out where the window is that of the rule's own limit.
+//
+// Where a method override leads to another key, that key's first counter takes the
+// place of the second.
+
+// AppendFirstSuffix adds what follows the key in the first counter's name. On a
+// shared key, rates with different windows count apart, or the faster one would
+// forget what the slower one has used.
+func (r *Rule) AppendFirstSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
+	if limit == r.Limit || r.Kind != Rate || r.hasOwnCounter(caller) {
+		return name
+	}
+	return r.appendWindow(name, limit)
+}
+
+// Only a window beyond longWindow is worth a second counter, since a change of plan
+// and back hardly happens within less.
+const longWindow = time.Minute
+
+// HasSecondCounter reports whether the caller is charged to two counters.
+func (r *Rule) HasSecondCounter(limit *noren.Limit, caller *identity.Caller) bool {
+	switch {
+	case r.Kind == Rate && r.hasOwnCounter(caller):
+		return limit.Per > r.derived.shortestWindow && limit.Per > longWindow
+	case limit == r.Limit, r.Kind == Concurrency:
+		return false
+	case r.Kind == Rate:
+		return true
+	default:
+		return windowOf(limit) != windowOf(r.Limit)
+	}
+}
+
+// AppendSecondSuffix adds what follows the key in the second counter's name.
+//
+// A rate on the caller's own key uses that counter to keep a long window's count
+// while the caller is on a plan with a shorter one. A rate on a shared key names it
+// for the plan or client that the limit belongs to. A quota's is where format 1
+// kept the count: stores hold names as hashes, so it cannot be moved.
+func (r *Rule) AppendSecondSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
+	if r.Kind != Rate {
+		return r.appendWindow(name, limit)
+	}
+	_, overridden := r.ByClient[caller.Client]
+	switch {
+	case r.hasOwnCounter(caller):
+		name = append(name, "#window:"...)
+		name = strconv.AppendInt(name, int64(limit.Per), 36)
+	case overridden:
+		name = append(name, "#client:"...)
+		name = append(name, caller.Client...)
+	default:
+		name = append(name, "#plan:"...)
+		name = append(name, caller.Plan...)
+	}
+	return append(name, '#')
+}
+
+// A window is the numbers that decide how fast a counter forgets: a quota's months,
+// days and fixed length, or a rate's algorithm, length and refill.
+type window [3]int64
+
+func windowOf(l *noren.Limit) window {
+	switch {
+	case l.Period != nil:
+		return window{int64(l.Period.Months), int64(l.Period.Days), int64(l.Period.Every)}
+	case l.Algorithm.IsBucket():
+		return window{int64(noren.TokenBucket), int64(l.Per), l.Rate}
+	default:
+		return window{int64(l.Algorithm), int64(l.Per), 0}
+	}
+}
+
+// appendWindow adds the limit's window, unless it is that of the rule's own limit.
+func (r *Rule) appendWindow(name []byte, limit *noren.Limit) []byte {
+	w := windowOf(limit)
+	if w == windowOf(r.Limit) {
+		return name
+	}
+	return w.appendTo(name)
+}
+
+func (w window) appendTo(name []byte) []byte {
+	for _, n := range w {
+		name = append(name, '@')
+		name = strconv.AppendInt(name, n, 36)
+	}
+	return name
+}
+
+// A Counter is one that a store keeps, with the limit to read it by.
+type Counter struct {
+	Limit noren.Limit
+	Key   string
+}
+
+// Counters returns those that a caller is charged to under a key. An unlimited
+// caller has none.
+func (r *Rule) Counters(storedKey string, caller *identity.Caller) []Counter {
+	limit := r.LimitFor(caller)
+	if limit == nil {
+		return nil
+	}
+	placed := *limit
+	if limit.Period != nil {
+		placed.Period = new(r.calendarFor(caller).Place(*limit.Period))
+	}
+	first := r.AppendFirstSuffix([]byte(storedKey), limit, caller)
+	counters := []Counter{{Limit: placed, Key: string(first)}}
+	if r.HasSecondCounter(limit, caller) {
+		second := r.AppendSecondSuffix([]byte(storedKey), limit, caller)
+		counters = append(counters, Counter{Limit: placed, Key: string(second)})
+	}
+	return counters
+}
+
+// AllCounters returns those that a key may have been charged to, under every plan
+// and override.
+func (r *Rule) AllCounters(value key.Value) []Counter {
+	var all []Counter
+	listed := map[string]bool{}
+	for _, caller := range r.possibleCallers(value.Caller) {
+		for _, counter := range r.Counters(value.Stored, &caller) {
+			if !listed[counter.Key] {
+				listed[counter.Key] = true
+				all = append(all, counter)
+			}
+		}
+	}
+	if r.Limit.Period != nil {
+		// This second counter is out of use, until an edit changes the rule's own period.
+		name := windowOf(r.Limit).appendTo([]byte(value.Stored))
+		all = append(all, Counter{Limit: *r.Limit, Key: string(name)})
+	}
+	return all
+}
+
+// possibleCallers returns a caller for each limit that the key of owner may have
+// been counted by.
+func (r *Rule) possibleCallers(owner identity.Caller) []identity.Caller {
+	callers := []identity.Caller{owner}
+	plans := slices.AppendSeq([]string{""}, maps.Keys(r.ByPlan)) // "" gets the rule's own limit
+	for _, plan := range plans {
+		ownerOnPlan := owner
+		ownerOnPlan.Plan = plan
+		callers = append(callers, ownerOnPlan, identity.Caller{Plan: plan})
+	}
+	if !r.Key.Has(key.Client) {
+		for client := range r.ByClient {
+			callers = append(callers, identity.Caller{Client: client, Group: owner.Group})
+		}
+	}
+	return callers
+}

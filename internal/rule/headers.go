@@ -1,0 +1,77 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
+)
+
+// ReadsHeader reports whether a key or a condition reads a request header.
+func (s *Set) ReadsHeader(name string) bool { return s.readHeaders[name] }
+
+// IsReserved reports whether a header is a proxy's to set, never a caller's. Rules
+// that read one of the less common ones have made it the caller's own.
+func (s *Set) IsReserved(name string) bool {
+	switch {
+	case strings.HasPrefix(name, identity.AnnouncementPrefix), name == s.Proxies.Header:
+		return true
+	case request.IsProxyHeader(name):
+		return !s.ReadsHeader(name) || slices.Contains(request.ForwardingHeaders, name)
+	default:
+		return false
+	}
+}
+
+// IsLookalike reports whether an API that reads '_' as '-' would take a header
+// for one that is reserved, or that the rules read.
+func (s *Set) IsLookalike(name string) bool {
+	if !strings.Contains(name, "_") || s.ReadsHeader(name) || name == s.Proxies.Header {
+		return false
+	}
+	hyphenated := request.Hyphenated(name)
+	return s.ReadsHeader(hyphenated) || s.IsReserved(hyphenated) || slices.Contains(request.OverrideHeaders, hyphenated)
+}
+
+// ExposedHeaders returns the value of Access-Control-Expose-Headers.
+func (s *Set) ExposedHeaders() string { return s.exposedHeaders }
+
+func (s *Set) findReadHeaders() map[string]bool {
+	names := map[string]bool{}
+	if len(s.Identity.Clients) > 0 || s.Identity.Lookup != nil {
+		names[s.Identity.Place.Header] = true
+	}
+	var conditions match.Conditions
+	for _, route := range s.Routes {
+		conditions = append(conditions, route.Match...)
+	}
+	for _, r := range s.Rules {
+		conditions = append(conditions, r.Match...)
+		conditions = append(conditions, r.Except...)
+		for _, part := range r.Key {
+			if part.Kind == key.Header {
+				names[part.Name] = true
+			}
+		}
+	}
+	for _, condition := range conditions {
+		for _, h := range condition.Headers {
+			names[h.Name] = true
+		}
+	}
+	return names
+}
+
+// namedHeaders returns the response headers that rules have named, each once.
+func (s *Set) namedHeaders() []string {
+	var names []string
+	for _, r := range s.Rules {
+		names = append(names, r.HeaderNames.Limit, r.HeaderNames.Remaining, r.HeaderNames.RetryAfter)
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	slices.Sort(names)
+	return slices.Compact(names)
+}

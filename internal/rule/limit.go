@@ -1,0 +1,88 @@
+package rule
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/calendar"
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule/key"
+)
+
+// defaultLease is how long a dead process keeps its slots in a shared store.
+const defaultLease = 15 * time.Second
+
+// Resolve returns one of the rule's limits with its defaults filled in.
+func (r *Rule) Resolve(limit *noren.Limit) noren.Limit {
+	resolved := withLease(*limit).Resolved()
+	if resolved.Algorithm == noren.LeakyBucket && limit.Burst == 0 && limit.Rate > 0 {
+		resolved.Burst = r.Cost.Amount // one request passes at once, whatever it counts as
+	}
+	return resolved
+}
+
+func withLease(limit noren.Limit) noren.Limit {
+	if limit.Algorithm == noren.Concurrency && limit.Per == 0 {
+		limit.Per = defaultLease
+	}
+	return limit
+}
+
+// LimitFor returns the caller's limit, or nil if it is unlimited.
+func (r *Rule) LimitFor(caller *identity.Caller) *noren.Limit {
+	if limit, ok := r.ByClient[caller.Client]; ok {
+		return limit
+	}
+	if limit, ok := r.ByPlan[caller.Plan]; ok {
+		return limit
+	}
+	return r.Limit
+}
+
+// allLimits returns the rule's own, and those of its plans and clients that are
+// not unlimited.
+func (r *Rule) allLimits() []*noren.Limit {
+	all := []*noren.Limit{r.Limit}
+	all = slices.AppendSeq(all, maps.Values(r.ByPlan))
+	all = slices.AppendSeq(all, maps.Values(r.ByClient))
+	return slices.DeleteFunc(all, func(limit *noren.Limit) bool { return limit == nil })
+}
+
+// AppendPeriods adds a caller's period to dst, placed on its calendar. If callers
+// with other periods may share its counter, theirs follow.
+func (r *Rule) AppendPeriods(dst []noren.Period, own *noren.Period, caller *identity.Caller) []noren.Period {
+	calendar := r.calendarFor(caller)
+	dst = append(dst, calendar.Place(*own))
+	if r.hasOwnCounter(caller) {
+		return dst
+	}
+	for _, period := range r.derived.periods {
+		if period != *own {
+			dst = append(dst, calendar.Place(period))
+		}
+	}
+	return dst
+}
+
+// calendarFor uses a caller's calendar only for a counter that is its own.
+func (r *Rule) calendarFor(caller *identity.Caller) calendar.Calendar {
+	switch {
+	case r.Key.Has(key.Client):
+		return caller.Calendar.Or(r.Calendar)
+	case r.Key.Has(key.Group):
+		return caller.GroupCalendar.Or(r.Calendar)
+	default:
+		return r.Calendar
+	}
+}
+
+// hasOwnCounter reports whether nobody with another limit can share the caller's counter.
+func (r *Rule) hasOwnCounter(caller *identity.Caller) bool {
+	if caller.Client == "" {
+		return caller.User != "" && r.Key.Has(key.User)
+	}
+	isOwnGroup := caller.Group == "" && r.Key.Has(key.Group)
+	return r.Key.Has(key.Client) || isOwnGroup
+}

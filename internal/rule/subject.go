@@ -1,0 +1,113 @@
+package rule
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
+)
+
+// A Subject is a request as a set of rules sees it, with its key under each of
+// them. Reusing one saves all allocation.
+type Subject struct {
+	match.Subject
+
+	set   *Set
+	cache key.Cache
+	shown []byte // scratch space
+}
+
+// Read starts afresh with r, whose caller is as yet anonymous. An error says why r
+// is malformed.
+func (s *Subject) Read(set *Set, r *request.Request) error {
+	s.set = set
+	s.cache.Reset()
+	s.Caller = identity.Caller{Plan: identity.Anonymous}
+	s.Route = nil
+	err := s.View.Read(r, &set.Proxies)
+	if s.IsPreflight() && s.hasComputedKey() {
+		s.KeepsCredentials = true // whatever the function found cannot be taken from the handler
+	}
+	return err
+}
+
+func (s *Subject) hasComputedKey() bool {
+	return slices.ContainsFunc(s.set.Rules, func(r *Rule) bool { return r.Key.HasComputedValue(s.KeySource(r)) })
+}
+
+// Set returns the rules that the request was read for.
+func (s *Subject) Set() *Set { return s.set }
+
+// KeySource returns where the values of r's key come from.
+func (s *Subject) KeySource(r *Rule) key.Source {
+	return key.Source{Subject: &s.Subject, Patterns: r.Match, IPv6Prefix: s.set.IPv6Prefix, Cache: &s.cache}
+}
+
+// Key returns the request's key under r, as [Set.ParseKey] would.
+func (s *Subject) Key(r *Rule) key.Value {
+	stored, _, _ := r.Key.Append(nil, s.KeySource(r))
+	return key.Value{Stored: string(stored), Shown: s.ShownKey(r), Caller: s.Caller}
+}
+
+// ShownKey returns the request's key under r, without its secrets.
+func (s *Subject) ShownKey(r *Rule) string { return string(s.AppendShownKey(nil, r)) }
+
+// AppendShownKey is [Subject.ShownKey] into a buffer.
+func (s *Subject) AppendShownKey(dst []byte, r *Rule) []byte {
+	source := s.KeySource(r)
+	if r.Key.ReadsPath() {
+		source.Subject = s.withRedactedPath()
+	}
+	return r.Key.AppendShown(dst, source)
+}
+
+// AppendShownPath adds the request's path to dst, without its secrets.
+func (s *Subject) AppendShownPath(dst []byte) []byte { return s.set.appendRedacted(dst, s.Path.Sent) }
+
+func (s *Subject) withRedactedPath() *match.Subject {
+	s.shown = s.AppendShownPath(s.shown[:0])
+	if string(s.shown) == s.Path.Sent {
+		return &s.Subject
+	}
+	redacted := s.Subject
+	redacted.Path.Readings = nil            // or Read would overwrite the request's own
+	_ = redacted.Path.Read(string(s.shown)) // it is no less valid than the original
+	return &redacted
+}
+
+// A replayPart is a part of a key that the access log has no other field for.
+type replayPart struct {
+	key.Part
+	name string
+}
+
+func findReplayParts(rules []*Rule) (parts []replayPart) {
+	for _, r := range rules {
+		for _, part := range r.Key {
+			found := replayPart{Part: part, name: part.String()}
+			needed := part.Secret() || part.Kind == key.Claim
+			if needed && !slices.Contains(parts, found) {
+				parts = append(parts, found)
+			}
+		}
+	}
+	return parts
+}
+
+// KeysForReplay yields, by key part, what a replay needs of the request's headers,
+// cookies, query and claims. A value is valid until the next.
+func (s *Subject) KeysForReplay() iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		source := key.Source{Subject: &s.Subject, Cache: &s.cache}
+		for _, part := range s.set.replayParts {
+			var present bool
+			s.shown, present = part.AppendShown(s.shown[:0], source)
+			if present && !yield(part.name, s.shown) {
+				return
+			}
+		}
+	}
+}
