@@ -35,33 +35,33 @@ func word(n int) string {
 
 func TestCredentialsAndModelsAreRememberedWithinABound(t *testing.T) {
 	transport := &Transport{Base: echo{}}
-	for i := range maxAccounts {
+	for i := range maxPacers {
 		send(t, transport, "GET", "/", http.Header{"Authorization": {word(i)}})
 		send(t, transport, "POST", "/models/"+word(i)+":predict", http.Header{})
 	}
-	if table := &transport.accounts; table.accounts.Len() != maxAccounts || len(table.sizes) != maxAccounts {
-		t.Errorf("%d accounts, and the sizes of %d", table.accounts.Len(), len(table.sizes))
+	if cache := &transport.pacers; cache.lru.Len() != maxPacers || len(cache.sizes) != maxPacers {
+		t.Errorf("%d pacers, and the sizes of %d", cache.lru.Len(), len(cache.sizes))
 	}
 }
 
-func TestOneAccountRemembersWithinBounds(t *testing.T) {
+func TestOnePacerRemembersWithinBounds(t *testing.T) {
 	transport := &Transport{Base: echo{}}
 	long := strings.Repeat("x", 1000)
 	for i := range maxRoutes {
 		send(t, transport, long, "/v1"+long+"/"+word(i), http.Header{"Ratelimit": {word(i) + long + ";a=9999"}})
 	}
-	_, a, _ := transport.accounts.accounts.GetOldest()
-	if len(a.budgets) != maxBudgets || len(a.routes) > maxRoutes {
-		t.Errorf("%d budgets and %d routes", len(a.budgets), len(a.routes))
+	_, a, _ := transport.pacers.lru.GetOldest()
+	if len(a.budgets.byID) != maxBudgets || len(a.budgets.byRoute) > maxRoutes {
+		t.Errorf("%d budgets and %d routes", len(a.budgets.byID), len(a.budgets.byRoute))
 	}
-	for route := range a.routes {
+	for route := range a.budgets.byRoute {
 		if len(route) > 300 {
 			t.Fatalf("a route of %d bytes", len(route))
 		}
 	}
-	for l, b := range a.budgets {
-		if len(l.name) > 128 || len(b.Name) > 128 {
-			t.Fatalf("names of %d and %d bytes", len(l.name), len(b.Name))
+	for l, b := range a.budgets.byID {
+		if len(l.name) > 128 || len(b.latest.Name) > 128 {
+			t.Fatalf("names of %d and %d bytes", len(l.name), len(b.latest.Name))
 		}
 	}
 }
@@ -69,34 +69,35 @@ func TestOneAccountRemembersWithinBounds(t *testing.T) {
 func TestPausedEndpointsAreRememberedWithinABound(t *testing.T) {
 	var p pause
 	for i := range 2 * maxRoutes {
-		p.extend(word(i), &answer{Advice: header.Advice{Told: true}}, time.Now())
+		p.extend(word(i), &feedback{Advice: header.Advice{HasRetryAfter: true}}, time.Now())
 	}
-	if len(p.endpoints) != maxRoutes {
-		t.Errorf("%d endpoints", len(p.endpoints))
+	if len(p.byEndpoint) != maxRoutes {
+		t.Errorf("%d endpoints", len(p.byEndpoint))
 	}
 }
 
-func TestWhatIsDueBackIsListedWithinABound(t *testing.T) {
-	now, b := time.Now(), &budget{cost: 1}
+func TestAUsageLogIsBounded(t *testing.T) {
+	now := time.Now()
+	var usage usageLog
 	for i := range 1000 {
-		b.owe(now, header.Budget{Reset: time.Duration(i) * time.Second})
+		usage.add(1, now.Add(time.Duration(i)*time.Second))
 	}
-	if len(b.returns) != maxReturns || b.owed != 1000 {
-		t.Errorf("%d units in %d entries", b.owed, len(b.returns))
+	if len(usage.entries) != maxUsageEntries || usage.total != 1000 {
+		t.Errorf("%d units in %d entries", usage.total, len(usage.entries))
 	}
 }
 
-func TestAllAccountsTogetherRememberWithinABound(t *testing.T) {
+func TestAllPacersTogetherRememberWithinABound(t *testing.T) {
 	transport := &Transport{Base: echo{}}
 	const policies = "a;a=9, b;a=9, c;a=9, d;a=9, e;a=9, f;a=9, g;a=9, h;a=9, i;a=9, j;a=9, k;a=9, l;a=9, m;a=9, n;a=9"
-	for i := range maxEntries/16 + 100 {
+	for i := range maxTotalSize/16 + 100 {
 		send(t, transport, "GET", "/items", http.Header{"Authorization": {word(i)}, "Ratelimit": {policies}})
 	}
 	entries := 0
-	for _, a := range transport.accounts.accounts.Values() {
+	for _, a := range transport.pacers.lru.Values() {
 		entries += a.size()
 	}
-	if entries != maxEntries {
+	if entries != maxTotalSize {
 		t.Errorf("%d entries", entries)
 	}
 }

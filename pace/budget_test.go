@@ -7,13 +7,14 @@ import (
 	"github.com/noren/noren/internal/header"
 )
 
-func TestAnAnswerThatWasPassedOverStillBoundsOneThatOverlapsIt(t *testing.T) {
+func TestAnIgnoredReportStillBoundsOneThatOverlapsIt(t *testing.T) {
 	now, b := time.Now(), &budget{cost: 1}
-	hear := func(sentAt, answeredAt step, remaining, want int64) {
+	hear := func(sentAt, receivedAt sequence, remaining, want int64) {
 		t.Helper()
-		b.observe(now, sentAt, answeredAt, header.Budget{Limit: 20, Remaining: remaining, Reset: time.Second, Resets: true}, false, 0)
-		if b.Remaining != want {
-			t.Errorf("after hearing of %d, it believes that %d remain, want %d", remaining, b.Remaining, want)
+		described := header.Budget{Limit: 20, Remaining: remaining, Reset: time.Second, HasReset: true}
+		b.update(now, report{Budget: described, sentAt: sentAt, receivedAt: receivedAt}, 0)
+		if b.latest.Remaining != want {
+			t.Errorf("after hearing of %d, it believes that %d remain, want %d", remaining, b.latest.Remaining, want)
 		}
 	}
 	hear(1, 3, 2, 2)
@@ -22,11 +23,13 @@ func TestAnAnswerThatWasPassedOverStillBoundsOneThatOverlapsIt(t *testing.T) {
 	hear(7, 8, 12, 12)
 }
 
-func TestAnOvertakenAnswerDoesNotHastenTheNextUnit(t *testing.T) {
+func TestAReportOutOfOrderDoesNotBringTheNextUnitForward(t *testing.T) {
 	now, b := time.Now(), &budget{cost: 1}
-	b.observe(now, 2, 3, header.Budget{Limit: 20, Reset: 2 * time.Second, Resets: true, NextOnly: true}, false, 0)
-	b.observe(now, 1, 4, header.Budget{Limit: 20, Reset: time.Second, Resets: true, NextOnly: true}, false, 0)
-	if wait := b.wakeAt.Sub(now); wait < 2*time.Second {
+	described := header.Budget{Limit: 20, Reset: 2 * time.Second, HasReset: true, ResetIsPartial: true}
+	b.update(now, report{Budget: described, sentAt: 2, receivedAt: 3}, 0)
+	described.Reset = time.Second
+	b.update(now, report{Budget: described, sentAt: 1, receivedAt: 4}, 0)
+	if wait := b.roomAt.Sub(now); wait < 2*time.Second {
 		t.Errorf("it expects more after %v, but the later request may have taken that", wait)
 	}
 }

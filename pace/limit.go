@@ -24,68 +24,83 @@ func (t *Transport) checkLimit() error {
 	return nil
 }
 
-// waitAtLimit has an admitted turn wait for the transport's Limit, and reports
-// whether it passed that. If so it is sent off, unless the account now holds it back.
-func (t *Transport) waitAtLimit(a *account, mine *turn) (passed bool, err error) {
-	defer func() { // even after a panic, or the account's line would never move again
-		a.mu.Lock()
-		defer a.mu.Unlock()
+// waitForLimiter makes an admitted attempt wait for the transport's Limiter, and reports
+// whether the Limiter allowed it. If so it starts, unless the pacer now holds it back.
+func (t *Transport) waitForLimiter(p *pacer, a *attempt) (allowed bool, err error) {
+	// This must run even after a panic, or the pacer's queue would never move again.
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		now := time.Now()
-		a.atLimit = false
-		if passed && a.mayStart(mine, now) {
-			a.start(mine, now)
+		p.limiterBusy = false
+		if allowed && p.checkReady(a, now) {
+			p.start(a, now)
 		}
-		a.dispatch(now)
+		p.dispatch(now)
 	}()
-	return t.spendLimit(a, mine)
+	return t.spendUnit(p, a)
 }
 
-// spendLimit waits until it has spent one unit of the transport's Limit. If that
-// would take too long, it notes in the turn how long.
-func (t *Transport) spendLimit(a *account, mine *turn) (spent bool, err error) {
-	r, ctx := mine.request, mine.request.Context()
-	if a.sparePlace.After(time.Now()) && mine.canWait(a.sparePlace) {
-		return t.awaitPlace(a, mine, a.sparePlace)
+// spendUnit waits until it has spent one unit of the transport's Limit. If that would
+// take too long, it returns false and notes in the attempt when there will be room.
+//
+// [noren.Limiter.Wait] does not serve here. It does not say how long a wait will be,
+// which OnWait and Retry-After need, and it cannot pass on a cancelled reservation.
+func (t *Transport) spendUnit(p *pacer, a *attempt) (spent bool, err error) {
+	if p.unusedReservation.After(time.Now()) && a.canWaitUntil(p.unusedReservation) {
+		return t.waitForReservation(p, a, p.unusedReservation)
 	}
-	limit := t.Limit.Resolved()
-	limit.CountRefused, limit.Ban = false, 0 // they are meant for callers that do not wait
+	ctx := a.request.Context()
 	for ctx.Err() == nil {
-		if t.Limit.Queue > 0 {
-			// Take no place in the queue that would come too late.
-			places := float64(time.Until(mine.giveUpAt)) / float64(limit.Per) * float64(limit.Rate)
-			limit.Queue = int64(max(0, min(places, float64(t.Limit.Queue))))
-		}
-		d, err := t.Limiter.Allow(ctx, limit, hostOf(r))
+		decision, err := t.Limiter.Allow(ctx, t.limitFor(a), hostOf(a.request))
 		if err != nil {
 			return false, fmt.Errorf("pace: cannot count the request: %w", err)
 		}
-
-		if d.Allowed {
-			return t.awaitPlace(a, mine, time.Now().Add(d.Delay))
+		if decision.Allowed {
+			return t.waitForReservation(p, a, time.Now().Add(decision.Delay))
 		}
 
-		mine.reason = Limited
-		mine.opensAt = time.Now().Add(min(max(d.RetryAfter, d.RefillAfter), noren.MaxWindow))
-		if !mine.canWait(mine.opensAt) {
+		untilRoom := max(decision.RetryAfter, decision.RefillAfter)
+		a.reason = Limited
+		a.readyAt = time.Now().Add(min(untilRoom, noren.MaxWindow))
+		if !a.canWaitUntil(a.readyAt) {
 			return false, nil
 		}
-		t.report(Wait{Request: r, Duration: d.RetryAfter, Reason: Limited})
-		sleep(ctx, d.RetryAfter)
+		t.notify(Wait{Request: a.request, Duration: decision.RetryAfter, Reason: Limited})
+		sleep(ctx, decision.RetryAfter)
 	}
 	return false, ctx.Err()
 }
 
-// awaitPlace waits for a turn that is paid for. If the request is cancelled, the next
-// one gets that turn. Otherwise callers that time out would push every turn further off.
-func (t *Transport) awaitPlace(a *account, mine *turn, place time.Time) (spent bool, err error) {
-	ctx := mine.request.Context()
-	if wait := time.Until(place); wait > 0 {
-		t.report(Wait{Request: mine.request, Duration: wait, Reason: Limited})
+// limitFor adapts the transport's Limit to an attempt that can wait only so long.
+func (t *Transport) limitFor(a *attempt) noren.Limit {
+	limit := t.Limit.Resolved()
+
+	// These are meant for callers that do not wait.
+	limit.CountRefused = false
+	limit.Ban = 0
+
+	if t.Limit.Queue > 0 {
+		// Shorten the queue to the places that come before the attempt gives up.
+		places := float64(time.Until(a.giveUpAt)) / float64(limit.Per) * float64(limit.Rate)
+		places = min(places, float64(t.Limit.Queue))
+		limit.Queue = int64(max(0, places))
+	}
+	return limit
+}
+
+// waitForReservation waits for a place in the Limiter's queue that is already paid
+// for. If the request is cancelled, the next one gets that place. Otherwise callers
+// that time out would push every later request further off.
+func (t *Transport) waitForReservation(p *pacer, a *attempt, at time.Time) (spent bool, err error) {
+	ctx := a.request.Context()
+	if wait := time.Until(at); wait > 0 {
+		t.notify(Wait{Request: a.request, Duration: wait, Reason: Limited})
 		sleep(ctx, wait)
 	}
-	if ctx.Err() != nil {
-		a.sparePlace = place
-		return false, ctx.Err()
+	if err := ctx.Err(); err != nil {
+		p.unusedReservation = at
+		return false, err
 	}
 	return true, nil
 }

@@ -7,105 +7,180 @@ import (
 	"github.com/noren/noren/internal/header"
 )
 
-// finish takes in the answer to a turn, which is nil if there was none. For a
-// refusal it returns how long the request must wait, and whether retries are left.
-func (a *account) finish(t *turn, answer *answer, retry int) (delay time.Duration, mayRetry bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	now := time.Now()
-	for _, b := range t.budgets {
-		b.inFlight--
-	}
-	if len(t.budgets) == 0 {
-		a.unforeseen--
-	}
-	if answer != nil {
-		delay = a.learn(t, answer, retry, now)
-	}
-	if len(a.waiting) > 0 {
-		a.dispatch(now)
-	}
-	return delay, a.retries >= 1
+// maxPause bounds how long one response can hold requests back, since its figure
+// may be absurd, or the caller's plan may change.
+const maxPause = time.Hour
+
+// An outcome is what a response means for the request that got it.
+type outcome struct {
+	// heldSlots are the concurrency budgets that the response uses until its body ends.
+	heldSlots []*budget
+
+	// These two are set for a refusal.
+	retryDelay       time.Duration
+	retriesThrottled bool
 }
 
-func (a *account) learn(t *turn, answer *answer, retry int, now time.Time) (delay time.Duration) {
-	a.step++
-	var spent []*budget
-	var allowance time.Duration // for a server that rounds its reset down
-	if len(answer.Budgets) > 0 || len(a.budgets) > 0 && answer.succeeded {
-		for i, b := range a.learnBudgets(t.knownRoute(), answer.Budgets) {
-			word := answer.Budgets[i]
-			b.observe(now, t.sentAt, a.step, word, answer.refused, b.inFlight+a.unforeseen)
-			if answer.refused && (isSpent(word) || word.Reach == header.Channel && !answer.Global) {
-				spent, delay = append(spent, b), max(delay, waitForMore(word, b.cost))
-				if word.ByClock && word.Reset > 0 && !answer.Told {
-					allowance = time.Second
-				}
-			}
-			if word.Unit == header.Slots && !answer.refused {
-				b.streaming++
-				answer.slots = append(answer.slots, b)
-			}
+// finish ends an attempt, and learns from its response.
+func (p *pacer) finish(a *attempt, f *feedback) outcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	p.removeFromFlight(a)
+	p.sequence++
+	budgets := p.updateBudgets(a, f, now)
+
+	var result outcome
+	if f.refused {
+		result.retryDelay = p.recordRefusal(a, f, findCause(f, budgets), now)
+		result.retriesThrottled = p.retries.isEmpty()
+	} else {
+		result.heldSlots = holdSlots(f, budgets)
+		p.recordSuccess(a, now)
+	}
+	if len(p.queue) > 0 {
+		p.dispatch(now)
+	}
+	return result
+}
+
+// abandon ends an attempt that got no response.
+func (p *pacer) abandon(a *attempt) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removeFromFlight(a)
+	if len(p.queue) > 0 {
+		p.dispatch(time.Now())
+	}
+}
+
+func (p *pacer) removeFromFlight(a *attempt) {
+	for _, b := range a.budgets {
+		b.inFlight--
+	}
+	if len(a.budgets) == 0 {
+		p.inFlightUnmatched--
+	}
+}
+
+// updateBudgets passes each of f.Budgets to the budget that it describes, and returns
+// those budgets in the same order.
+func (p *pacer) updateBudgets(a *attempt, f *feedback, now time.Time) []*budget {
+	// A fresh success that describes no budget shows that its route spends none.
+	clearsRoute := f.freshSuccess && !p.budgets.isEmpty()
+	if len(f.Budgets) == 0 && !clearsRoute {
+		return nil
+	}
+	budgets := p.budgets.record(a.route(), f.Budgets)
+	for i, b := range budgets {
+		r := report{Budget: f.Budgets[i], sentAt: a.sentAt, receivedAt: p.sequence, refused: f.refused}
+		b.update(now, r, p.inFlightUnmatched)
+	}
+	return budgets
+}
+
+// holdSlots counts a response against the concurrency budgets that it describes, and
+// returns them.
+func holdSlots(f *feedback, budgets []*budget) (held []*budget) {
+	for i, b := range budgets {
+		if f.Budgets[i].Unit == header.UnitSlots {
+			b.openBodies++
+			held = append(held, b)
 		}
 	}
-	if !answer.refused {
-		if t.probeFor != "" {
-			a.nextProbe = time.Time{}
-			if a.pause.disprove(t.knownRoute().endpoint, now) {
-				a.learner = learner{} // its rate was the other endpoint's
-			}
+	return held
+}
+
+// releaseSlots undoes holdSlots when the response's body has ended.
+func (p *pacer) releaseSlots(held []*budget) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, b := range held {
+		b.openBodies--
+	}
+	p.dispatch(time.Now())
+}
+
+// recordSuccess learns from any response that is not a refusal.
+func (p *pacer) recordSuccess(a *attempt, now time.Time) {
+	if a.isProbe() {
+		p.nextProbeAt = time.Time{}
+		guessWasWrong := p.pause.cancelGuess(a.route().endpoint, now)
+		if guessWasWrong {
+			p.learner = rateLearner{} // the rate that it learnt was another endpoint's
 		}
-		a.learner.pass(now)
-		a.pauses, a.retries = 0, min(a.retries+0.5, maxFailedRetries)
-		return 0
+	}
+	p.learner.recordSuccess(now)
+	p.retries.recordSuccess()
+	p.consecutivePauses = 0
+}
+
+// A refusalCause is the budgets that explain a refusal. There may be none.
+type refusalCause struct {
+	budgets []*budget
+	wait    time.Duration // until all of them have room
+
+	// rounding lengthens the pause, for a server that may have rounded its reset down.
+	rounding time.Duration
+}
+
+func findCause(f *feedback, budgets []*budget) refusalCause {
+	var cause refusalCause
+	for i, b := range budgets {
+		described := f.Budgets[i]
+		if !f.isRefusalBy(described) {
+			continue
+		}
+		cause.budgets = append(cause.budgets, b)
+		cause.wait = max(cause.wait, timeUntilRoom(described, b.cost))
+		if described.ResetIsTimestamp && described.Reset > 0 && !f.HasRetryAfter {
+			cause.rounding = time.Second
+		}
+	}
+	return cause
+}
+
+func (c refusalCause) hasReset() bool {
+	return slices.ContainsFunc(c.budgets, func(b *budget) bool { return b.latest.HasReset })
+}
+
+// recordRefusal pauses the requests that the server would refuse too, and returns how
+// long the refused request must wait before a retry.
+func (p *pacer) recordRefusal(a *attempt, f *feedback, cause refusalCause, now time.Time) time.Duration {
+	p.retries.recordRefusal(a, now)
+
+	// A request that was already in flight when the latest pause began is refused for
+	// the same excess, and so starts no further pause.
+	startsPause := a.sentAt > p.pauseBeganAt
+	if startsPause {
+		p.consecutivePauses++
 	}
 
-	a.retries, a.retriesAt = min(a.retries+now.Sub(a.retriesAt).Seconds()/10, maxFailedRetries), now
-	if retry > 0 {
-		a.retries = max(0, a.retries-1)
-	}
-	news := t.sentAt > a.pausedAt // else it was under way when the last pause began
-	if news {
-		a.pauses++
-	}
+	var delay time.Duration
 	switch {
-	case answer.Told:
-		delay = answer.RetryAfter
-	case answer.unavailable || answer.Final:
-		return backoff(retry) // one endpoint's trouble is no reason to pause the others
-	case len(spent) == 0 || !slices.ContainsFunc(spent, func(b *budget) bool { return b.Resets }):
-		delay = backoff(max(retry, a.pauses-1))
+	case f.HasRetryAfter:
+		delay = f.RetryAfter
+	case f.unavailable || f.NoRetry:
+		return backoff(a.retry) // one endpoint's trouble is no reason to pause the others
+	case cause.hasReset():
+		delay = cause.wait
+	default:
+		delay = backoff(max(a.retry, p.consecutivePauses-1))
 	}
 
-	until := now.Add(min(delay, longestPause) + allowance)
-	for _, b := range spent {
-		b.pausedUntil, b.wakeAt = later(b.pausedUntil, until.Add(a.random.margin())), until
-		b.pauseTold = answer.Told
+	length := min(delay, maxPause)
+	until := now.Add(length + cause.rounding)
+	for _, b := range cause.budgets {
+		b.pauseUntil(until, f)
 	}
-	if len(spent) == 0 {
-		a.pause.extend(t.knownRoute().endpoint, answer, until.Add(a.random.margin()))
-		if !answer.unavailable {
-			a.learner.refuse(now, min(delay, longestPause), news)
+	if len(cause.budgets) == 0 {
+		p.pause.extend(a.route().endpoint, f, until.Add(p.random.margin()))
+		if !f.unavailable {
+			p.learner.recordRefusal(now, length, startsPause)
 		}
 	}
-	if news {
-		a.pausedAt = a.step
+	if startsPause {
+		p.pauseBeganAt = p.sequence
 	}
 	return delay
 }
-
-// longestPause bounds how long one response can silence an account, since its
-// figure may be absurd, or the caller's plan may change.
-const longestPause = time.Hour
-
-// freeSlots is told when a response's body has ended.
-func (a *account) freeSlots(slots []*budget) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, b := range slots {
-		b.streaming--
-	}
-	a.dispatch(time.Now())
-}
-
-func backoff(retry int) time.Duration { return min(time.Second<<min(retry, 10), longestBackoff) }

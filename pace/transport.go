@@ -2,15 +2,13 @@
 //
 // Its [Transport] reads what an API's headers say about its limits, and holds
 // requests back before they would be refused. If the API says nothing, it learns
-// the rate from refusals. What is refused all the same, it sends again when the
-// API allows. It can also keep to a limit that it is given, alone or together with
-// other processes.
+// the rate from refusals. A request that is refused all the same is sent again when
+// the API allows. The transport can also keep to a limit that it is given, alone or
+// together with other processes.
 package pace
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -45,8 +43,8 @@ type Transport struct {
 	Limiter *noren.Limiter
 	Limit   noren.Limit
 
-	// MaxRetries is how often a request is sent again. Zero means
-	// [DefaultMaxRetries], and a negative number never.
+	// MaxRetries is the most times that a request is sent again. Zero means
+	// [DefaultMaxRetries], and a negative number turns retries off.
 	MaxRetries int
 
 	// MaxWait is the longest that a request waits before an attempt. If it would
@@ -64,20 +62,20 @@ type Transport struct {
 	// Nil means the usual headers and query parameters for keys and tokens.
 	Credential func(*http.Request) string
 
-	// OnWait is called on a request's goroutine when it starts to wait, or is
-	// turned away instead.
+	// OnWait is called on a request's goroutine when it starts to wait, or
+	// when the transport gives up on it because the wait would be too long.
 	OnWait func(Wait)
 
-	accounts accountTable
-	random   randomSource
+	pacers pacerCache
+	random randomSource
 }
 
 // A Wait is a request being held back.
 type Wait struct {
 	Request *http.Request
 
-	// Duration is how long it is expected to last, at least. It is zero if that
-	// depends on other requests.
+	// Duration is the least time that the wait is expected to last. It is zero if
+	// that depends on other requests.
 	Duration time.Duration
 
 	Reason Reason
@@ -85,14 +83,18 @@ type Wait struct {
 	// GivenUp means that the wait is too long, and the request is not sent.
 	GivenUp bool
 
-	// Retry counts from 1 before a retry, and Status is then that of the refusal.
-	Retry, Status int
+	// Retry is the number of the retry that follows this wait, from 1. It is zero
+	// for any other wait.
+	Retry int
+
+	// Status is that of the refusal that is being retried, if Retry is set.
+	Status int
 }
 
 // A Reason says why a request waits.
 type Reason string
 
-// The reasons.
+// The reasons for which a request waits.
 const (
 	Told      Reason = "the server said when to return"
 	BackedOff Reason = "the server refused, and did not say for how long"
@@ -105,32 +107,35 @@ const (
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := t.checkLimit(); err != nil {
-		return giveUp(r, nil, nil, err)
+		closeBody(r)
+		return nil, err
 	}
 	model, modelUnknown := modelOf(r)
-	a := t.accounts.get(accountKey{host: hash(hostOf(r)), credential: t.credentialOf(r), model: hash(model)}, t.random)
-	var refusal *refusal
+	key := pacerKey{host: hash(hostOf(r)), credential: t.credentialHash(r), model: hash(model)}
+	p := t.pacers.get(key, t.random)
+
+	var previous *refusal
 	for retry := 0; ; retry++ {
-		turn := &turn{request: r, modelUnknown: modelUnknown, rated: t.Limiter != nil}
-		err := t.waitTurn(a, turn, refusal, retry)
-		if err != nil || turn.sentAt == 0 {
-			return giveUp(r, refusal, turn, err)
+		a := &attempt{request: r, retry: retry, modelUnknown: modelUnknown, needsLimiter: t.Limiter != nil}
+		err := t.waitToStart(p, a, previous)
+		if err != nil || !a.started() {
+			return giveUp(a, previous, err)
 		}
-		response, err := t.attemptOnTurn(a, turn, retry)
+		response, err := t.sendOrAbandon(p, a)
 		if err != nil {
 			return nil, err
 		}
 
-		answer := readAnswer(r, response)
-		delay, mayRetry := a.finish(turn, &answer, retry)
-		t.accounts.recount(a)
-		if slots := answer.slots; len(slots) > 0 {
-			response.Body = releasing(response.Body, func() { a.freeSlots(slots) })
+		f := readFeedback(r, response)
+		result := p.finish(a, &f)
+		t.pacers.updateSize(p)
+		if slots := result.heldSlots; len(slots) > 0 {
+			response.Body = onBodyEnd(response.Body, func() { p.releaseSlots(slots) })
 		}
-		if !answer.refused || !mayRetry || !t.mayRetry(r, &answer, retry) || time.Now().Add(delay).After(t.giveUpAt(r)) {
+		if !t.shouldRetry(a, &f, result) {
 			return response, nil
 		}
-		refusal = shelve(response, &answer, delay)
+		previous = keepRefusal(response, &f, result.retryDelay)
 	}
 }
 
@@ -149,60 +154,3 @@ func (t *Transport) base() http.RoundTripper {
 }
 
 func (t *Transport) maxWait() time.Duration { return cmp.Or(t.MaxWait, DefaultMaxWait) }
-
-func (t *Transport) mayRetry(r *http.Request, a *answer, retry int) bool {
-	replayable := r.Body == nil || r.Body == http.NoBody || r.GetBody != nil
-	harmless := !a.unavailable && !t.IdempotentOnly || isIdempotent(r)
-	return replayable && harmless && !a.Final && retry < cmp.Or(t.MaxRetries, DefaultMaxRetries)
-}
-
-func isIdempotent(r *http.Request) bool {
-	switch r.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
-		return true
-	default:
-		return r.Header.Get("Idempotency-Key") != "" || r.Header.Get("X-Idempotency-Key") != ""
-	}
-}
-
-// attemptOnTurn ends the turn if no response comes of it, even by a panic.
-func (t *Transport) attemptOnTurn(a *account, mine *turn, retry int) (response *http.Response, err error) {
-	defer func() {
-		if response == nil || err != nil {
-			a.finish(mine, nil, retry)
-		}
-	}()
-	return t.attempt(mine.request, retry)
-}
-
-// attempt sends the request, from its second time on with a fresh body, since
-// the last attempt's may still be in use.
-func (t *Transport) attempt(r *http.Request, retry int) (*http.Response, error) {
-	if retry > 0 && r.GetBody != nil {
-		body, err := r.GetBody()
-		if err != nil {
-			return nil, fmt.Errorf("pace: cannot read the body again: %w", err)
-		}
-		r = r.WithContext(r.Context())
-		r.Body = body
-	}
-	if t.AttemptTimeout == 0 {
-		return t.base().RoundTrip(r)
-	}
-
-	ctx, cancel := context.WithCancel(r.Context())
-	timer := time.AfterFunc(t.AttemptTimeout, cancel)
-	response, err := t.base().RoundTrip(r.WithContext(ctx))
-	if !timer.Stop() {
-		if err == nil {
-			_ = response.Body.Close()
-		}
-		return nil, fmt.Errorf("pace: no response within %v: %w", t.AttemptTimeout, context.DeadlineExceeded)
-	}
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	response.Body = releasing(response.Body, cancel)
-	return response, nil
-}

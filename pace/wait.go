@@ -3,125 +3,116 @@ package pace
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 )
 
-// marginOfCap keeps our own margins from pushing a wait of just the cap over it.
-const marginOfCap = 100 * time.Millisecond
+// maxWaitGrace is added to MaxWait, so that our own margins do not make a request
+// give up when the server asks for a wait of exactly MaxWait.
+const maxWaitGrace = 100 * time.Millisecond
 
-// giveUpAt returns until when a request that begins to wait now may go on.
+// giveUpAt returns the latest time at which a wait that begins now may end.
 func (t *Transport) giveUpAt(r *http.Request) time.Time {
-	at := time.Now().Add(t.maxWait() + marginOfCap)
-	if deadline, limited := r.Context().Deadline(); limited {
+	at := time.Now().Add(t.maxWait() + maxWaitGrace)
+	if deadline, ok := r.Context().Deadline(); ok {
 		return earlier(at, deadline.Add(-time.Nanosecond))
 	}
 	return at
 }
 
-// waitTurn returns once the request may be sent. If it never will, either the
-// error says why, or the turn has not been sent off.
-func (t *Transport) waitTurn(a *account, mine *turn, last *refusal, retry int) error {
-	r := mine.request
-	if last != nil {
-		t.waitOutRefusal(r, last, retry)
+// waitToStart blocks until the attempt has started, which means that it is to be
+// sent now. If the wait would be too long, it returns nil with the attempt not
+// started. previous is the refusal that the attempt retries, or nil.
+func (t *Transport) waitToStart(p *pacer, a *attempt, previous *refusal) error {
+	ctx := a.request.Context()
+	position := backOfQueue
+	if previous != nil {
+		t.waitBeforeRetry(a, previous)
+		position = frontOfQueue
 	}
-	if err := r.Context().Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 
-	mine.giveUpAt = t.giveUpAt(r)
-	t.waitInLine(a, mine, last != nil)
-	for mine.rated && mine.admitted {
-		passed, err := t.waitAtLimit(a, mine)
+	a.giveUpAt = t.giveUpAt(a.request)
+	t.waitInQueue(p, a, position)
+	for a.needsLimiter && a.admitted {
+		allowed, err := t.waitForLimiter(p, a)
 		if err != nil {
 			return err
 		}
-		if !passed || mine.sentAt != 0 {
+		if !allowed || a.started() {
 			break
 		}
-		t.waitInLine(a, mine, true) // an answer has closed the way meanwhile
+		// A response that came during the wait for the Limiter holds the attempt back.
+		t.waitInQueue(p, a, frontOfQueue)
 	}
-	if mine.sentAt != 0 {
+	if a.started() {
 		return nil
 	}
-	if err := r.Context().Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	t.report(Wait{Request: r, Duration: max(0, time.Until(mine.opensAt)), Reason: mine.reason, GivenUp: true})
+	wait := a.expectedWait()
+	wait.GivenUp = true
+	t.notify(wait)
 	return nil
 }
 
-func (t *Transport) waitOutRefusal(r *http.Request, last *refusal, retry int) {
-	// Jitter must not cost a retry that would have been in time.
-	delay := last.delay + t.random.jitter(last.delay, last.told)
-	if deadline, limited := r.Context().Deadline(); limited {
-		delay = min(delay, last.delay+(time.Until(deadline)-last.delay)/2)
+func (t *Transport) waitBeforeRetry(a *attempt, previous *refusal) {
+	ctx := a.request.Context()
+	jitter := t.random.jitter(previous.delay, previous.delayFromServer)
+	if deadline, ok := ctx.Deadline(); ok {
+		// Jitter must not push a retry past a deadline that it would have met.
+		spare := time.Until(deadline) - previous.delay
+		jitter = min(jitter, spare/2)
 	}
-	reason := BackedOff
-	if last.told {
-		reason = Told
+	wait := Wait{
+		Request:  a.request,
+		Duration: previous.delay + jitter,
+		Reason:   BackedOff,
+		Retry:    a.retry,
+		Status:   previous.response.StatusCode,
 	}
-	t.report(Wait{Request: r, Duration: delay, Reason: reason, Retry: retry, Status: last.response.StatusCode})
-	sleep(r.Context(), delay)
+	if previous.delayFromServer {
+		wait.Reason = Told
+	}
+	t.notify(wait)
+	sleep(ctx, wait.Duration)
 }
 
-// waitInLine returns once the account has admitted the turn, or never will. A
-// request that has stood in line before goes to the front.
-func (t *Transport) waitInLine(a *account, mine *turn, again bool) {
-	r := mine.request
-	a.mu.Lock()
-	if len(a.waiting) == 0 && a.admit(mine, time.Now()) {
-		a.mu.Unlock()
+// waitInQueue blocks until the pacer has admitted the attempt, or never will.
+func (t *Transport) waitInQueue(p *pacer, a *attempt, position queuePosition) {
+	wait, queued := p.enqueue(a, position)
+	if !queued || isClosed(a.dequeued) {
 		return
 	}
-	mine.decided = make(chan struct{})
-	if again {
-		a.waiting = slices.Insert(a.waiting, 0, mine)
-	} else {
-		a.waiting = append(a.waiting, mine)
+	// A retry may meet the last moments of the pause that its own refusal began.
+	// That wait has been reported already.
+	endOfOwnPause := position == frontOfQueue && wait.Reason == Paused && wait.Duration <= maxWaitGrace
+	if !endOfOwnPause {
+		t.notify(wait)
 	}
-	a.dispatch(time.Now())
-	wait := Wait{Request: r, Duration: max(0, time.Until(mine.opensAt)), Reason: mine.reason}
-	a.mu.Unlock()
 
+	ctx := a.request.Context()
 	select {
-	case <-mine.decided:
-		return
-	default:
+	case <-a.dequeued:
+	case <-ctx.Done():
+	case <-time.After(t.queueTimeout(a)):
 	}
-	// What is left of a pause of its own making is part of the wait just reported.
-	if !again || wait.Reason != Paused || wait.Duration > marginOfCap {
-		t.report(wait)
-	}
-	patience := time.Until(mine.giveUpAt)
-	if deadline, limited := r.Context().Deadline(); limited && deadline.Sub(mine.giveUpAt) <= time.Nanosecond {
-		patience = t.maxWait() + marginOfCap // the deadline ends the wait, with its own error
-	}
-	select {
-	case <-mine.decided:
-	case <-r.Context().Done():
-	case <-time.After(patience):
-	}
-	a.leaveLine(mine, r.Context().Err() != nil)
+	p.stopWaiting(a)
 }
 
-func (a *account) leaveLine(mine *turn, cancelled bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	i := slices.Index(a.waiting, mine)
-	if i < 0 {
-		return
+// queueTimeout returns how long the attempt may stay in the queue.
+func (t *Transport) queueTimeout(a *attempt) time.Duration {
+	deadline, ok := a.request.Context().Deadline()
+	if ok && deadline.Sub(a.giveUpAt) <= time.Nanosecond {
+		// Let the deadline end the wait first, so that the caller gets the context's error.
+		return t.maxWait() + maxWaitGrace
 	}
-	mine.overdue = true
-	if cancelled {
-		mine.admitted = false
-		a.waiting = slices.Delete(a.waiting, i, i+1)
-	}
-	a.dispatch(time.Now())
+	return time.Until(a.giveUpAt)
 }
 
-func (t *Transport) report(wait Wait) {
+func (t *Transport) notify(wait Wait) {
 	if t.OnWait != nil {
 		t.OnWait(wait)
 	}
@@ -132,4 +123,27 @@ func sleep(ctx context.Context, length time.Duration) {
 	case <-time.After(length):
 	case <-ctx.Done():
 	}
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
 }

@@ -16,18 +16,24 @@ type Fields struct {
 
 type field struct {
 	name  string
-	start int // in the text
+	start int // the offset in the text of the field's line break
 }
 
-const lineBreak, separator = "\r\n", ": "
+const (
+	lineBreak = "\r\n"
+	separator = ": "
+)
 
 // Reset empties f.
-func (f *Fields) Reset() { f.fields, f.text = f.fields[:0], f.text[:0] }
+func (f *Fields) Reset() {
+	f.fields = f.fields[:0]
+	f.text = f.text[:0]
+}
 
 // Add adds a field.
 func (f *Fields) Add(name, value string) {
 	f.begin(name)
-	f.extend(value)
+	f.appendText(value)
 }
 
 // AddInt adds a field whose value is a number.
@@ -38,7 +44,7 @@ func (f *Fields) AddInt(name string, value int64) {
 
 // SetInt is AddInt for a name that may have been added before.
 func (f *Fields) SetInt(name string, value int64) {
-	f.drop(name)
+	f.remove(name)
 	f.AddInt(name, value)
 }
 
@@ -47,7 +53,7 @@ func (f *Fields) AddAddresses(name string, addresses ...netip.Addr) {
 	f.begin(name)
 	for i, addr := range addresses {
 		if i > 0 {
-			f.extend(", ")
+			f.appendText(", ")
 		}
 		f.text = addr.AppendTo(f.text)
 	}
@@ -67,23 +73,30 @@ func (f *Fields) All() iter.Seq2[string, []byte] {
 // Lines returns the fields as lines of a message. They are valid until f changes.
 func (f *Fields) Lines() []byte {
 	f.text = slices.Grow(f.text, len(lineBreak))
-	return append(f.text, lineBreak...)[len(lineBreak):]
+	// The text has a line break before each field, and a message needs one after each.
+	withFinalBreak := append(f.text, lineBreak...) //nolint:gocritic // f.text keeps its length, for further fields
+	return withFinalBreak[len(lineBreak):]
 }
 
+// begin adds a field with an empty value.
 func (f *Fields) begin(name string) {
-	f.fields = append(f.fields, field{name, len(f.text)})
-	f.text = append(append(append(f.text, lineBreak...), name...), separator...)
+	f.fields = append(f.fields, field{name: name, start: len(f.text)})
+	f.appendText(lineBreak)
+	f.appendText(name)
+	f.appendText(separator)
 }
 
-// extend lengthens the last field's value.
-func (f *Fields) extend(text string) { f.text = append(f.text, text...) }
+// appendText adds text to the last field's value.
+func (f *Fields) appendText(text string) { f.text = append(f.text, text...) }
 
-func (f *Fields) extendInt(prefix string, n int64) {
-	f.text = strconv.AppendInt(append(f.text, prefix...), n, 10)
+func (f *Fields) appendInt(prefix string, n int64) {
+	f.appendText(prefix)
+	f.text = strconv.AppendInt(f.text, n, 10)
 }
 
 func (f *Fields) value(i int) []byte {
-	return f.text[f.fields[i].start+len(lineBreak)+len(f.fields[i].name)+len(separator) : f.end(i)]
+	start := f.fields[i].start + len(lineBreak) + len(f.fields[i].name) + len(separator)
+	return f.text[start:f.end(i)]
 }
 
 func (f *Fields) end(i int) int {
@@ -93,13 +106,15 @@ func (f *Fields) end(i int) int {
 	return len(f.text)
 }
 
-func (f *Fields) drop(names ...string) {
+func (f *Fields) remove(names ...string) {
 	for i := range slices.Backward(f.fields) {
 		if !slices.Contains(names, f.fields[i].name) {
 			continue
 		}
-		start, end := f.fields[i].start, f.end(i)
-		f.text, f.fields = slices.Delete(f.text, start, end), slices.Delete(f.fields, i, i+1)
+		start := f.fields[i].start
+		end := f.end(i)
+		f.text = slices.Delete(f.text, start, end)
+		f.fields = slices.Delete(f.fields, i, i+1)
 		for later := i; later < len(f.fields); later++ {
 			f.fields[later].start -= end - start
 		}

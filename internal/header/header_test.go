@@ -29,15 +29,15 @@ func TestEveryDialectThatIsWrittenIsReadBack(t *testing.T) {
 			response := http.Header{}
 			fields.MergeInto(response)
 
-			want := Budget{Limit: limit.Rate, Remaining: decision.Remaining, Window: limit.Per, Reset: reset, Resets: true}
+			want := Budget{Limit: limit.Rate, Remaining: decision.Remaining, Window: limit.Per, Reset: reset, HasReset: true}
 			switch dialect {
 			case XRateLimit:
-				want.Window, want.ByClock = 0, true
+				want.Window, want.ResetIsTimestamp = 0, true
 			case Draft8, Draft12:
 				if want.Name = text; dialect == Draft12 && allowance.Cost > 1 {
 					want.Cost = allowance.Cost
 				}
-				want.NextOnly = want.Remaining < max(want.Cost, 1)
+				want.ResetIsPartial = want.Remaining < max(want.Cost, 1)
 			case Draft6:
 			}
 			if got := Read(response, now).Budgets; !slices.Equal(got, []Budget{want}) {

@@ -10,7 +10,7 @@ import (
 	"github.com/dunglas/httpsfv"
 )
 
-// A Response is the headers of one, found by names in any letter case.
+// A Response gives access to a response's headers, by names in any letter case.
 type Response interface {
 	Values(name string) []string
 	Del(name string)
@@ -19,34 +19,45 @@ type Response interface {
 // Reconcile makes f and an upstream's headers fit to be sent together. Of two
 // descriptions of a single limit, the stricter stays. Lists are joined.
 func (f *Fields) Reconcile(upstream Response) {
-	f.reconcileTriple(upstream, xTriple, "Date") // callers measure the reset against it, so it must be ours too
-	f.reconcileTriple(upstream, draft6Triple, "")
+	f.keepStricter(upstream, xRateLimitFields)
+	f.keepStricter(upstream, draft6Fields)
 	for i := range slices.Backward(f.fields) {
 		name := f.fields[i].name
 		theirs := upstream.Values(name)
-		if len(theirs) == 0 || name == "Vary" || name == "Access-Control-Expose-Headers" {
+		if len(theirs) == 0 {
 			continue
 		}
-		if name == stateField || name == policyField {
+		switch name {
+		case "Vary", "Access-Control-Expose-Headers":
+			// Both sides' lines are sent.
+		case stateField, policyField:
 			joined := joinPolicies(string(f.value(i)), theirs)
-			f.drop(name)
+			f.remove(name)
 			f.Add(name, joined)
+			upstream.Del(name)
+		default:
+			upstream.Del(name)
 		}
-		upstream.Del(name)
 	}
 }
 
-func (f *Fields) reconcileTriple(upstream Response, t triple, companion string) {
-	i := slices.IndexFunc(f.fields, func(ours field) bool { return ours.name == t.remaining })
-	switch {
-	case i < 0:
-	case !isStricter(upstream.Values(t.remaining), f.value(i)):
-		upstream.Del(t.reset) // ours may have none
-		upstream.Del(companion)
-	case t == draft6Triple:
-		f.drop(t.limit, t.remaining, t.reset, policyField)
-	default:
-		f.drop(t.limit, t.remaining, t.reset)
+// keepStricter settles whose description of a single limit is sent. If it is ours,
+// Reconcile goes on to delete the upstream's fields that have the same names.
+func (f *Fields) keepStricter(upstream Response, names separateFields) {
+	i := slices.IndexFunc(f.fields, func(ours field) bool { return ours.name == names.remaining })
+	if i < 0 {
+		return
+	}
+	if isStricter(upstream.Values(names.remaining), f.value(i)) {
+		f.remove(names.limit, names.remaining, names.reset)
+		if names == draft6Fields {
+			f.remove(policyField)
+		}
+		return
+	}
+	upstream.Del(names.reset) // we may have no reset to replace it with
+	if names == xRateLimitFields {
+		upstream.Del("Date") // callers measure our reset against it, so it must be ours too
 	}
 }
 
@@ -54,18 +65,23 @@ func (f *Fields) reconcileTriple(upstream Response, t triple, companion string) 
 func (f *Fields) MergeInto(response http.Header) {
 	f.Reconcile(response)
 	for name, value := range f.All() {
-		response[name] = append(response[name], string(value)) // not Add, which would respell RateLimit
+		// Header.Add would change the spelling of RateLimit to Ratelimit.
+		response[name] = append(response[name], string(value))
 	}
 }
 
+// isStricter reports whether the upstream shows less remaining than we do.
 func isStricter(theirs []string, ours []byte) bool {
 	if len(theirs) == 0 {
 		return false
 	}
-	first, _, _ := strings.Cut(strings.ReplaceAll(theirs[0], ";", ","), ",")
-	their, err := strconv.ParseFloat(strings.TrimSpace(first), 64)
-	our, _ := strconv.ParseFloat(string(ours), 64)
-	return err == nil && their < our
+	first := theirs[0]
+	if end := strings.IndexAny(first, ",;"); end >= 0 {
+		first = first[:end]
+	}
+	theirRemaining, err := strconv.ParseFloat(strings.TrimSpace(first), 64)
+	ourRemaining, _ := strconv.ParseFloat(string(ours), 64)
+	return err == nil && theirRemaining < ourRemaining
 }
 
 // joinPolicies appends the upstream's named policies to ours. It leaves out what
@@ -76,14 +92,14 @@ func joinPolicies(ours string, theirs []string) string {
 	if err != nil || policyName(list[0]) == "" {
 		return ours
 	}
-	taken := map[string]bool{"": true}
+	taken := map[string]bool{"": true} // members without a name are left out too
 	for _, member := range list {
 		taken[policyName(member)] = true
 	}
 	for _, member := range others {
 		if name := policyName(member); !taken[name] {
 			taken[name] = true
-			list = append(list, inDraftOf(list[0], member))
+			list = append(list, convertToDraftOf(list[0], member))
 		}
 	}
 	joined, err := httpsfv.Marshal(list)
@@ -99,44 +115,32 @@ var (
 	draft12ToDraft8 = map[string]string{"a": "r", "w": "t"}
 )
 
-// inDraftOf respells a named member of the upstream's list in the draft that ours
+// convertToDraftOf rewrites a named member of the upstream's list in the draft that ours
 // follows, since a caller reads a list in one draft only.
-func inDraftOf(ours, theirs httpsfv.Member) httpsfv.Member {
-	our, _ := ours.(httpsfv.Item)
-	their, _ := theirs.(httpsfv.Item)
-	respelt := httpsfv.NewItem(their.Value)
-	_, quotesNames := our.Value.(string)
-	if token, isToken := their.Value.(httpsfv.Token); isToken && quotesNames {
-		respelt.Value = string(token) // draft 8 allows no other, and draft 12 both
+func convertToDraftOf(ours, theirs httpsfv.Member) httpsfv.Member {
+	ourItem, _ := ours.(httpsfv.Item)
+	theirItem, _ := theirs.(httpsfv.Item)
+	converted := httpsfv.NewItem(theirItem.Value)
+	_, quotesNames := ourItem.Value.(string)
+	if token, isToken := theirItem.Value.(httpsfv.Token); isToken && quotesNames {
+		converted.Value = string(token) // draft 8 requires quotes, and draft 12 allows them
 	}
 
 	var renamed map[string]string
 	switch {
-	case hasParameter(our, "a") && !hasParameter(their, "a"):
+	case hasParameter(ourItem, "a") && !hasParameter(theirItem, "a"):
 		renamed = draft8ToDraft12
-	case hasParameter(our, "r") && !hasParameter(their, "r"):
+	case hasParameter(ourItem, "r") && !hasParameter(theirItem, "r"):
 		renamed = draft12ToDraft8
 	}
-	for _, name := range their.Params.Names() {
-		value, _ := their.Params.Get(name)
-		respelt.Params.Add(cmp.Or(renamed[name], name), value)
+	for _, name := range theirItem.Params.Names() {
+		value, _ := theirItem.Params.Get(name)
+		converted.Params.Add(cmp.Or(renamed[name], name), value)
 	}
-	return respelt
+	return converted
 }
 
 func hasParameter(item httpsfv.Item, name string) bool {
 	_, has := item.Params.Get(name)
 	return has
-}
-
-func policyName(member httpsfv.Member) string {
-	item, _ := member.(httpsfv.Item)
-	switch name := item.Value.(type) {
-	case string:
-		return strings.ToLower(name)
-	case httpsfv.Token:
-		return strings.ToLower(string(name))
-	default:
-		return ""
-	}
 }

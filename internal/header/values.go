@@ -8,25 +8,40 @@ import (
 	"time"
 )
 
-// longestWait stands for any longer one, and leaves room to add to it.
-const longestWait = 100 * 365 * 24 * time.Hour
+const (
+	// longestWait stands for any longer wait, and leaves room to add to it.
+	longestWait = 100 * 365 * 24 * time.Hour
 
-// number reads digits with an optional fraction, of any length.
-func number(text string) (float64, bool) {
-	if text = strings.TrimSpace(text); strings.Trim(text, "0123456789.") != "" || strings.ContainsAny(text, "eE+-") {
+	// maxCount stands for any larger count.
+	maxCount = 1e15
+
+	// A field's name does not say whether a reset is a delay or a Unix time, nor in
+	// which unit, but the number's size does. Both of these times are in 1973.
+	minUnixSeconds = 1e8
+	minUnixMillis  = 1e11
+)
+
+// parseNumber reads digits with an optional fraction. A number that is too large
+// for a float64 is read as infinity.
+func parseNumber(text string) (float64, bool) {
+	text = strings.TrimSpace(text)
+	onlyDigitsAndDots := strings.Trim(text, "0123456789.") == ""
+	if !onlyDigitsAndDots {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	return n, err == nil || math.IsInf(n, 1)
 }
 
-func count(n float64) int64 { return int64(min(n, 1e15)) }
+func toCount(n float64) int64 { return int64(min(n, maxCount)) }
 
-func duration(n float64, unit time.Duration) time.Duration {
-	return time.Duration(min(math.Ceil(n*float64(unit)), float64(longestWait)))
+func toDuration(n float64, unit time.Duration) time.Duration {
+	nanoseconds := math.Ceil(n * float64(unit))
+	return time.Duration(min(nanoseconds, float64(longestWait)))
 }
 
-func timeOfDay(text string) (time.Time, bool) {
+// parseDate reads an HTTP date, or an RFC 3339 time with or without seconds.
+func parseDate(text string) (time.Time, bool) {
 	if at, err := http.ParseTime(text); err == nil {
 		return at, true
 	}
@@ -38,58 +53,70 @@ func timeOfDay(text string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
+// parseDelay reads a number of seconds, or a duration such as "6m0s".
+func parseDelay(text string) (time.Duration, bool) {
+	if items := parseItems(text); len(items) > 0 {
+		seconds := smallest(items)
+		return toDuration(seconds, time.Second), seconds < minUnixSeconds
+	}
+	delay, err := time.ParseDuration(text)
+	return min(delay, longestWait), err == nil && delay >= 0
+}
+
+// parseTimestamp reads a date, or a Unix time in seconds or milliseconds.
+func parseTimestamp(text string) (time.Time, bool) {
+	if at, ok := parseDate(text); ok {
+		return at, true
+	}
+	items := parseItems(text)
+	if len(items) == 0 {
+		return time.Time{}, false
+	}
+	n := smallest(items)
+	if n >= minUnixMillis {
+		return time.UnixMilli(toCount(n)), true
+	}
+	milliseconds := math.Ceil(n * 1000)
+	return time.UnixMilli(toCount(milliseconds)), n >= minUnixSeconds
+}
+
 // An item is a member of a list such as "100;w=60, 10".
 type item struct {
 	value  float64
 	window time.Duration
 }
 
-func items(text string) (list []item) {
-	for member := range strings.SplitSeq(text, ",") {
-		value, parameters, _ := strings.Cut(member, ";")
-		if n, ok := number(value); ok {
-			seconds, _ := number(pairs(parameters)["w"])
-			list = append(list, item{n, duration(seconds, time.Second)})
+func (i item) hasWindow() bool { return i.window > 0 }
+
+// parseItems skips the members that are not numbers.
+func parseItems(list string) (items []item) {
+	for member := range strings.SplitSeq(list, ",") {
+		text, parameters, _ := strings.Cut(member, ";")
+		value, ok := parseNumber(text)
+		if !ok {
+			continue
 		}
+		seconds, _ := parseNumber(parsePairs(parameters)["w"])
+		items = append(items, item{value: value, window: toDuration(seconds, time.Second)})
 	}
-	return list
+	return items
 }
 
-// pairs reads "a=1, b=2" or "a=1; b=2".
-func pairs(text string) map[string]string {
-	found := map[string]string{}
-	for pair := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == ',' || c == ';' }) {
-		name, value, _ := strings.Cut(pair, "=")
-		found[strings.TrimSpace(name)] = strings.TrimSpace(value)
-	}
-	return found
-}
-
-// setReset reads a delay or a time of day. Names do not tell which, but size does.
-func (r *reader) setReset(b *Budget, text string) {
-	const epochSeconds, epochMillis = 1e8, 1e11 // both in 1973
-	at, byClock := timeOfDay(text)
-	if list := items(text); !byClock && len(list) > 0 {
-		switch n := least(list); {
-		case n >= epochMillis:
-			at, byClock = time.UnixMilli(count(n)), true
-		case n >= epochSeconds:
-			at, byClock = time.UnixMilli(count(math.Ceil(n*1000))), true
-		default:
-			b.Reset, b.Resets, b.ByClock = duration(n, time.Second), true, false
-		}
-	} else if wait, err := time.ParseDuration(text); err == nil && wait >= 0 {
-		b.Reset, b.Resets, b.ByClock = min(wait, longestWait), true, false
-	}
-	if byClock && !b.Resets { // a delay is the more exact
-		b.Reset, b.Resets, b.ByClock = r.until(at), true, true
-	}
-}
-
-func least(list []item) float64 {
+func smallest(items []item) float64 {
 	n := math.Inf(1)
-	for _, member := range list {
+	for _, member := range items {
 		n = min(n, member.value)
 	}
 	return n
+}
+
+// parsePairs reads "a=1, b=2" or "a=1; b=2".
+func parsePairs(text string) map[string]string {
+	pairs := map[string]string{}
+	isSeparator := func(c rune) bool { return c == ',' || c == ';' }
+	for pair := range strings.FieldsFuncSeq(text, isSeparator) {
+		name, value, _ := strings.Cut(pair, "=")
+		pairs[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return pairs
 }
