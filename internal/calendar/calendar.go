@@ -23,35 +23,51 @@ type Calendar struct {
 type Start struct {
 	at    time.Time
 	given bool
-	local bool // at is a reading of the clock, in whatever zone applies
+	local bool // at has no offset: it is a wall-clock time in whatever zone applies
 }
 
 // Or fills in what c leaves unset.
 func (c Calendar) Or(other Calendar) Calendar {
-	return Calendar{cmp.Or(c.Zone, other.Zone), cmp.Or(c.Starts, other.Starts)}
+	return Calendar{
+		Zone:   cmp.Or(c.Zone, other.Zone),
+		Starts: cmp.Or(c.Starts, other.Starts),
+	}
 }
 
-// Before this year a zone may be on local mean time, some odd minutes off, so an
-// older start is not read in it.
-const standardTime = 1970
+// Before firstStandardYear a zone may be on local mean time, which is off by an odd
+// number of minutes. So an older start is not read in the zone.
+const firstStandardYear = 1970
 
 // Place returns the period on this calendar. What the calendar leaves unset stays
-// as the period has it; the period's own start is read on the zone's clock.
+// as the period has it. The period's own start is read as a wall-clock time in the zone.
 func (c Calendar) Place(period noren.Period) noren.Period {
 	period.Location = cmp.Or(c.Zone, period.Location)
-	switch {
-	case !c.Starts.given:
-	case c.Starts.local:
-		if period.Start = c.Starts.at; period.Start.Year() < standardTime && period.Every > 0 {
-			period.Start, _ = (&noren.Period{Every: period.Every, Start: period.Start}).Bounds(time.Unix(1e9, 0))
-			period.Start = period.Start.UTC()
+	if !c.Starts.given {
+		return period
+	}
+	period.Start = c.Starts.at
+	isOld := period.Start.Year() < firstStandardYear
+	if c.Starts.local {
+		if isOld && period.Every > 0 {
+			period.Start = recentStart(period.Start, period.Every)
 		}
-	case c.Zone == nil || c.Starts.at.Year() < standardTime:
-		period.Start, period.Location = c.Starts.at, nil
-	default:
-		period.Start, period.Location = c.Starts.at.In(c.Zone), nil
+		return period
+	}
+
+	// An instant keeps its place in time, so the period takes its zone from the start.
+	period.Location = nil
+	if c.Zone != nil && !isOld {
+		period.Start = period.Start.In(c.Zone)
 	}
 	return period
+}
+
+// recentStart moves start forward by a whole number of periods, to a time when zones
+// have standard offsets.
+func recentStart(start time.Time, every time.Duration) time.Time {
+	period := noren.Period{Every: every, Start: start}
+	recent, _ := period.Bounds(time.Unix(1e9, 0))
+	return recent.UTC()
 }
 
 // String returns the start as a config writes it, or "" if none was given.
@@ -66,18 +82,32 @@ func (s Start) String() string {
 	}
 }
 
+var startLayouts = []string{
+	"2006-1-2",
+	"2006-1-2T15:04",
+	"2006-1-2T15:04:05",
+	"2006-1-2T15:04Z07:00",
+	"2006-1-2T15:04:05Z07:00",
+	"2006-1-2T15:04:05Z0700",
+	"2006-1-2T15:04:05Z07",
+}
+
 // ParseStart reads a date, a date and time, or an instant with its offset.
 func ParseStart(text string) (Start, error) {
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range []string{"2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04:05", "2006-1-2T15:04Z07:00", "2006-1-2T15:04:05Z07:00", "2006-1-2T15:04:05Z0700", "2006-1-2T15:04:05Z07"} {
-		if at, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
-			return Start{at.Truncate(time.Second), true, !strings.Contains(layout, "Z")}, nil
+	for _, layout := range startLayouts {
+		at, err := time.ParseInLocation(layout, text, time.UTC)
+		if err != nil {
+			continue
 		}
+		hasOffset := strings.Contains(layout, "Z")
+		return Start{at: at.Truncate(time.Second), given: true, local: !hasOffset}, nil
 	}
 	return Start{}, errors.New("write a date, year first, such as 2026-01-31, or an instant such as 2026-01-31T09:00:00Z")
 }
 
-var zones sync.Map // by name; a hundred thousand clients share a few
+// zones caches time zones by name, since many clients share a few.
+var zones sync.Map
 
 // ParseZone reads the IANA name of a time zone.
 func ParseZone(name string) (*time.Location, error) {

@@ -10,17 +10,18 @@ import (
 	"regexp"
 )
 
-// maxName is how much of a name is read.
-const maxName = 256
+// maxNameBytes is how much of a name is read.
+const maxNameBytes = 256
 
-// The paths of Gemini and Vertex, of Azure OpenAI, and of Bedrock.
+// pathsWithName match the paths of Gemini and Vertex, of Azure OpenAI, and of Bedrock.
 var pathsWithName = []*regexp.Regexp{
 	regexp.MustCompile(`/(?:models|tunedModels)/([^/]+):[A-Za-z]+$`),
 	regexp.MustCompile(`/openai/deployments/([^/]+)/`),
 	regexp.MustCompile(`/model/(.+)/(?:converse|invoke)[a-z-]*$`),
 }
 
-// Only these paths count, because to any other API a "model" may be a car's.
+// pathsWithNameInBody matches the endpoints of language models. In any other API, a
+// field called "model" may mean something else, such as the model of a car.
 var pathsWithNameInBody = regexp.MustCompile(`/(?:chat|completions?|responses|compact|messages|count_tokens|input_tokens|` +
 	`generate|generations?|interactions|embed|embeddings|rerank|classify|moderations|ocr|` +
 	`images/(?:edits|variations)|audio/[a-z]+|videos)/?$`)
@@ -31,8 +32,8 @@ func InPath(method, path string) string {
 		return ""
 	}
 	for _, pattern := range pathsWithName {
-		if found := pattern.FindStringSubmatch(path); found != nil {
-			return found[1]
+		if match := pattern.FindStringSubmatch(path); match != nil {
+			return match[1]
 		}
 	}
 	return ""
@@ -60,37 +61,38 @@ func inForm(form *multipart.Reader) string {
 			return ""
 		}
 		if part.FormName() == "model" {
-			name, _ := io.ReadAll(io.LimitReader(part, maxName))
+			name, _ := io.ReadAll(io.LimitReader(part, maxNameBytes))
 			return string(name)
 		}
 	}
 }
 
-// inJSON checks no syntax. encoding/json would hold each whole string on the way,
-// which may be an image.
+// inJSON scans for the top-level field "model", without checking the syntax. It avoids
+// encoding/json, which would hold each whole string in memory, even a large image.
 func inJSON(body *bufio.Reader) string {
-	var text []byte  // the last string
-	isModel := false // the next value is the model
-	for depth := 0; ; {
+	var lastString []byte
+	modelIsNext := false
+	depth := 0
+	for {
 		c, err := body.ReadByte()
 		if err != nil {
 			return ""
 		}
 		switch c {
 		case '"':
-			text = readString(body, text[:0])
-			if isModel {
-				return string(text)
+			lastString = readString(body, lastString[:0])
+			if modelIsNext {
+				return string(lastString)
 			}
 		case ':':
-			isModel = depth == 1 && string(text) == "model"
+			modelIsNext = depth == 1 && string(lastString) == "model"
 		case '{', '[':
 			depth++
-			isModel = false
+			modelIsNext = false
 		case '}', ']':
 			depth--
 		case ',':
-			isModel = false
+			modelIsNext = false
 		}
 	}
 }
@@ -106,7 +108,7 @@ func readString(body *bufio.Reader, text []byte) []byte {
 		if c == '\\' {
 			c, _ = body.ReadByte()
 		}
-		if len(text) < maxName {
+		if len(text) < maxNameBytes {
 			text = append(text, c)
 		}
 	}

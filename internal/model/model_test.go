@@ -65,7 +65,7 @@ func TestTheModelIsFoundInAForm(t *testing.T) {
 
 func TestOnlyTheStartOfALongStringIsKept(t *testing.T) {
 	body := io.MultiReader(strings.NewReader(`{"model": "`), strings.NewReader(strings.Repeat("x", 1<<20)))
-	if got := InBody(body, ""); len(got) != maxName {
+	if got := InBody(body, ""); len(got) != maxNameBytes {
 		t.Errorf("it kept %d bytes", len(got))
 	}
 }

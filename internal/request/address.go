@@ -18,10 +18,10 @@ const (
 	XForwardedProto = "X-Forwarded-Proto"
 )
 
-// Proxies says who may name the caller's address, and where.
+// Proxies says which peers may name the caller's address, and in which header.
 type Proxies struct {
 	Trusted []netip.Prefix
-	Header  string // canonical
+	Header  string // in canonical form
 }
 
 // Trusts reports whether peer is a trusted proxy.
@@ -37,12 +37,16 @@ func (p *Proxies) Trusts(peer netip.Addr) bool {
 // FromUntrustedProxy reports whether the peer looks like a proxy that the
 // operator has forgotten to trust.
 func (v *View) FromUntrustedProxy(p *Proxies) bool {
-	return (v.Peer.IsPrivate() || v.Peer.IsLoopback()) && !p.Trusts(v.Peer) &&
-		len(v.Header.Values(p.Header))+len(v.Header.Values(Forwarded))+len(v.Header.Values("X-Real-Ip")) > 0
+	isLocal := v.Peer.IsPrivate() || v.Peer.IsLoopback()
+	if !isLocal || p.Trusts(v.Peer) {
+		return false
+	}
+	hasHeader := func(name string) bool { return len(v.Header.Values(name)) > 0 }
+	return hasHeader(p.Header) || hasHeader(Forwarded) || hasHeader("X-Real-Ip")
 }
 
 // trustsHop is Trusts for an address within the header. A range of all
-// addresses does not count there, or the caller's own words would be believed.
+// addresses does not count there, or what the caller wrote would be believed.
 func (p *Proxies) trustsHop(hop netip.Addr) bool {
 	for _, network := range p.Trusted {
 		if network.Bits() > 0 && network.Contains(hop) {
@@ -56,12 +60,13 @@ func (p *Proxies) trustsHop(hop netip.Addr) bool {
 //
 // It walks the header from the right, where trusted proxies wrote it. What
 // lies left of the first untrusted address is the caller's own claim. A hop
-// that is no address ends the walk at the proxy that wrote it.
+// that is not an address ends the walk at the proxy that wrote it.
 func (p *Proxies) appendHops(hops []netip.Addr, peer netip.Addr, header Header) []netip.Addr {
 	hops = append(hops, peer)
 	if !p.Trusts(peer) {
 		return hops
 	}
+	isChain := p.Header == XForwardedFor || p.Header == Forwarded
 	for _, rest := range slices.Backward(header.Values(p.Header)) {
 		for rest != "" {
 			var hop string
@@ -77,7 +82,7 @@ func (p *Proxies) appendHops(hops []netip.Addr, peer netip.Addr, header Header) 
 				return hops
 			}
 			hops = append(hops, addr)
-			if !p.trustsHop(addr) || p.Header != XForwardedFor && p.Header != Forwarded {
+			if !isChain || !p.trustsHop(addr) {
 				return hops
 			}
 		}
@@ -91,8 +96,11 @@ func cutLast(list string, separator byte) (rest, last string) {
 	quoted := false
 	for i := len(list) - 1; i >= 0; i-- {
 		switch {
-		case list[i] == '"' && (!quoted || i == 0 || list[i-1] != '\\'):
-			quoted = !quoted
+		case list[i] == '"':
+			escaped := quoted && i > 0 && list[i-1] == '\\'
+			if !escaped {
+				quoted = !quoted
+			}
 		case list[i] == separator && !quoted:
 			return list[:i], strings.TrimSpace(list[i+1:])
 		}
@@ -100,17 +108,20 @@ func cutLast(list string, separator byte) (rest, last string) {
 	return "", strings.TrimSpace(list)
 }
 
+// forParameter returns the value of "for" in an element of the Forwarded header, or "".
 func forParameter(element string) string {
 	for element != "" {
 		var pair string
 		element, pair = cutLast(element, ';')
-		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
+		name, value, _ := strings.Cut(pair, "=")
+		if strings.EqualFold(name, "for") {
 			return strings.Trim(value, `"`)
 		}
 	}
 	return ""
 }
 
+// parseHop reads an address that may have brackets or a port.
 func parseHop(hop string) (netip.Addr, bool) {
 	if inside, bracketed := strings.CutPrefix(hop, "["); bracketed {
 		hop, _, _ = strings.Cut(inside, "]")
@@ -121,7 +132,7 @@ func parseHop(hop string) (netip.Addr, bool) {
 	return Plain(addr), err == nil
 }
 
-// Plain returns the one spelling of an address: unmapped, and without a zone.
+// Plain returns the canonical form of an address: not IPv4-mapped, and without a zone.
 func Plain(addr netip.Addr) netip.Addr {
 	return addr.Unmap().WithZone("")
 }

@@ -9,8 +9,8 @@ import (
 // They are believed only from a trusted proxy.
 var ForwardingHeaders = []string{Forwarded, XForwardedFor, XForwardedHost, XForwardedProto, "X-Real-Ip"}
 
-// AddressHeaders are those, besides the two chains, in which frameworks and
-// libraries look for the caller's address.
+// AddressHeaders are the headers, besides Forwarded and X-Forwarded-For, in which
+// frameworks and libraries look for the caller's address.
 var AddressHeaders = []string{
 	"Cf-Connecting-Ip", "Cf-Connecting-Ipv6", "Cf-Pseudo-Ipv4", "Client-Ip", "Cloudfront-Viewer-Address",
 	"Do-Connecting-Ip", "Fastly-Client-Ip", "Fly-Client-Ip", "Forwarded-For", "Proxy-Client-Ip", "True-Client-Ip",
@@ -35,8 +35,8 @@ var proxyHeaders = func() map[string]bool {
 	return set
 }()
 
-// IsProxyHeader reports whether an API may take a header, by its canonical name,
-// for the word of a proxy.
+// IsProxyHeader reports whether an API may assume that only a proxy sets the header
+// with this canonical name.
 func IsProxyHeader(name string) bool {
 	return proxyHeaders[name] || strings.HasPrefix(name, "X-Forwarded-")
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// OverrideHeaders ask a server to take a request for one of another method.
+// OverrideHeaders ask a server to treat a request as if it had another method.
 var OverrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
 // OverrideParameter does the same from the query.
@@ -23,7 +23,7 @@ const (
 
 var errOverrides = errors.New("the request names too many methods in its overrides")
 
-// readMethods fills v.Methods. It needs the query.
+// readMethods fills v.Methods. v.Query must already be set.
 func (v *View) readMethods() {
 	v.Methods = append(v.Methods[:0], v.Method)
 	v.hasOverrideHeader = false
@@ -44,21 +44,22 @@ func (v *View) readMethods() {
 }
 
 // addMethods adds each method of a list, since servers differ on which they take.
-// It stops at one more than maxMethods.
+// It stops at one more than maxMethods, so that the excess can be detected.
 func (v *View) addMethods(list string) {
 	for method := range strings.SplitSeq(list, ",") {
 		method = strings.TrimSpace(method)
 		if method == "" || len(method) > maxMethodBytes || len(v.Methods) > maxMethods {
 			continue
 		}
-		if !v.mayBe(method) {
+		if !v.mayHaveMethod(method) {
 			v.Methods = append(v.Methods, method)
 		}
 	}
 }
 
-// isOverrideParameter takes a name as sent. PHP drops leading spaces and reads '.'
-// as '_', and several servers read "name[]" as a list under that name.
+// isOverrideParameter reports whether a server might read a parameter's name, as it
+// was sent, as [OverrideParameter]. PHP drops leading spaces and reads '.' as '_', and
+// several servers read "name[]" as a list under that name.
 func isOverrideParameter(name string) bool {
 	if name == "" || !strings.ContainsAny(name[:1], "_.+%") {
 		return false // most names need no decoding, which allocates
@@ -68,11 +69,13 @@ func isOverrideParameter(name string) bool {
 	return strings.EqualFold(name, OverrideParameter) || strings.EqualFold(name, ".method")
 }
 
-// mayBe reports whether a server might take the request for one of method.
-func (v *View) mayBe(method string) bool {
+// mayHaveMethod reports whether a server might treat the request as having method.
+func (v *View) mayHaveMethod(method string) bool {
 	return slices.ContainsFunc(v.Methods, func(other string) bool { return strings.EqualFold(other, method) })
 }
 
 // AsksForEcho reports whether a server might answer with the request's own
 // headers. TRACK is what IIS calls TRACE.
-func (v *View) AsksForEcho() bool { return v.mayBe(http.MethodTrace) || v.mayBe("TRACK") }
+func (v *View) AsksForEcho() bool {
+	return v.mayHaveMethod(http.MethodTrace) || v.mayHaveMethod("TRACK")
+}

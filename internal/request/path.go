@@ -38,18 +38,19 @@ var (
 	errAmbiguous = errors.New("the path's '..' can be read in more than one way")
 )
 
-// A leniency is a set of liberties that an upstream takes with a path.
+// A leniency is a set of ways in which an upstream may read a path loosely.
 type leniency uint8
 
 const (
-	decodesSlash leniency = 1 << iota
-	readsBackslash
-	dropsParameters
-	mergesSlashes // before it resolves dots
-	allLiberties  = 1<<iota - 1
+	decodesSlash      leniency = 1 << iota // it reads %2F as a slash
+	convertsBackslash                      // it reads '\' as a slash
+	dropsParameters                        // it ignores a segment from ';' on
+	mergesSlashes                          // it does so before it resolves ".."
+
+	mostLenient = decodesSlash | convertsBackslash | dropsParameters | mergesSlashes
 )
 
-// Read fills p from a path as sent. A plain path costs no allocation.
+// Read fills p from a path as it was sent. A plain path costs no allocation.
 func (p *Path) Read(sent string) error {
 	*p = Path{Sent: sent, Raw: sent, Normal: sent, Readings: p.Readings[:0]}
 	if !strings.HasPrefix(sent, "/") {
@@ -60,66 +61,112 @@ func (p *Path) Read(sent string) error {
 		return nil
 	}
 
-	segments := strings.Split(sent[1:], "/")
-	for i, segment := range segments {
-		decoded, err := url.PathUnescape(segment)
-		if err != nil || strings.Contains(decoded, EncodedSlash) {
-			return errEscape
-		}
-		segments[i] = strings.ReplaceAll(decoded, "/", EncodedSlash)
+	raw, err := decodeSegments(sent)
+	if err != nil {
+		return err
 	}
-	p.Raw = "/" + strings.Join(segments, "/")
-	p.Unusual = strings.ContainsAny(p.Raw, `;\`)
-
-	decoded := split(p.Raw, decodesSlash|mergesSlashes)
-	normal, _, _ := resolve(decoded)
-	p.Normal = join(normal)
-	if n := len(decoded); len(normal) == 0 || decoded[n-1] == "." || decoded[n-1] == ".." ||
-		strings.HasSuffix(p.Raw, "/") || strings.HasSuffix(p.Raw, EncodedSlash) {
-		p.Normal += "/"
-	}
-	return p.readLeniently()
+	p.Raw = raw
+	p.Normal = normalise(raw)
+	p.Unusual = strings.ContainsAny(raw, `;\`)
+	return p.findReadings()
 }
 
 // isPlain reports whether a path, which starts with a slash, has only one reading.
 func isPlain(path string) bool {
 	for i := 1; i < len(path); i++ {
-		if c := path[i]; c == '%' || c == ';' || c == '\\' || c == 0 || (c == '/' || c == '.') && path[i-1] == '/' {
+		switch path[i] {
+		case '%', ';', '\\', 0:
 			return false
+		case '/', '.':
+			if path[i-1] == '/' {
+				return false
+			}
 		}
 	}
 	return true
 }
 
-func (p *Path) readLeniently() error {
-	relevant := p.relevantLiberties()
-	for liberties := int(relevant); liberties >= 0; liberties-- {
-		if leniency(liberties)&^relevant != 0 {
+// decodeSegments returns the value of [Path.Raw].
+func decodeSegments(sent string) (string, error) {
+	segments := strings.Split(sent[1:], "/")
+	for i, segment := range segments {
+		decoded, err := url.PathUnescape(segment)
+		if err != nil || strings.Contains(decoded, EncodedSlash) {
+			return "", errEscape
+		}
+		segments[i] = strings.ReplaceAll(decoded, "/", EncodedSlash)
+	}
+	return "/" + strings.Join(segments, "/"), nil
+}
+
+// normalise returns the value of [Path.Normal]. A path that names a directory keeps
+// a final slash.
+func normalise(raw string) string {
+	segments := split(raw, decodesSlash|mergesSlashes)
+	resolved, _ := resolveDots(segments)
+	if len(resolved) == 0 {
+		return "/"
+	}
+	last := segments[len(segments)-1]
+	endsInDots := last == "." || last == ".."
+	endsInSlash := strings.HasSuffix(raw, "/") || strings.HasSuffix(raw, EncodedSlash)
+	if endsInDots || endsInSlash {
+		return join(resolved) + "/"
+	}
+	return join(resolved)
+}
+
+// findReadings reads the path with every combination of the leniencies that could
+// change it, the most lenient first.
+func (p *Path) findReadings() error {
+	relevant := relevantLeniency(p.Raw)
+	for bits := int(relevant); bits >= 0; bits-- {
+		combination := leniency(bits)
+		if combination&^relevant != 0 {
 			continue
 		}
-		segments := split(p.Raw, leniency(liberties))
-		resolved, climbed, aboveRoot := resolve(segments)
-		p.AboveRoot = p.AboveRoot || aboveRoot
-		reading := join(resolved)
-		// If '..' led upstreams to different places, a caller could vary the
-		// path that is counted while one upstream serves the same resource.
-		if climbed && len(p.Readings) > 0 && join(split(reading, allLiberties)) != p.Readings[0] {
-			return errAmbiguous
+		if err := p.readWith(combination); err != nil {
+			return err
 		}
-		p.addReading(reading)
-		p.addReading(join(segments))
 	}
 	return nil
 }
 
-func (p *Path) relevantLiberties() leniency {
-	var relevant leniency
-	for liberty, sign := range map[leniency]string{
-		decodesSlash: EncodedSlash, readsBackslash: `\`, dropsParameters: ";", mergesSlashes: "..",
-	} {
-		if strings.Contains(p.Raw, sign) {
-			relevant |= liberty
+// readWith adds the readings of an upstream that resolves dots, and of one that does not.
+func (p *Path) readWith(combination leniency) error {
+	segments := split(p.Raw, combination)
+	resolved, aboveRoot := resolveDots(segments)
+	if aboveRoot {
+		p.AboveRoot = true
+	}
+	reading := join(resolved)
+
+	// If '..' led upstreams to different places, a caller could vary the
+	// path that is counted while one upstream serves the same resource.
+	if len(p.Readings) > 0 && slices.Contains(segments, "..") {
+		if join(split(reading, mostLenient)) != p.Readings[0] {
+			return errAmbiguous
 		}
+	}
+	p.addReading(reading)
+	p.addReading(join(segments))
+	return nil
+}
+
+// relevantLeniency returns the leniencies that could change how raw is read.
+func relevantLeniency(raw string) leniency {
+	var relevant leniency
+	if strings.Contains(raw, EncodedSlash) {
+		relevant |= decodesSlash
+	}
+	if strings.Contains(raw, `\`) {
+		relevant |= convertsBackslash
+	}
+	if strings.Contains(raw, ";") {
+		relevant |= dropsParameters
+	}
+	if strings.Contains(raw, "..") {
+		relevant |= mergesSlashes
 	}
 	return relevant
 }
@@ -131,20 +178,20 @@ func (p *Path) addReading(reading string) {
 }
 
 // split returns the segments of a decoded path.
-func split(path string, liberties leniency) []string {
+func split(path string, lenient leniency) []string {
 	var segments []string
 	for segment := range strings.SplitSeq(strings.TrimPrefix(path, "/"), "/") {
-		if liberties&dropsParameters != 0 {
+		if lenient&dropsParameters != 0 {
 			segment, _, _ = strings.Cut(segment, ";")
 		}
-		if liberties&decodesSlash != 0 {
+		if lenient&decodesSlash != 0 {
 			segment = strings.ReplaceAll(segment, EncodedSlash, "/")
 		}
-		if liberties&readsBackslash != 0 {
+		if lenient&convertsBackslash != 0 {
 			segment = strings.ReplaceAll(segment, `\`, "/")
 		}
 		for part := range strings.SplitSeq(segment, "/") {
-			if part != "" || liberties&mergesSlashes == 0 {
+			if part != "" || lenient&mergesSlashes == 0 {
 				segments = append(segments, part)
 			}
 		}
@@ -152,20 +199,25 @@ func split(path string, liberties leniency) []string {
 	return segments
 }
 
-func resolve(segments []string) (resolved []string, climbed, aboveRoot bool) {
+// resolveDots removes "." and "..", and reports whether a ".." climbed out of the root.
+func resolveDots(segments []string) (resolved []string, aboveRoot bool) {
 	for _, segment := range segments {
 		switch segment {
 		case ".":
 		case "..":
-			climbed, aboveRoot = true, aboveRoot || len(resolved) == 0
-			resolved = resolved[:max(0, len(resolved)-1)]
+			if len(resolved) == 0 {
+				aboveRoot = true
+			} else {
+				resolved = resolved[:len(resolved)-1]
+			}
 		default:
 			resolved = append(resolved, segment)
 		}
 	}
-	return resolved, climbed, aboveRoot
+	return resolved, aboveRoot
 }
 
+// join makes a path of the segments that are not empty.
 func join(segments []string) string {
 	var path strings.Builder
 	for _, segment := range segments {
