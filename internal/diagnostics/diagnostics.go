@@ -1,4 +1,5 @@
-// Package diagnostics is the log for the operator, beside the one of requests.
+// Package diagnostics is the log of warnings and events for the operator. Requests
+// go to the access log instead.
 package diagnostics
 
 import (
@@ -11,7 +12,10 @@ import (
 	"time"
 )
 
-// A Log is a logger that can keep a lasting trouble from flooding it.
+// warningInterval is the least time between two warnings with the same message.
+const warningInterval = 10 * time.Second
+
+// A Log is a logger that can throttle warnings, so that a lasting problem does not flood it.
 type Log struct {
 	*slog.Logger
 
@@ -25,17 +29,19 @@ func New(w io.Writer) *Log {
 }
 
 // Trouble warns of something that may go on happening, at most once in ten
-// seconds. The message must be one of few: it cannot hold a caller's text.
+// seconds. The log remembers each message, so that must be a fixed text, with
+// nothing from a caller in it.
 func (l *Log) Trouble(message string, attrs ...slog.Attr) {
-	if l.isDue(message) {
+	if l.allowWarning(message) {
 		l.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 	}
 }
 
-func (l *Log) isDue(message string) bool {
+// allowWarning reports whether message may be logged now, and if so notes that it was.
+func (l *Log) allowWarning(message string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.warnedAt[message]) < 10*time.Second {
+	if time.Since(l.warnedAt[message]) < warningInterval {
 		return false
 	}
 	if l.warnedAt == nil {
@@ -48,21 +54,22 @@ func (l *Log) isDue(message string) bool {
 // Failure is [Log.Trouble] with a cause that is safe to show whole.
 func (l *Log) Failure(message string, cause error) { l.Trouble(message, slog.Any("cause", cause)) }
 
-// Cause cuts an error's text short where it starts to quote a message, which may
-// hold a cookie or echo a key.
+// Cause returns an error's text as an attribute, cut off at its first quotation mark.
+// What follows may quote an HTTP message, and so hold a cookie or a key.
 func Cause(text string) slog.Attr {
 	text, _, _ = strings.Cut(text, `"`)
 	return slog.String("cause", strings.Trim(text, ": \n"))
 }
 
-// FromNetHTTP returns a log for net/http, whose lines that hold sign become a
-// warning. The others are about single callers, and may quote them.
-func (l *Log) FromNetHTTP(sign, warning string) *log.Logger {
-	return log.New(writerFunc(func(line []byte) {
-		if _, cause, found := strings.Cut(string(line), sign); found {
+// FromNetHTTP returns a logger for net/http. A line that contains marker is logged as
+// warning. Other lines are dropped: they are about single callers, and may quote them.
+func (l *Log) FromNetHTTP(marker, warning string) *log.Logger {
+	filter := writerFunc(func(line []byte) {
+		if _, cause, found := strings.Cut(string(line), marker); found {
 			l.Trouble(warning, Cause(cause))
 		}
-	}), "", 0)
+	})
+	return log.New(filter, "", 0)
 }
 
 type writerFunc func([]byte)

@@ -2,45 +2,70 @@ package meter
 
 import "bytes"
 
-// events passes the data of server-sent events on to a scanner, each event as a
-// document of its own.
-type events struct {
-	data *scanner
+// An eventStream passes the data of server-sent events on to a scanner, each event as
+// a document of its own.
+type eventStream struct {
+	scanner *scanner
 
-	matched int  // bytes of dataField that the line has begun with
-	other   bool // the line is some other field
-	afterCR bool
+	matched     int  // how many bytes of dataPrefix the current line has begun with
+	isOtherLine bool // the current line is a comment, or a field other than data
+	afterCR     bool // the last byte was a carriage return
 }
 
-const dataField = "data:"
+const dataPrefix = "data:"
 
-func (e *events) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		c, afterCR := rest[0], e.afterCR
-		e.afterCR = c == '\r'
-		n := 1
-		switch {
-		case c == '\n' && afterCR:
-		case c == '\n' || c == '\r':
-			if e.matched == 0 && !e.other {
-				e.data.restart()
-			} else {
-				e.data.endWord()
-			}
-			e.matched, e.other = 0, false
-		case e.other || e.matched == len(dataField):
-			if n = bytes.IndexAny(rest, "\r\n"); n < 0 {
-				n = len(rest)
-			}
-			if !e.other {
-				_, _ = e.data.Write(rest[:n])
-			}
-		case c == dataField[e.matched]:
-			e.matched++
-		case e.matched > 0 || c != 0xef && c != 0xbb && c != 0xbf: // a BOM may open the stream
-			e.other = true
-		}
+func (e *eventStream) Write(p []byte) (int, error) {
+	rest := p
+	for len(rest) > 0 {
+		n := e.consume(rest)
 		rest = rest[n:]
 	}
 	return len(p), nil
 }
+
+// consume handles at least the first byte of p, and returns how many it has handled.
+func (e *eventStream) consume(p []byte) int {
+	c := p[0]
+	endsCRLF := c == '\n' && e.afterCR
+	e.afterCR = c == '\r'
+	switch {
+	case endsCRLF:
+		// The line has already ended at the carriage return.
+	case c == '\n' || c == '\r':
+		e.endLine()
+	case e.isOtherLine:
+		return lineLength(p)
+	case e.matched == len(dataPrefix):
+		n := lineLength(p)
+		_, _ = e.scanner.Write(p[:n])
+		return n
+	case c == dataPrefix[e.matched]:
+		e.matched++
+	case e.matched == 0 && isByteOfBOM(c):
+		// A byte order mark may open the stream.
+	default:
+		e.isOtherLine = true
+	}
+	return 1
+}
+
+func (e *eventStream) endLine() {
+	isEmpty := e.matched == 0 && !e.isOtherLine
+	if isEmpty {
+		e.scanner.restart() // an empty line ends the event
+	} else {
+		e.scanner.endToken()
+	}
+	e.matched = 0
+	e.isOtherLine = false
+}
+
+// lineLength returns how many bytes of p come before any line break.
+func lineLength(p []byte) int {
+	if end := bytes.IndexAny(p, "\r\n"); end >= 0 {
+		return end
+	}
+	return len(p)
+}
+
+func isByteOfBOM(c byte) bool { return c == 0xef || c == 0xbb || c == 0xbf }

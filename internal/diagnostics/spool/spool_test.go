@@ -15,7 +15,7 @@ func TestAStalledLogHoldsABoundedAmountAndCountsTheRest(t *testing.T) {
 		line := append(bytes.Repeat([]byte("x"), 1023), '\n')
 		_, _ = s.Write(line)
 		synctest.Wait() // it is now stuck on that line
-		const kept, excess = spoolBytes / 1024, 100
+		const kept, excess = maxWaitingBytes / 1024, 100
 		for range kept + excess {
 			_, _ = s.Write(line)
 		}
