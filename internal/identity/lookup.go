@@ -22,11 +22,11 @@ const (
 
 	maxKeyBytes = 4096
 
-	// maxLookups bounds those in progress, most of which wait for a connection.
+	// maxLookups bounds the lookups in progress, most of which wait for a connection.
 	maxLookups = 4096
 
-	// RetryInterval is how long a known key is not asked about again after the
-	// service has failed on it.
+	// RetryInterval is how long to wait, after a service has failed, before asking
+	// it again for something that is cached.
 	RetryInterval = 5 * time.Second
 )
 
@@ -36,40 +36,43 @@ type LookupOptions struct {
 	TTL time.Duration
 }
 
-// A Lookup asks the user's own service who owns an API key.
+// A Lookup asks the operator's own service who owns an API key.
 type Lookup struct {
-	options LookupOptions
-	plans   Plans
-	service Service
-	trouble func(error)
+	options   LookupOptions
+	plans     Plans
+	service   Service
+	onFailure func(error)
 
-	// Unknown keys are kept apart, so that a flood of them evicts no client.
-	known, unknown *lru.Cache[Digest, answer]
-	asking         singleflight.Group
-	failing        atomic.Bool
-	inProgress     atomic.Int64
-	turns          turns
+	// Unknown keys are cached apart, so that a flood of them evicts no client.
+	known, unknown *lru.Cache[Digest, cachedOwner]
+
+	fetches    singleflight.Group // one at a time for each key
+	inProgress atomic.Int64
+	failing    atomic.Bool // the last fetch failed
+	queues     addressQueues
 }
 
-var errCrowded = errors.New("too many lookups are waiting for it")
+var errTooManyLookups = errors.New("too many lookups are waiting for it")
 
-type answer struct {
-	client *Caller // nil for an unknown key
-	until  time.Time
+// A cachedOwner is what the service said about one key.
+type cachedOwner struct {
+	client  *Caller // nil for an unknown key
+	staleAt time.Time
 }
 
-// NewLookup returns a lookup that reports the service's failures to trouble.
-// It takes over the answers that previous, which may be nil, has from the same URL.
-func NewLookup(options LookupOptions, plans Plans, previous *Lookup, trouble func(error)) *Lookup {
-	l := &Lookup{options: options, plans: plans, trouble: trouble}
+// NewLookup returns a lookup that reports the service's failures to onFailure. If
+// previous is not nil and has the same URL, the new lookup takes over its cache.
+func NewLookup(options LookupOptions, plans Plans, previous *Lookup, onFailure func(error)) *Lookup {
+	l := &Lookup{options: options, plans: plans, onFailure: onFailure}
 	if previous != nil && previous.options.URL == options.URL {
 		l.service = previous.service
-		l.known, l.unknown = previous.known, previous.unknown
+		l.known = previous.known
+		l.unknown = previous.unknown
 		return l
 	}
 	l.service = NewService(options.URL)
-	l.known, _ = lru.New[Digest, answer](CacheSize)
-	l.unknown, _ = lru.New[Digest, answer](CacheSize)
+	l.known, _ = lru.New[Digest, cachedOwner](CacheSize)
+	l.unknown, _ = lru.New[Digest, cachedOwner](CacheSize)
 	return l
 }
 
@@ -79,118 +82,131 @@ func (l *Lookup) Options() LookupOptions { return l.options }
 // Close drops idle connections. The lookup goes on working.
 func (l *Lookup) Close() { l.service.Close() }
 
-func (l *Lookup) find(ctx context.Context, key string, now time.Time, mayAsk bool) (*Caller, Finding, error) {
+// find returns the owner of key.
+func (l *Lookup) find(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Finding, error) {
 	if len(key) > maxKeyBytes || !httpguts.ValidHeaderFieldValue(key) {
 		return nil, Bad, nil
 	}
 	digest := DigestOf(key)
-	last, fresh := l.recall(digest, now)
-	if !fresh && !mayAsk {
-		return nil, Pending, nil
-	}
+	owner, fresh := l.cached(digest, now)
 	if !fresh {
-		asked := l.asking.DoChan(string(digest[:]), func() (any, error) { return l.refresh(key, digest, now) })
-		if last.client != nil && l.failing.Load() {
-			return last.client, Good, nil // it need not wait for another failure
+		if mode == CacheOnly {
+			return nil, Pending, nil
 		}
-		select {
-		case result := <-asked:
-			if last, _ = result.Val.(answer); result.Err != nil {
-				return nil, Bad, ErrUnavailable
-			}
-		case <-ctx.Done():
-			return nil, Bad, ErrUnavailable
+		var err error
+		owner, err = l.waitForRefresh(ctx, key, digest, owner, now)
+		if err != nil {
+			return nil, Bad, err
 		}
 	}
-	if last.client == nil {
+	if owner.client == nil {
 		return nil, Bad, nil
 	}
-	return last.client, Good, nil
+	return owner.client, Good, nil
 }
 
-func (l *Lookup) recall(digest Digest, now time.Time) (last answer, fresh bool) {
-	last, found := l.known.Get(digest)
+func (l *Lookup) cached(digest Digest, now time.Time) (owner cachedOwner, fresh bool) {
+	owner, found := l.known.Get(digest)
 	if !found {
-		last, _ = l.unknown.Get(digest)
+		owner, _ = l.unknown.Get(digest)
 	}
-	return last, now.Before(last.until)
+	return owner, now.Before(owner.staleAt)
 }
 
-func (l *Lookup) refresh(key string, digest Digest, now time.Time) (answer, error) {
-	last, fresh := l.recall(digest, now)
-	if fresh {
-		return last, nil // another request has just asked
+// waitForRefresh starts a refresh of key, or joins one that is in progress.
+func (l *Lookup) waitForRefresh(ctx context.Context, key string, digest Digest, stale cachedOwner, now time.Time) (cachedOwner, error) {
+	done := l.fetches.DoChan(string(digest[:]), func() (any, error) {
+		return l.refresh(key, digest, now)
+	})
+	if stale.client != nil && l.failing.Load() {
+		return stale, nil // a known client need not wait for the service to fail again
 	}
-	client, err := l.ask(key)
-	l.failing.Store(err != nil)
-	next := answer{client, now.Add(l.options.TTL)}
-	if err != nil {
-		l.trouble(err)
-		if last.client == nil {
-			return answer{}, err
+	select {
+	case result := <-done:
+		if result.Err != nil {
+			return cachedOwner{}, ErrUnavailable
 		}
-		next = answer{last.client, now.Add(min(RetryInterval, l.options.TTL))}
+		owner, _ := result.Val.(cachedOwner)
+		return owner, nil
+	case <-ctx.Done():
+		return cachedOwner{}, ErrUnavailable
 	}
-	if next.client == nil {
-		l.unknown.Add(digest, next)
+}
+
+// refresh asks the service about key, and caches the result. While the service fails,
+// a known key keeps its owner.
+func (l *Lookup) refresh(key string, digest Digest, now time.Time) (cachedOwner, error) {
+	previous, fresh := l.cached(digest, now)
+	if fresh {
+		return previous, nil // another request has just refreshed it
+	}
+	client, err := l.fetchOwner(key)
+	l.failing.Store(err != nil)
+	ttl := l.options.TTL
+	if err != nil {
+		l.onFailure(err)
+		if previous.client == nil {
+			return cachedOwner{}, err
+		}
+		client = previous.client
+		ttl = min(ttl, RetryInterval)
+	}
+
+	owner := cachedOwner{client: client, staleAt: now.Add(ttl)}
+	if client == nil {
+		l.unknown.Add(digest, owner)
 		l.known.Remove(digest)
 	} else {
-		l.known.Add(digest, next)
+		l.known.Add(digest, owner)
 		l.unknown.Remove(digest)
 	}
-	return next, nil
+	return owner, nil
 }
 
-func (l *Lookup) ask(key string) (*Caller, error) {
+// fetchOwner returns nil and no error if the service does not know the key.
+func (l *Lookup) fetchOwner(key string) (*Caller, error) {
+	inProgress := l.inProgress.Add(1)
 	defer l.inProgress.Add(-1)
-	if l.inProgress.Add(1) > maxLookups {
-		return nil, errCrowded
+	if inProgress > maxLookups {
+		return nil, errTooManyLookups
 	}
 	status, body, err := l.service.Get(http.Header{"X-Api-Key": {key}})
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound:
+	}
+	switch status {
+	case http.StatusOK:
+		return l.parseOwner(body)
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
 		return nil, nil
-	case status != http.StatusOK:
+	default:
 		return nil, fmt.Errorf("it answered with status %d", status)
 	}
+}
 
+func (l *Lookup) parseOwner(body []byte) (*Caller, error) {
 	var owner struct{ Client, Plan, Group, Timezone, Starts Scalar }
-	if json.Unmarshal(body, &owner) != nil || owner.Client == "" {
+	err := json.Unmarshal(body, &owner)
+	if err != nil || owner.Client == "" {
 		return nil, errors.New(`its answer is not a JSON object with a "client", and with strings or numbers as values`)
 	}
-	client := &Caller{Client: string(owner.Client), Group: string(owner.Group), Plan: l.plans.Read(string(owner.Plan))}
+	client := &Caller{
+		Client: string(owner.Client),
+		Group:  string(owner.Group),
+		Plan:   l.plans.Read(string(owner.Plan)),
+	}
 	if owner.Timezone != "" {
-		if client.Calendar.Zone, err = calendar.ParseZone(string(owner.Timezone)); err != nil {
+		client.Calendar.Zone, err = calendar.ParseZone(string(owner.Timezone))
+		if err != nil {
 			return nil, fmt.Errorf("the timezone of %q is not valid: %w", owner.Client, err)
 		}
 	}
 	if owner.Starts != "" {
-		if client.Calendar.Starts, err = calendar.ParseStart(string(owner.Starts)); err != nil {
+		client.Calendar.Starts, err = calendar.ParseStart(string(owner.Starts))
+		if err != nil {
 			return nil, fmt.Errorf("the starts of %q is not valid: %w", owner.Client, err)
 		}
 	}
 	client.GroupCalendar = client.Calendar
 	return client, nil
-}
-
-// A Scalar is a JSON string or number that is fit for a name, as text.
-type Scalar string
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (s *Scalar) UnmarshalJSON(data []byte) error {
-	var text string
-	if json.Unmarshal(data, &text) != nil {
-		var number json.Number
-		if err := json.Unmarshal(data, &number); err != nil {
-			return err
-		}
-		text = number.String()
-	}
-	if text != "" && !ValidName(text) {
-		return errors.New("not a name")
-	}
-	*s = Scalar(text)
-	return nil
 }

@@ -10,13 +10,15 @@ func FoldPlan(name string) string { return strings.ToLower(strings.TrimSpace(nam
 
 // Plans relate what a lookup or a token says to the plans that the rules name.
 type Plans struct {
+	// Has reports whether the rules name a plan.
 	Has func(plan string) bool
 
-	// OnUnknown hears of a plan that leaves its caller with the default numbers.
+	// OnUnknown is called for a plan that the rules do not name. Its caller gets the
+	// default limits.
 	OnUnknown func(plan string)
 }
 
-// Read returns the plan of this name, which the rules need not know.
+// Read returns name as a plan, even if the rules do not know it.
 func (p Plans) Read(name string) string {
 	plan := FoldPlan(name)
 	if plan != "" && !p.Has(plan) {
@@ -25,7 +27,7 @@ func (p Plans) Read(name string) string {
 	return plan
 }
 
-// FirstKnown picks a plan from a list of groups or roles, most of which are no
+// FirstKnown picks a plan from a list of groups or roles, most of which are not
 // plans. It returns "" if the rules know none of them.
 func (p Plans) FirstKnown(names []string) string {
 	for _, name := range names {

@@ -2,6 +2,7 @@ package token
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -17,12 +18,19 @@ const notBeforeLeeway = time.Minute
 // A claimSet is the payload of a token whose signature is good.
 type claimSet map[string]json.RawMessage
 
-// check tests the registered claims, and returns when the token expires: zero for never.
+// check tests the registered claims, and returns when the token expires. That is the
+// zero time if it never does.
 func (c claimSet) check(options Options, now time.Time) (expires time.Time, failed *failure) {
 	var issuer string
 	var audience *jwt.Audience
 	var expiry, notBefore *jwt.NumericDate
-	if !decode(c["iss"], &issuer) || !decode(c["aud"], &audience) || !decode(c["exp"], &expiry) || !decode(c["nbf"], &notBefore) {
+	err := errors.Join(
+		c.decode("iss", &issuer),
+		c.decode("aud", &audience),
+		c.decode("exp", &expiry),
+		c.decode("nbf", &notBefore),
+	)
+	if err != nil {
 		return time.Time{}, errClaims
 	}
 
@@ -47,9 +55,13 @@ func (c claimSet) check(options Options, now time.Time) (expires time.Time, fail
 	}
 }
 
-// decode reports whether a claim is absent, or of the right type.
-func decode[T any](claim json.RawMessage, into *T) bool {
-	return claim == nil || json.Unmarshal(claim, into) == nil
+// decode leaves into unchanged if the claim is absent.
+func (c claimSet) decode(name string, into any) error {
+	claim := c[name]
+	if claim == nil {
+		return nil
+	}
+	return json.Unmarshal(claim, into)
 }
 
 // sameIssuer ignores a final slash, which Auth0 and Entra ID write and people leave out.
@@ -64,8 +76,11 @@ func (c claimSet) find(name string) json.RawMessage {
 		return claim
 	}
 	for i, char := range name {
+		if char != '.' {
+			continue
+		}
 		var inner claimSet
-		if char != '.' || json.Unmarshal(c[name[:i]], &inner) != nil {
+		if err := json.Unmarshal(c[name[:i]], &inner); err != nil {
 			continue
 		}
 		if claim := inner.find(name[i+1:]); claim != nil {
@@ -75,7 +90,7 @@ func (c claimSet) find(name string) json.RawMessage {
 	return nil
 }
 
-// text returns a claim that is fit for a name, or "".
+// text returns a claim if it is a valid name, and otherwise "".
 func (c claimSet) text(name string) string { return textOf(c.find(name)) }
 
 func textOf(claim json.RawMessage) string {
@@ -99,9 +114,11 @@ func (c claimSet) plan(name string, plans identity.Plans) string {
 // with spaces between them.
 func (c claimSet) list(name string) (entries []string, isList bool) {
 	claim := c.find(name)
-	var scopes string
-	if (name == "scope" || name == "scp") && json.Unmarshal(claim, &scopes) == nil {
-		return strings.Fields(scopes), true
+	if name == "scope" || name == "scp" {
+		var scopes string
+		if err := json.Unmarshal(claim, &scopes); err == nil {
+			return strings.Fields(scopes), true
+		}
 	}
 	var array []json.RawMessage
 	if json.Unmarshal(claim, &array) != nil {

@@ -33,43 +33,47 @@ type Options struct {
 	Issuers   []string
 	Audiences []string
 
-	PlanClaim string
-	Claims    []string
+	PlanClaim string   // names the claim that holds the caller's plan
+	Claims    []string // name the claims to copy into [identity.Caller.Claims]
 }
 
-// A Reporter hears of trouble. What is one of a few fixed sentences, so that a log
-// can throttle each. The cause holds nothing of a token.
-type Reporter func(what string, cause error)
+// A Reporter is told of failed tokens and bad keys. The message is one of a few fixed
+// sentences, so that a log can throttle each. The cause holds nothing from a token.
+type Reporter func(message string, cause error)
 
 // A Verifier checks JWTs, and remembers the good ones until they expire.
 type Verifier struct {
 	options    Options
 	plans      identity.Plans
-	trouble    Reporter
+	report     Reporter
 	algorithms []jose.SignatureAlgorithm
-	keys       *keyring
-	verified   *lru.Cache[identity.Digest, verifiedToken]
+	keyring    *keyring
+	cache      *lru.Cache[identity.Digest, verifiedToken]
 }
 
 type verifiedToken struct {
 	caller  *identity.Caller
-	keys    *keySet   // another set may lack the key
+	keys    *keySet   // the set that verified it; a newer one may lack its key
 	expires time.Time // zero for never
 }
 
-// NewVerifier returns a verifier that reports failed tokens and bad keys to trouble.
-// It takes over the keys that previous, which may be nil, has from the same URL.
-func NewVerifier(options Options, plans identity.Plans, previous *Verifier, trouble Reporter) *Verifier {
-	v := &Verifier{options: options, plans: plans, trouble: trouble, algorithms: publicKeyAlgorithms}
+func (t *verifiedToken) hasExpired(now time.Time) bool {
+	return !t.expires.IsZero() && !now.Before(t.expires)
+}
+
+// NewVerifier returns a verifier that reports failed tokens and bad keys to report.
+// If previous is not nil and has the same JWKS URL, the new verifier takes over its keys.
+func NewVerifier(options Options, plans identity.Plans, previous *Verifier, report Reporter) *Verifier {
+	v := &Verifier{options: options, plans: plans, report: report, algorithms: publicKeyAlgorithms}
 	if previous != nil && options.JWKSURL != "" && options.JWKSURL == previous.options.JWKSURL {
-		v.keys = previous.keys
+		v.keyring = previous.keyring
 	} else {
-		v.keys = newKeyring(options, trouble)
+		v.keyring = newKeyring(options, report)
 	}
 	if options.Secret != "" {
 		v.algorithms = secretAlgorithms
 	}
-	v.verified, _ = lru.New[identity.Digest, verifiedToken](identity.CacheSize)
+	v.cache, _ = lru.New[identity.Digest, verifiedToken](identity.CacheSize)
 	return v
 }
 
@@ -77,46 +81,47 @@ func NewVerifier(options Options, plans identity.Plans, previous *Verifier, trou
 func (v *Verifier) Options() Options { return v.options }
 
 // Close drops idle connections. The verifier goes on working.
-func (v *Verifier) Close() { v.keys.service.Close() }
+func (v *Verifier) Close() { v.keyring.service.Close() }
 
 // Known implements [identity.TokenVerifier].
 func (v *Verifier) Known() (callers []*identity.Caller) {
-	for _, token := range slices.Backward(v.verified.Values()) {
+	for _, token := range slices.Backward(v.cache.Values()) {
 		callers = append(callers, token.caller)
 	}
 	return callers
 }
 
 // Verify implements [identity.TokenVerifier].
-func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mayWork bool) (*identity.Caller, identity.Finding, error) {
+func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mode identity.Mode) (*identity.Caller, identity.Finding, error) {
 	if !identity.LooksLikeJWT(token) {
 		return v.reject(errMalformed)
 	}
-	digest, keys := identity.DigestOf(token), v.keys.current(now)
-	known, found := v.verified.Get(digest)
-	if !found || known.keys != keys {
-		if !mayWork {
+	digest := identity.DigestOf(token)
+	keys := v.keyring.current(now)
+	verified, found := v.cache.Get(digest)
+	if !found || verified.keys != keys {
+		if mode == identity.CacheOnly {
 			return nil, identity.Pending, nil
 		}
 		var failed *failure
-		known, failed = v.check(ctx, token, keys, now)
-		if err := v.keys.unavailable(); err != nil {
-			return nil, identity.Bad, err // no fault of the token's
+		verified, failed = v.check(ctx, token, keys, now)
+		if v.keyring.isEmpty() {
+			return nil, identity.Bad, identity.ErrUnavailable // without keys, a good token fails too
 		}
 		if failed != nil {
 			return v.reject(failed)
 		}
-		v.verified.Add(digest, known)
+		v.cache.Add(digest, verified)
 	}
-	if !known.expires.IsZero() && !now.Before(known.expires) {
-		v.verified.Remove(digest)
+	if verified.hasExpired(now) {
+		v.cache.Remove(digest)
 		return v.reject(errExpired)
 	}
-	return known.caller, identity.Good, nil
+	return verified.caller, identity.Good, nil
 }
 
 func (v *Verifier) reject(failed *failure) (*identity.Caller, identity.Finding, error) {
-	v.trouble(failed.message, failed)
+	v.report(failed.message, failed)
 	return nil, identity.Bad, nil
 }
 
@@ -130,12 +135,12 @@ func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now ti
 		return verifiedToken{}, errMalformed
 	}
 
-	payload, failed := keys.open(signed)
+	payload, failed := keys.verify(signed)
 	if failed != nil {
-		// The issuer may have turned to a new key.
-		if newer := v.keys.refreshed(ctx, now); newer != keys {
+		// The issuer may have rotated its keys.
+		if newer := v.keyring.refresh(ctx, now); newer != keys {
 			keys = newer
-			payload, failed = keys.open(signed)
+			payload, failed = keys.verify(signed)
 		}
 	}
 	if failed != nil {
@@ -150,7 +155,7 @@ func (v *Verifier) check(ctx context.Context, token string, keys *keySet, now ti
 	if failed != nil {
 		return verifiedToken{}, failed
 	}
-	return verifiedToken{v.callerOf(claims), keys, expires}, nil
+	return verifiedToken{caller: v.callerOf(claims), keys: keys, expires: expires}, nil
 }
 
 func (v *Verifier) callerOf(claims claimSet) *identity.Caller {

@@ -11,11 +11,11 @@ import (
 
 func TestHangingUpBuysNoFurtherLookupsAndNoAddressIsKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var all turns
+		var all addressQueues
 		address := netip.MustParsePrefix("203.0.113.7/32")
 		for range lookupsPerAddress {
 			ctx, hangUp := context.WithCancel(t.Context())
-			end, err := all.await(ctx, address)
+			end, err := all.acquire(ctx, address)
 			hangUp()
 			end()
 			if err != nil {
@@ -23,10 +23,10 @@ func TestHangingUpBuysNoFurtherLookupsAndNoAddressIsKept(t *testing.T) {
 			}
 		}
 		began := time.Now()
-		end, err := all.await(t.Context(), address)
+		end, err := all.acquire(t.Context(), address)
 		end()
 		if waited := time.Since(began); err != nil || waited != fetchTimeout {
-			t.Errorf("got %v after %v, want a turn after %v", err, waited, fetchTimeout)
+			t.Errorf("got %v after %v, want a slot after %v", err, waited, fetchTimeout)
 		}
 		synctest.Wait()
 		if len(all.byAddress) != 0 {
@@ -38,7 +38,7 @@ func TestHangingUpBuysNoFurtherLookupsAndNoAddressIsKept(t *testing.T) {
 func TestLookupsInProgressAreBounded(t *testing.T) {
 	l := NewLookup(LookupOptions{URL: "http://127.0.0.1:1", TTL: time.Minute}, Plans{}, nil, func(error) {})
 	l.inProgress.Store(maxLookups)
-	if _, err := l.ask("key"); !errors.Is(err, errCrowded) {
+	if _, err := l.fetchOwner("key"); !errors.Is(err, errTooManyLookups) {
 		t.Errorf("got %v", err)
 	}
 }

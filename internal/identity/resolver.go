@@ -1,0 +1,172 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/noren/noren/internal/request"
+)
+
+// A Resolver identifies callers. Each of its sources may be absent.
+type Resolver struct {
+	Place   KeyPlace
+	Clients map[Digest]*Caller
+	Lookup  *Lookup
+	Tokens  TokenVerifier
+}
+
+// A TokenVerifier says who holds a bearer token.
+type TokenVerifier interface {
+	// Verify returns the token's holder. With [CacheOnly], the finding is [Pending]
+	// for a token that it has not verified before.
+	Verify(ctx context.Context, token string, now time.Time, mode Mode) (*Caller, Finding, error)
+
+	// Known returns the holders of recent tokens, the newest first.
+	Known() []*Caller
+}
+
+// A Mode says how much work may go into checking credentials.
+type Mode uint8
+
+// The modes.
+const (
+	CacheOnly Mode = iota // use only what is already known
+	FullCheck             // verify signatures and ask services, if that is needed
+)
+
+// CarriesCredentials reports whether a header must be taken off a CORS preflight.
+// A browser sends no credentials with one, and a preflight spends no quota.
+func (r *Resolver) CarriesCredentials(header string) bool {
+	return header == "Authorization" || header == "Cookie" || header == r.Place.Header
+}
+
+func (r *Resolver) usesKeys() bool { return len(r.Clients) > 0 || r.Lookup != nil }
+
+// Read returns the request's credentials, as far as the resolver has a use for
+// them. An error says why the request deserves a 400.
+func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
+	if r.usesKeys() {
+		c.key, err = r.Place.read(view)
+	}
+	if r.Tokens != nil && err == nil {
+		c.token, err = view.Bearer()
+	}
+	return c, err
+}
+
+// A Finding is the result of checking a caller's credentials.
+type Finding uint8
+
+// The findings, from best to worst.
+const (
+	Good    Finding = iota // the credentials are valid, or there are none
+	Bad                    // an unknown key, or a token that does not verify
+	Pending                // it takes a signature check or a lookup to know
+)
+
+// ErrUnavailable means that the lookup service failed on a key whose owner is not
+// cached, or that an issuer's keys have never been fetched.
+var ErrUnavailable = errors.New("the credentials cannot be checked")
+
+// Recall identifies a caller from what is already known, at almost no cost.
+func (r *Resolver) Recall(c Credentials, now time.Time) (Caller, Finding) {
+	caller, finding, _ := r.resolve(context.Background(), c, now, CacheOnly)
+	return caller, finding
+}
+
+// KnowsKey reports whether key is configured, or the lookup has named its owner,
+// however long ago.
+func (r *Resolver) KnowsKey(key string) bool {
+	if key == "" || !r.usesKeys() {
+		return false
+	}
+	digest := DigestOf(key)
+	if r.Clients[digest] != nil {
+		return true
+	}
+	return r.Lookup != nil && r.Lookup.known.Contains(digest)
+}
+
+// RecallKey is [Resolver.Recall] for an API key alone.
+func (r *Resolver) RecallKey(key string) Caller {
+	caller, _ := r.Recall(Credentials{key: key}, time.Now())
+	return caller
+}
+
+// Resolve identifies a caller, with a signature check or a lookup if need be.
+// Credentials that fail the check are treated as absent.
+func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (Caller, Finding, error) {
+	c.key = strings.Clone(c.key) // a lookup may outlive the request's buffer, which the key points into
+	return r.resolve(ctx, c, now, FullCheck)
+}
+
+func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mode Mode) (Caller, Finding, error) {
+	var client *Caller
+	if c.key != "" {
+		client = r.Clients[DigestOf(c.key)]
+	}
+	// One bearer credential may have been read as both. It is a key or a token, not both.
+	if c.key == c.token {
+		if client == nil && LooksLikeJWT(c.token) {
+			c.key = ""
+		} else {
+			c.token = ""
+		}
+	}
+
+	var user *Caller
+	var tokenFinding, keyFinding Finding
+	var tokenErr, keyErr error
+	if c.token != "" {
+		user, tokenFinding, tokenErr = r.Tokens.Verify(ctx, c.token, now, mode)
+	}
+	if c.key != "" && client == nil {
+		client, keyFinding, keyErr = r.lookUp(ctx, c.key, now, mode)
+	}
+	return combine(client, user), max(tokenFinding, keyFinding), cmp.Or(tokenErr, keyErr)
+}
+
+// lookUp finds the owner of a key that is not configured.
+func (r *Resolver) lookUp(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Finding, error) {
+	if r.Lookup == nil {
+		return nil, Bad, nil
+	}
+	return r.Lookup.find(ctx, key, now, mode)
+}
+
+// combine makes one caller of a key's owner and a token's holder. Either may be nil.
+// The key's plan comes before the token's.
+func combine(client, user *Caller) (caller Caller) {
+	if client == nil && user == nil {
+		return Caller{Plan: Anonymous}
+	}
+	if client != nil {
+		caller = *client
+	}
+	if user != nil {
+		caller.User = user.User
+		caller.Claims = user.Claims
+		caller.Plan = cmp.Or(caller.Plan, user.Plan)
+	}
+	return caller
+}
+
+// Known yields the callers that the resolver knows of at the moment.
+func (r *Resolver) Known() iter.Seq[*Caller] {
+	callers := slices.Collect(maps.Values(r.Clients))
+	if r.Lookup != nil {
+		for _, known := range slices.Backward(r.Lookup.known.Values()) {
+			callers = append(callers, known.client)
+		}
+	}
+	if r.Tokens != nil {
+		callers = append(callers, r.Tokens.Known()...)
+	}
+	return slices.Values(callers)
+}
