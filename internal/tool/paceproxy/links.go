@@ -10,7 +10,8 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// linkParts finds a Link's targets, and the quoted strings in which a < is none.
+// linkParts matches the targets in a Link header. It also matches quoted strings, so
+// that a < inside one is not taken for the start of a target.
 var linkParts = regexp.MustCompile(`<[^<>]*>|"(?:[^"\\]|\\.)*"`)
 
 // rewriteLinks keeps paging and redirects inside the proxy.
@@ -31,20 +32,31 @@ func (p *Proxy) rewriteLinks(response *http.Response, host string) {
 	}
 }
 
-// localURL returns where the proxy serves what reference names. What it does not
-// serve keeps its own address.
+// localURL returns the proxy's own URL for reference, which is relative to from. A
+// target that the proxy does not serve keeps its own address.
 func (p *Proxy) localURL(reference string, from *url.URL, host string) string {
 	target, err := from.Parse(reference)
 	origin := p.options.Origin
-	if err != nil || target.Scheme != origin.Scheme || !strings.EqualFold(hostPort(target), hostPort(origin)) {
+	if err != nil || !sameOrigin(target, origin) {
 		return reference
 	}
-	rest, below := strings.CutPrefix(target.EscapedPath(), strings.TrimSuffix(origin.EscapedPath(), "/"))
-	if !below || rest != "" && rest[0] != '/' {
+	base := strings.TrimSuffix(origin.EscapedPath(), "/")
+	rest, hasBase := strings.CutPrefix(target.EscapedPath(), base)
+	endsAtSegment := rest == "" || rest[0] == '/'
+	if !hasBase || !endsAtSegment {
 		return target.String()
 	}
-	tail := &url.URL{RawQuery: target.RawQuery, ForceQuery: target.ForceQuery, Fragment: target.Fragment, RawFragment: target.RawFragment}
-	return "http://" + host + cmp.Or(rest, "/") + tail.String()
+	queryAndFragment := &url.URL{
+		RawQuery:    target.RawQuery,
+		ForceQuery:  target.ForceQuery,
+		Fragment:    target.Fragment,
+		RawFragment: target.RawFragment,
+	}
+	return "http://" + host + cmp.Or(rest, "/") + queryAndFragment.String()
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	return a.Scheme == b.Scheme && strings.EqualFold(hostPort(a), hostPort(b))
 }
 
 func hostPort(u *url.URL) string {

@@ -3,14 +3,12 @@ package paceproxy
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +28,7 @@ type Options struct {
 	Limiter *noren.Limiter
 	Limit   noren.Limit
 
-	// Memory is for the bodies that are held. Nil means [budget.DefaultBytes].
+	// Memory is for the bodies that are buffered. Nil means [budget.DefaultBytes].
 	Memory *budget.Budget
 
 	// CredentialHeader, if set, is the one header that tells callers apart.
@@ -40,26 +38,28 @@ type Options struct {
 	// so that a web page cannot reach the origin by rebinding a name of its own.
 	AnyHost bool
 
-	// Progress is told what the proxy waits for. It must not block.
+	// Progress gets a line for waits and failures. It must not block.
 	Progress io.Writer
 }
 
 // A Proxy forwards every request to one origin, within its limits.
 type Proxy struct {
-	options Options
-	memory  *budget.Budget
-	forward httputil.ReverseProxy
+	options  Options
+	memory   *budget.Budget
+	progress *progressLog
+	forward  httputil.ReverseProxy
 
-	forwarding atomic.Int64 // requests that are waiting for their turn or under way
+	forwarding atomic.Int64 // requests that are waiting or in flight
 
-	mu      sync.Mutex
-	toldAt  map[pace.Wait]time.Time
-	skipped int
 }
 
 // New returns a proxy that sends with base.
 func New(options Options, base http.RoundTripper) *Proxy {
-	p := &Proxy{options: options, memory: options.Memory, toldAt: map[pace.Wait]time.Time{}}
+	p := &Proxy{
+		options:  options,
+		memory:   options.Memory,
+		progress: newProgressLog(options.Progress, options.Origin),
+	}
 	if p.memory == nil {
 		p.memory = budget.New(budget.DefaultBytes)
 	}
@@ -69,7 +69,7 @@ func New(options Options, base http.RoundTripper) *Proxy {
 		Limit:          options.Limit,
 		MaxWait:        options.MaxWait,
 		IdempotentOnly: !options.RetryUnsafe,
-		OnWait:         p.tell,
+		OnWait:         p.progress.logWait,
 	}
 	if options.CredentialHeader != "" {
 		transport.Credential = func(r *http.Request) string { return r.Header.Get(options.CredentialHeader) }
@@ -77,17 +77,19 @@ func New(options Options, base http.RoundTripper) *Proxy {
 	p.forward = httputil.ReverseProxy{
 		Transport:      transport,
 		Rewrite:        p.rewrite,
-		ModifyResponse: p.answered,
-		ErrorHandler:   p.failed,
+		ModifyResponse: p.modifyResponse,
+		ErrorHandler:   p.handleError,
 		ErrorLog:       log.New(io.Discard, "", 0),
 		FlushInterval:  -1,
 	}
 	return p
 }
 
-// ServeHTTP forwards r to the origin when its turn comes.
+// ServeHTTP forwards r to the origin as soon as the limits allow.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !p.options.AnyHost && !request.IsLoopback(r.Host) || !strings.HasPrefix(r.RequestURI, "/") {
+	hostAllowed := p.options.AnyHost || request.IsLoopback(r.Host)
+	targetIsPath := strings.HasPrefix(r.RequestURI, "/") // a client of a forward proxy sends a whole URL
+	if !hostAllowed || !targetIsPath {
 		http.Error(w, "noren pace forwards only to its one origin. Use its own address as your base URL.", http.StatusMisdirectedRequest)
 		return
 	}
@@ -96,7 +98,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, request.ClimbsOut, http.StatusBadRequest)
 		return
 	}
-	body, err := p.holdBody(w, r)
+	body, err := p.bufferBody(w, r)
 	if err != nil {
 		http.Error(w, "The request's body was cut short.", http.StatusBadRequest)
 		return
@@ -107,40 +109,42 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.forwarding.Add(1)
 	defer p.forwarding.Add(-1)
 	w.Header()["Content-Type"] = nil // or net/http would guess one
-	ctx := context.WithValue(r.Context(), callKey{}, call{host: r.Host, body: body})
+	ctx := context.WithValue(r.Context(), callerInfoKey{}, callerInfo{host: r.Host, body: body})
 	p.forward.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// A call is what the handling of a response needs to know of the caller's request.
-// It travels in the context, under callKey.
-type call struct {
-	host string    // the caller's name for the proxy
-	body *heldBody // nil unless it is held
+// callerInfo is what the handling of a response needs to know of the caller's request.
+// It travels in the context, under callerInfoKey.
+type callerInfo struct {
+	host string        // the caller's name for the proxy
+	body *bufferedBody // nil unless it is buffered
 }
 
-type callKey struct{}
+type callerInfoKey struct{}
 
-func (p *Proxy) answered(response *http.Response) error {
-	c, _ := response.Request.Context().Value(callKey{}).(call)
-	if c.body != nil {
-		c.body.answered()
+func (p *Proxy) modifyResponse(response *http.Response) error {
+	info, _ := response.Request.Context().Value(callerInfoKey{}).(callerInfo)
+	if info.body != nil {
+		info.body.stopResending()
 	}
-	p.rewriteLinks(response, c.host)
+	p.rewriteLinks(response, info.host)
 	return nil
 }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.SetURL(p.options.Origin)
-	if r.Out.URL.RawQuery = r.In.URL.RawQuery; r.In.URL.Path == "/" && p.options.Origin.Path != "" {
-		r.Out.URL.Path, r.Out.URL.RawPath = p.options.Origin.Path, p.options.Origin.RawPath
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops the parameters that it cannot parse
+	if r.In.URL.Path == "/" && p.options.Origin.Path != "" {
+		// The proxy's root stands for the origin's path itself, without an added slash.
+		r.Out.URL.Path = p.options.Origin.Path
+		r.Out.URL.RawPath = p.options.Origin.RawPath
 	}
 }
 
-func (p *Proxy) failed(w http.ResponseWriter, r *http.Request, err error) {
+func (p *Proxy) handleError(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
 		panic(http.ErrAbortHandler)
 	}
-	cause, _, _ := strings.Cut(err.Error(), `"`) // what follows may quote a cookie
-	fmt.Fprintf(p.options.Progress, "%s %s %q failed: %s\n", time.Now().Format(time.TimeOnly), r.Method, p.shown(r.URL), cause)
+	p.progress.logFailure(r, err)
 	http.Error(w, "noren pace got no answer from "+p.options.Origin.Host+".", http.StatusBadGateway)
 }

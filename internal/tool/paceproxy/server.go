@@ -52,25 +52,26 @@ func NewServer(proxy *Proxy, maxConnections int64) *Server {
 
 // Serve accepts callers until the server is shut down.
 func (s *Server) Serve(listener net.Listener) error {
-	open, stop := context.WithCancel(context.Background())
-	defer stop()
-	return s.Server.Serve(&boundedListener{Listener: listener, server: s, open: open, stop: stop})
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	return s.Server.Serve(&boundedListener{Listener: listener, server: s, ctx: ctx, cancel: cancel})
 }
 
 func (s *Server) takeSlot(ctx context.Context) error {
 	if s.slots.TryAcquire(1) {
 		return nil
 	}
-	s.SetKeepAlivesEnabled(false) // which also closes the connections that are idle
+	s.SetKeepAlivesEnabled(false) // this also closes the idle connections
 	defer s.SetKeepAlivesEnabled(true)
 	return s.slots.Acquire(ctx, 1)
 }
 
+// A boundedListener hands over a connection only once the server has a slot for it.
 type boundedListener struct {
 	net.Listener
 	server *Server
-	open   context.Context // ends at Close
-	stop   context.CancelFunc
+	ctx    context.Context // ends at Close, and with it any wait for a slot
+	cancel context.CancelFunc
 }
 
 func (l *boundedListener) Accept() (net.Conn, error) {
@@ -78,15 +79,16 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.server.takeSlot(l.open) != nil {
+	if err := l.server.takeSlot(l.ctx); err != nil {
 		_ = conn.Close()
 		return nil, net.ErrClosed
 	}
-	return &slotConn{Conn: conn, release: sync.OnceFunc(func() { l.server.slots.Release(1) })}, nil
+	release := sync.OnceFunc(func() { l.server.slots.Release(1) })
+	return &slotConn{Conn: conn, release: release}, nil
 }
 
 func (l *boundedListener) Close() error {
-	l.stop()
+	l.cancel()
 	return l.Listener.Close()
 }
 

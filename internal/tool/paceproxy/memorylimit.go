@@ -21,7 +21,9 @@ func (p *Proxy) LimitGarbage(ctx context.Context) {
 	}
 	ticks := time.Tick(time.Second)
 	for {
-		debug.SetMemoryLimit(2*p.memory.Size() + p.forwarding.Load()*bytesPerRequest)
+		forBodies := 2 * p.memory.Size()
+		forRequests := p.forwarding.Load() * bytesPerRequest
+		debug.SetMemoryLimit(forBodies + forRequests)
 		select {
 		case <-ticks:
 		case <-ctx.Done():
