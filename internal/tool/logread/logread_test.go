@@ -88,10 +88,10 @@ func TestDisorderedLogsAreMergedByTime(t *testing.T) {
 	logs := make([]string, 3)
 	var want []string
 	for i := range 3000 {
-		line := lineAt(2*i + random.IntN(301))
-		logs[random.IntN(len(logs))] += line
-		alone, _, _ := read(nil, line)
-		want = append(want, alone...)
+		second := 2*i + random.IntN(301)
+		logs[random.IntN(len(logs))] += lineAt(second)
+		clock := time.Unix(int64(second), 0).UTC().Format("15:04:05.000")
+		want = append(want, fmt.Sprintf("%s 192.0.2.1 GET /%05d 200 []\n", clock, second))
 	}
 	slices.Sort(want)
 	if got, skips, err := read(nil, logs...); err != nil || skips.Count > 0 || !slices.Equal(got, want) {
@@ -137,6 +137,15 @@ func TestAnEmptyLogIsAnErrorUnlessAnotherHasRequests(t *testing.T) {
 func TestOneWrongDateCostsNoOtherLine(t *testing.T) {
 	if got, skips, err := read(nil, lineAt(10)+lineAt(20)+lineAt(9_000_000)+lineAt(15)+lineAt(30)); err != nil || len(got) != 5 {
 		t.Errorf("got %q, %v, %v", got, skips, err)
+	}
+}
+
+func TestALineWithTwoDurationsAlwaysUsesTheSameOne(t *testing.T) {
+	const line = `{"msec":"1898596805.25","request_time":"0.25","duration":250,"remote_addr":"192.0.2.1","uri":"/","method":"GET"}` + "\n"
+	got, _, err := read(nil, strings.Repeat(line, 100))
+	want := []string{"12:00:05.000 192.0.2.1 GET / 0 []\n"}
+	if distinct := slices.Compact(got); err != nil || !slices.Equal(distinct, want) {
+		t.Errorf("got %q, %v", distinct, err)
 	}
 }
 

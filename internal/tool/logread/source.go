@@ -23,27 +23,38 @@ type Input struct {
 
 // A source is an input being read.
 type source struct {
-	name   string
-	lines  *bufio.Reader
-	parser parser
-	line   int
-	read   int   // entries
-	first  *Skip // its first unreadable line
+	name       string
+	lines      *bufio.Reader
+	parser     parser
+	lineNumber int
+	hasEntries bool
+	firstSkip  *Skip
 
-	last, reached int64 // times of entries, in Unix microseconds
+	// These are in Unix microseconds.
+	lastTime int64 // of the last entry
+	position int64 // how far the log has come; see [source.advance]
 }
 
+var gzipMagic = []byte{0x1f, 0x8b}
+
+// open prepares to read an input, which may be gzipped, and may be in UTF-16.
 func open(input Input, format *Format) (*source, error) {
 	buffered := bufio.NewReaderSize(input.Reader, 64<<10)
 	var plain io.Reader = buffered
-	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
-		var err error
-		if plain, err = gzip.NewReader(buffered); err != nil {
+	start, _ := buffered.Peek(len(gzipMagic))
+	if bytes.Equal(start, gzipMagic) {
+		decompressed, err := gzip.NewReader(buffered)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", input.Name, err)
 		}
+		plain = decompressed
 	}
 	text := transform.NewReader(plain, unicode.BOMOverride(transform.Nop))
-	return &source{name: input.Name, lines: bufio.NewReaderSize(text, maxLineBytes), parser: parser{custom: format}}, nil
+	return &source{
+		name:   input.Name,
+		lines:  bufio.NewReaderSize(text, maxLineBytes),
+		parser: parser{custom: format},
+	}, nil
 }
 
 var (
@@ -51,42 +62,67 @@ var (
 	errBareCR  = errors.New("it holds several lines that end in CR alone; save the file with LF or CRLF")
 )
 
-// advance notes an entry's time. It takes two entries to move on, so that one
-// wrong date does not make the lines after it late.
-func (s *source) advance(to int64) {
-	s.read, s.reached, s.last = s.read+1, min(s.last, to), to
+// advance notes an entry's time. The position is the earlier of the last two times,
+// so that one wrong date does not make the lines after it count as late.
+func (s *source) advance(entryTime int64) {
+	s.hasEntries = true
+	s.position = min(s.lastTime, entryTime)
+	s.lastTime = entryTime
 }
 
-// next fills e from the next readable line. It tells skip of those before it.
-func (s *source) next(e *Entry, skip func(*source, error)) error {
+// next fills e from the next readable line, and adds the lines before it to skips.
+func (s *source) next(e *Entry, skips *Skips) error {
 	for {
-		raw, err := s.lines.ReadSlice('\n')
-		s.line++
-		tooLong := errors.Is(err, bufio.ErrBufferFull)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = s.lines.ReadSlice('\n')
-		}
-		if err != nil && (!errors.Is(err, io.EOF) || len(raw) == 0) {
+		line, err := s.readLine()
+		switch {
+		case errors.Is(err, errTooLong):
+			s.skip(skips, err)
+			continue
+		case err != nil:
 			return err
-		}
-		if tooLong {
-			skip(s, errTooLong)
+		case line == "":
+			continue
+		case strings.IndexByte(line, '\r') >= 0:
+			s.skip(skips, errBareCR)
 			continue
 		}
-		// Files that have been joined have a BOM in the middle.
-		line := strings.TrimPrefix(string(bytes.TrimSpace(raw)), "\ufeff")
-		if line == "" {
-			continue
-		}
-		if strings.IndexByte(line, '\r') >= 0 {
-			skip(s, errBareCR)
-			continue
-		}
+
 		e.reset()
-		if err := s.parser.parse(line, e); err == nil {
+		err = s.parser.parse(line, e)
+		if err == nil {
 			return nil
-		} else if !errors.Is(err, errDirective) {
-			skip(s, err)
 		}
+		if !errors.Is(err, errDirective) {
+			s.skip(skips, err)
+		}
+	}
+}
+
+// readLine returns the next line, trimmed. After errTooLong, reading can go on.
+func (s *source) readLine() (string, error) {
+	s.lineNumber++
+	raw, err := s.lines.ReadSlice('\n')
+	tooLong := false
+	for errors.Is(err, bufio.ErrBufferFull) {
+		tooLong = true
+		_, err = s.lines.ReadSlice('\n')
+	}
+	lacksFinalNewline := errors.Is(err, io.EOF) && len(raw) > 0
+	if err != nil && !lacksFinalNewline {
+		return "", err
+	}
+	if tooLong {
+		return "", errTooLong
+	}
+	// Files that have been joined have a byte order mark in the middle.
+	return strings.TrimPrefix(string(bytes.TrimSpace(raw)), "\ufeff"), nil
+}
+
+// skip records that the current line cannot be used.
+func (s *source) skip(skips *Skips, reason error) {
+	skip := Skip{File: s.name, Line: s.lineNumber, Reason: reason.Error()}
+	skips.add(skip)
+	if s.firstSkip == nil {
+		s.firstSkip = new(skip)
 	}
 }
