@@ -243,6 +243,9 @@ func (a *api) limitedBy(configText string, roundTrip time.Duration) {
 }
 
 func TestItUsesNorensLimitsFullyAndIsRarelyRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates 38,000 requests, which takes several seconds")
+	}
 	// Fifty requests set out before anything is known, so a limit that takes fewer
 	// at once must refuse the rest.
 	for limit, test := range map[string]struct {
