@@ -17,8 +17,8 @@ type attempt struct {
 
 	readiness
 	timedOut bool          // it has waited as long as it may
+	admitted bool          // the pacer lets it go; it may still have to wait for the Limiter
 	dequeued chan struct{} // closed when the pacer admits it or gives up on it
-	admitted bool          // the pacer lets it go, though the Limiter has yet to
 	sentAt   sequence      // zero until it starts
 }
 

@@ -81,16 +81,16 @@ func (f *Fields) Lines() []byte {
 // begin adds a field with an empty value.
 func (f *Fields) begin(name string) {
 	f.fields = append(f.fields, field{name: name, start: len(f.text)})
-	f.appendText(lineBreak)
-	f.appendText(name)
-	f.appendText(separator)
+	f.text = append(f.text, lineBreak...)
+	f.text = append(f.text, name...)
+	f.text = append(f.text, separator...)
 }
 
 // appendText adds text to the last field's value.
 func (f *Fields) appendText(text string) { f.text = append(f.text, text...) }
 
 func (f *Fields) appendInt(prefix string, n int64) {
-	f.appendText(prefix)
+	f.text = append(f.text, prefix...)
 	f.text = strconv.AppendInt(f.text, n, 10)
 }
 

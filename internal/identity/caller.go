@@ -2,6 +2,7 @@
 package identity
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -22,6 +23,22 @@ type Caller struct {
 
 	// The calendars of the client's own quotas, and of its group's.
 	Calendar, GroupCalendar calendar.Calendar
+}
+
+// combine fills an empty caller from a key's owner and a token's holder. Either may be
+// nil. The key's plan comes before the token's.
+func (c *Caller) combine(client, user *Caller) {
+	if client != nil {
+		*c = *client
+	}
+	if user != nil {
+		c.User = user.User
+		c.Claims = user.Claims
+		c.Plan = cmp.Or(c.Plan, user.Plan)
+	}
+	if client == nil && user == nil {
+		c.Plan = Anonymous
+	}
 }
 
 // AnnouncementPrefix starts the names of the headers that only noren may set.

@@ -106,7 +106,10 @@ func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (C
 	return r.resolve(ctx, c, now, FullCheck)
 }
 
-func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mode Mode) (Caller, Finding, error) {
+func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mode Mode) (caller Caller, finding Finding, err error) {
+	if c.key == "" && c.token == "" {
+		return Caller{Plan: Anonymous}, Good, nil
+	}
 	var client *Caller
 	if c.key != "" {
 		client = r.Clients[DigestOf(c.key)]
@@ -129,7 +132,8 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mo
 	if c.key != "" && client == nil {
 		client, keyFinding, keyErr = r.lookUp(ctx, c.key, now, mode)
 	}
-	return combine(client, user), max(tokenFinding, keyFinding), cmp.Or(tokenErr, keyErr)
+	caller.combine(client, user)
+	return caller, max(tokenFinding, keyFinding), cmp.Or(tokenErr, keyErr)
 }
 
 // lookUp finds the owner of a key that is not configured.
@@ -138,23 +142,6 @@ func (r *Resolver) lookUp(ctx context.Context, key string, now time.Time, mode M
 		return nil, Bad, nil
 	}
 	return r.Lookup.find(ctx, key, now, mode)
-}
-
-// combine makes one caller of a key's owner and a token's holder. Either may be nil.
-// The key's plan comes before the token's.
-func combine(client, user *Caller) (caller Caller) {
-	if client == nil && user == nil {
-		return Caller{Plan: Anonymous}
-	}
-	if client != nil {
-		caller = *client
-	}
-	if user != nil {
-		caller.User = user.User
-		caller.Claims = user.Claims
-		caller.Plan = cmp.Or(caller.Plan, user.Plan)
-	}
-	return caller
 }
 
 // Known yields the callers that the resolver knows of at the moment.
