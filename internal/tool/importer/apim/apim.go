@@ -1,5 +1,9 @@
 // Package apim translates the rate limits and quotas of Azure API Management
 // policy documents.
+//
+// A document is parsed into elements (scanner.go) and searched for the policies that
+// limit (walk.go). Each of those is read into limits (policy.go), which are then
+// written as YAML (render.go).
 package apim
 
 import (
@@ -21,7 +25,7 @@ const (
 	V2      Tier = "v2"      // a token bucket
 )
 
-// Options say what a policy document does not.
+// Options supply what a policy document does not say.
 type Options struct {
 	Upstream *url.URL // nil for a placeholder
 	Tier     Tier
@@ -33,46 +37,61 @@ type File struct {
 	Content []byte
 }
 
+// A translator collects the limits and the gaps of all the files.
+type translator struct {
+	Options
+	file string // the name of the file that is being translated
+
+	variablesRead    map[string]bool // the context variables that any policy reads
+	overwrittenParts map[string]bool // the key parts, in lower case, that policies have set so far
+
+	limits          []limit
+	nameUses        map[string]int
+	ignoredPolicies []string // the names of those that are not limits
+	gaps            []importer.Gap
+}
+
+// variableRead matches Variables["NAME"] and Variables.Method("NAME"), and captures NAME.
+var variableRead = regexp.MustCompile(`Variables\s*(?:\[|\.[\w<>&;]+\()\s*(?:"|&quot;)([^"&]+)`)
+
 // Import returns one config for the limits of all the files.
 func Import(files []File, options Options) importer.Result {
-	t := &translator{Options: options, readVariables: map[string]bool{}, rewritten: map[string]bool{}, nameUses: map[string]int{}}
+	t := &translator{
+		Options:          options,
+		variablesRead:    map[string]bool{},
+		overwrittenParts: map[string]bool{},
+		nameUses:         map[string]int{},
+	}
+	// One file may read a variable that another sets, so all are searched first.
 	texts := make([]string, len(files))
 	for i, file := range files {
 		texts[i] = decode(file.Content)
-		for _, read := range variableRead.FindAllStringSubmatch(texts[i], -1) {
-			t.readVariables[read[1]] = true
+		for _, match := range variableRead.FindAllStringSubmatch(texts[i], -1) {
+			t.variablesRead[match[1]] = true
 		}
 	}
 	for i, file := range files {
-		t.file = file.Name
-		firstGap := len(t.gaps)
-		document, fault := parseDocument(texts[i])
-		t.walk(document, "")
-		if fault != nil {
-			t.gap(fault.line, "%s", fault.what)
-		}
-		slices.SortStableFunc(t.gaps[firstGap:], func(a, b importer.Gap) int { return a.Line - b.Line })
+		t.translateFile(file.Name, texts[i])
 	}
 	return importer.Result{YAML: t.render(), Gaps: t.gaps}
 }
 
-type translator struct {
-	Options
-	readVariables map[string]bool
-
-	file      string
-	rewritten map[string]bool // key parts, in lower case, that policies have set so far
-
-	limits     []limit
-	nameUses   map[string]int
-	passedOver []string
-	gaps       []importer.Gap
+func (t *translator) translateFile(name, text string) {
+	t.file = name
+	firstGap := len(t.gaps)
+	document, problem := parseDocument(text)
+	t.walk(document, "")
+	if problem != nil {
+		t.addGap(problem.line, "%s", problem.message)
+	}
+	slices.SortStableFunc(t.gaps[firstGap:], func(a, b importer.Gap) int { return a.Line - b.Line })
 }
 
 // maxGaps keeps the output within the size that a config may have.
 const maxGaps = 2000
 
-func (t *translator) gap(line int, format string, args ...any) {
+// addGap reports something in the current file that cannot be translated exactly.
+func (t *translator) addGap(line int, format string, args ...any) {
 	if len(t.gaps) > maxGaps {
 		return
 	}
@@ -83,68 +102,13 @@ func (t *translator) gap(line int, format string, args ...any) {
 	t.gaps = append(t.gaps, importer.Gap{File: t.file, Line: line, What: what})
 }
 
-var (
-	variableRead = regexp.MustCompile(`Variables\s*(?:\[|\.[\w<>&;]+\()\s*(?:"|&quot;)([^"&]+)`)
-	limitLike    = regexp.MustCompile(`(?i)limit|quota|throttl`)
-
-	// advice is for the limits that have a counterpart, but not an exact one.
-	advice = map[string]string{
-		"llm-token-limit":          "; write a limit with cost: {json: usage.total_tokens}",
-		"azure-openai-token-limit": "; write a limit with cost: {json: usage.total_tokens}",
-		"limit-concurrency":        "; write a limit with concurrency",
-	}
-)
-
-// walk translates the limits below parent. enclosure names the outermost
-// element that keeps them from running for every incoming request, if any does.
-func (t *translator) walk(parent *element, enclosure string) {
-	for _, e := range parent.children {
-		kind, isLimit := policyKinds[e.name]
-		switch {
-		case isLimit && enclosure == "":
-			t.translate(e, kind)
-			continue
-		case isLimit:
-			t.gap(e.line, "<%s> is left out: inside <%s> it does not run for every incoming request; write its limit with a match", e.name, enclosure)
-		case limitLike.MatchString(e.name):
-			t.gap(e.line, "<%s> is left out: it is not one of the four policies that can be imported%s", e.name, advice[e.name])
-		case e.name == "include-fragment":
-			t.gap(e.line, "the fragment %q may hold limits; put its text in place of <include-fragment>", excerpt(e.value("fragment-id")))
-		case e.name == "set-header" && enclosure != "backend" && enclosure != "outbound" && enclosure != "on-error":
-			t.rewritten["header:"+strings.ToLower(e.value("name"))] = true
-		case e.name == "set-query-parameter":
-			t.rewritten["query:"+strings.ToLower(e.value("name"))] = true
-		}
-
-		switch {
-		case enclosure != "":
-			t.walk(e, enclosure)
-		case e.name == "policies" || e.name == "inbound" || e.name == "fragment":
-			t.walk(e, "")
-		case e.name == "backend" || e.name == "outbound" || e.name == "on-error":
-			for _, policy := range e.children {
-				t.passOver(policy)
-			}
-			t.walk(e, e.name)
-		default:
-			t.passOver(e)
-			t.walk(e, e.name)
-		}
-	}
-}
-
-func (t *translator) passOver(e *element) {
-	if e.name != "base" && e.name != "include-fragment" && !limitLike.MatchString(e.name) {
-		t.passedOver = append(t.passedOver, e.name)
-	}
-}
-
 // excerpt shortens imported text for a message.
 func excerpt(text string) string {
-	const most = 120
-	runes := []rune(strings.Join(strings.Fields(text), " "))
-	if len(runes) > most {
-		return string(runes[:most]) + "..."
+	const maxRunes = 120
+	oneLine := strings.Join(strings.Fields(text), " ")
+	runes := []rune(oneLine)
+	if len(runes) > maxRunes {
+		return string(runes[:maxRunes]) + "..."
 	}
 	return string(runes)
 }

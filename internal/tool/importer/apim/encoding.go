@@ -11,14 +11,16 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // decode returns the same text however an editor has saved it.
 func decode(content []byte) string {
-	unmarked := unicode.UTF8
-	// A document starts with ASCII, which in UTF-16 has a zero byte.
+	// Without a byte order mark, the encoding is guessed. A document starts with an
+	// ASCII character, and in UTF-16 one of its two bytes is zero.
+	guessed := unicode.UTF8
 	if len(content) >= 2 && content[0] == 0 {
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+		guessed = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	} else if len(content) >= 2 && content[1] == 0 {
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+		guessed = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
 	// These decoders replace what is invalid, and never fail.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked.NewDecoder()), content)
+	decoder := unicode.BOMOverride(guessed.NewDecoder())
+	text, _, _ := transform.Bytes(decoder, content)
 	return lineEnds.Replace(string(text))
 }

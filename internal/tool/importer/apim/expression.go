@@ -5,104 +5,146 @@ import (
 	"strings"
 )
 
+// isExpression reports whether text starts with a policy expression, which is C#
+// inside @(...) or @{...}.
 func isExpression(text string) bool {
 	return strings.HasPrefix(text, "@(") || strings.HasPrefix(text, "@{")
 }
 
-// opaque matches the parts of C# in which brackets do not count: strings and
-// characters, with bare or escaped quotes, and comments.
-var opaque = regexp.MustCompile(`^(?s:@"(?:[^"]|"")*"|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'` +
-	`|@&quot;.*?&quot;|&quot;(?:[^\\]|\\.)*?&quot;|&apos;(?:[^\\]|\\.)*?&apos;|//[^\n]*|/\*.*?\*/)`)
+// Brackets do not count inside C#'s strings, characters and comments. In a policy
+// document, their quotes may be bare or escaped for XML.
+var (
+	literalOrCommentStart = regexp.MustCompile(`^(?:@?"|'|@?&quot;|&apos;|//|/\*)`)
 
-var opaqueStart = regexp.MustCompile(`^(?:@?"|'|@?&quot;|&apos;|//|/\*)`)
+	literalOrComment = regexp.MustCompile(`^(?s:` +
+		`@"(?:[^"]|"")*"` + // a verbatim string
+		`|"(?:[^"\\]|\\.)*"` + // a string
+		`|'(?:[^'\\]|\\.)*'` + // a character
+		`|@&quot;.*?&quot;` + // the same three with escaped quotes
+		`|&quot;(?:[^\\]|\\.)*?&quot;` +
+		`|&apos;(?:[^\\]|\\.)*?&apos;` +
+		`|//[^\n]*` + // the two kinds of comment
+		`|/\*.*?\*/` +
+		`)`)
+)
 
 // expressionLength measures the @(...) or @{...} that text starts with.
 func expressionLength(text string) (length int, closed bool) {
 	depth := 0
-	for length = 1; length < len(text); length++ {
-		switch text[length] {
+	for i := len("@"); i < len(text); i++ {
+		switch text[i] {
 		case '(', '{':
 			depth++
 		case ')', '}':
-			if depth--; depth == 0 {
-				return length + 1, true
+			depth--
+			if depth == 0 {
+				return i + 1, true
 			}
 		case '"', '\'', '@', '&', '/':
-			if opaqueStart.MatchString(text[length:]) {
-				skipped := opaque.FindString(text[length:])
-				if skipped == "" {
-					return 0, false
-				}
-				length += len(skipped) - 1
+			if !literalOrCommentStart.MatchString(text[i:]) {
+				continue
 			}
+			skipped := literalOrComment.FindString(text[i:])
+			if skipped == "" {
+				return 0, false
+			}
+			i += len(skipped) - 1
 		}
 	}
 	return 0, false
 }
 
-// maxExpression is far above any expression that can be translated, and bounds
-// the work spent on the others.
-const maxExpression = 2000
+// maxExpressionBytes is far above the size of any expression that can be translated.
+// It bounds the work spent on the others.
+const maxExpressionBytes = 2000
 
-var token = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\w+|&&|\|\||\?\?|[=!<>]=|\S`)
+// tokenPattern matches a string, a word, a two-character operator or any other character.
+var tokenPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\w+|&&|\|\||\?\?|[=!<>]=|\S`)
 
-// Code is the tokens of a C# expression.
-type code []string
+// An expression is the tokens of a C# expression.
+type expression []string
 
-// parseCode reads @(CODE) or @{ return CODE; }. For anything else it returns nil.
-func parseCode(value string) code {
-	if len(value) > maxExpression || !isExpression(value) {
+// parseExpression reads @(CODE) or @{ return CODE; }. It returns nil if value is not
+// an expression, or is too long.
+func parseExpression(value string) expression {
+	if len(value) > maxExpressionBytes || !isExpression(value) {
 		return nil
 	}
-	c := code(token.FindAllString(value[1:], -1))
-	if last := len(c) - 1; last > 3 && c[0] == "{" && c[1] == "return" && c[last-1] == ";" && c[last] == "}" {
-		c = c[2 : last-1]
-	}
-	return c.unwrapped()
+	code := strings.TrimPrefix(value, "@")
+	tokens := expression(tokenPattern.FindAllString(code, -1))
+	return tokens.withoutReturn().withoutParentheses()
 }
 
-// String spells the code without spaces between its tokens.
-func (c code) String() string { return strings.Join(c, "") }
+// String joins the tokens, without spaces between them.
+func (e expression) String() string { return strings.Join(e, "") }
 
-// unwrapped drops the parentheses around the whole.
-func (c code) unwrapped() code {
-	for len(c) > 2 && c[0] == "(" {
-		depth := 0
-		for i, t := range c {
-			if depth += nesting(t); (depth == 0) != (i == len(c)-1) {
-				return c
-			}
+// withoutReturn reduces "{ return CODE ; }" to CODE.
+func (e expression) withoutReturn() expression {
+	if len(e) <= 4 {
+		return e
+	}
+	end := len(e) - 2
+	opens := e[0] == "{" && e[1] == "return"
+	closes := e[end] == ";" && e[end+1] == "}"
+	if opens && closes {
+		return e[2:end]
+	}
+	return e
+}
+
+// withoutParentheses drops any parentheses around the whole expression.
+func (e expression) withoutParentheses() expression {
+	for e.isParenthesized() {
+		e = e[1 : len(e)-1]
+	}
+	return e
+}
+
+// isParenthesized reports whether the last token closes a parenthesis that the first
+// opens, with something between them.
+func (e expression) isParenthesized() bool {
+	if len(e) <= 2 || e[0] != "(" {
+		return false
+	}
+	depth := 0
+	for i, token := range e {
+		depth += depthChange(token)
+		if depth == 0 {
+			return i == len(e)-1
 		}
-		c = c[1 : len(c)-1]
 	}
-	return c
+	return false
 }
 
-// split cuts the code at an operator, wherever that is outside brackets.
-func (c code) split(operator string) (operands []code) {
-	depth, start := 0, 0
-	for i, t := range c {
-		if depth += nesting(t); depth == 0 && t == operator {
-			operands, start = append(operands, c[start:i].unwrapped()), i+1
+// split cuts the expression at an operator, wherever that is outside brackets.
+func (e expression) split(operator string) (operands []expression) {
+	depth := 0
+	start := 0
+	for i, token := range e {
+		depth += depthChange(token)
+		if depth == 0 && token == operator {
+			operands = append(operands, e[start:i].withoutParentheses())
+			start = i + 1
 		}
 	}
-	return append(operands, c[start:].unwrapped())
+	return append(operands, e[start:].withoutParentheses())
 }
 
-func nesting(token string) int {
+func depthChange(token string) int {
 	switch token {
 	case "(", "[":
 		return 1
 	case ")", "]":
 		return -1
+	default:
+		return 0
 	}
-	return 0
 }
 
-// constant returns the 5 of "5" and of "@(5)".
-func constant(value string) string {
-	if c := parseCode(value); len(c) == 1 {
-		return c[0]
+// unwrapConstant turns "@(5)" into "5". It returns any other value as it is.
+func unwrapConstant(value string) string {
+	if tokens := parseExpression(value); len(tokens) == 1 {
+		return tokens[0]
 	}
 	return value
 }

@@ -6,46 +6,70 @@ import (
 )
 
 const (
-	minute = 60
-	hour   = 60 * minute
-	day    = 24 * hour
+	secondsPerMinute = 60
+	secondsPerHour   = 60 * secondsPerMinute
+	secondsPerDay    = 24 * secondsPerHour
 
+	// lifetime is the period of a quota that never renews.
 	lifetime = "lifetime"
 )
 
-var isoDuration = whole(`P(?:(\d{1,9})Y)?(?:(\d{1,9})M)?(?:(\d{1,9})D)?(?:T(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9})S)?)?`)
-
-// parsePeriod spells a renewal-period as the config does. Only a quota's may be
-// endless or an ISO 8601 duration.
-func parsePeriod(value string, ofQuota bool) (period string, ok bool) {
-	if seconds, err := strconv.ParseInt(value, 10, 64); err == nil {
-		return spellSeconds(seconds), seconds > 0 || seconds == 0 && ofQuota
-	}
-	fields := isoDuration.FindStringSubmatch(value)
-	if fields == nil || !ofQuota || value == "P" || value == "PT" {
+// parseRatePeriod returns a rate's renewal-period as the config writes it. It must be
+// a number of seconds above zero.
+func parseRatePeriod(value string) (period string, ok bool) {
+	seconds, err := strconv.ParseInt(value, 10, 64)
+	if err != nil {
 		return "", false
 	}
-	field := func(i int) int64 {
-		n, _ := strconv.ParseInt(fields[i], 10, 64) // 0 if it is left out
+	return formatSeconds(seconds), seconds > 0
+}
+
+// parseQuotaPeriod is like parseRatePeriod, but it also takes zero, for a quota that
+// never renews, and an ISO 8601 duration.
+func parseQuotaPeriod(value string) (period string, ok bool) {
+	seconds, err := strconv.ParseInt(value, 10, 64)
+	if err != nil {
+		return parseISODuration(value)
+	}
+	return formatSeconds(seconds), seconds >= 0
+}
+
+var isoDuration = anchored(`P(?:(?<years>\d{1,9})Y)?(?:(?<months>\d{1,9})M)?(?:(?<days>\d{1,9})D)?` +
+	`(?:T(?:(?<hours>\d{1,9})H)?(?:(?<minutes>\d{1,9})M)?(?:(?<seconds>\d{1,9})S)?)?`)
+
+// parseISODuration fails for a mix of months and smaller units, which the config cannot express.
+func parseISODuration(value string) (period string, ok bool) {
+	match := isoDuration.FindStringSubmatch(value)
+	if match == nil || value == "P" || value == "PT" {
+		return "", false
+	}
+	count := func(unit string) int64 {
+		n, _ := strconv.ParseInt(match[isoDuration.SubexpIndex(unit)], 10, 64) // 0 if it is left out
 		return n
 	}
-	months, seconds := 12*field(1)+field(2), field(3)*day+field(4)*hour+field(5)*minute+field(6)
+	months := 12*count("years") + count("months")
+	seconds := count("days")*secondsPerDay +
+		count("hours")*secondsPerHour +
+		count("minutes")*secondsPerMinute +
+		count("seconds")
 	if months > 0 {
 		return fmt.Sprintf("%dmo", months), seconds == 0
 	}
-	return spellSeconds(seconds), true
+	return formatSeconds(seconds), true
 }
 
-func spellSeconds(seconds int64) string {
+// formatSeconds writes a period in the largest unit that divides it.
+func formatSeconds(seconds int64) string {
 	switch {
 	case seconds == 0:
 		return lifetime
-	case seconds%day == 0:
-		return fmt.Sprintf("%dd", seconds/day)
-	case seconds%hour == 0:
-		return fmt.Sprintf("%dh", seconds/hour)
-	case seconds%minute == 0:
-		return fmt.Sprintf("%dm", seconds/minute)
+	case seconds%secondsPerDay == 0:
+		return fmt.Sprintf("%dd", seconds/secondsPerDay)
+	case seconds%secondsPerHour == 0:
+		return fmt.Sprintf("%dh", seconds/secondsPerHour)
+	case seconds%secondsPerMinute == 0:
+		return fmt.Sprintf("%dm", seconds/secondsPerMinute)
+	default:
+		return fmt.Sprintf("%ds", seconds)
 	}
-	return fmt.Sprintf("%ds", seconds)
 }

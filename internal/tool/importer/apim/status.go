@@ -2,23 +2,26 @@ package apim
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-const firstStatus, lastStatus = 100, 599
+const (
+	firstStatus = 100
+	lastStatus  = 599
+)
 
+// A statusTest is a condition on a response's status.
 type statusTest func(status int) bool
 
 // countedStatuses returns the ranges of statuses for which an
 // increment-condition holds. It fails if that depends on anything else.
 func countedStatuses(condition string) (ranges []string, ok bool) {
-	c := parseCode(condition)
-	if !isExpression(condition) {
-		c = code{strings.ToLower(condition)}
+	tokens := expression{strings.ToLower(condition)} // a bare True or False
+	if isExpression(condition) {
+		tokens = parseExpression(condition)
 	}
-	holds := parseStatusTest(c)
+	holds := parseStatusTest(tokens)
 	if holds == nil {
 		return nil, false
 	}
@@ -30,42 +33,62 @@ func countedStatuses(condition string) (ranges []string, ok bool) {
 		for status < lastStatus && holds(status+1) {
 			status++
 		}
-		if first == status {
-			ranges = append(ranges, strconv.Itoa(status))
-		} else {
-			ranges = append(ranges, fmt.Sprintf("%d-%d", first, status))
-		}
+		ranges = append(ranges, formatStatusRange(first, status))
 	}
 	return ranges, true
 }
 
-// parseStatusTest returns nil for code that it does not understand.
-func parseStatusTest(c code) statusTest {
-	for _, operator := range []string{"||", "&&"} {
-		operands := c.split(operator)
-		if len(operands) == 1 {
-			continue
-		}
-		tests := make([]statusTest, len(operands))
-		for i, operand := range operands {
-			if tests[i] = parseStatusTest(operand); tests[i] == nil {
-				return nil
-			}
-		}
-		decisive := operator == "||"
-		return func(status int) bool {
-			return decisive == slices.ContainsFunc(tests, func(test statusTest) bool { return test(status) == decisive })
-		}
+func formatStatusRange(first, last int) string {
+	if first == last {
+		return strconv.Itoa(first)
 	}
-	if len(c) == 1 && (c[0] == "true" || c[0] == "false") {
-		return func(int) bool { return c[0] == "true" }
+	return fmt.Sprintf("%d-%d", first, last)
+}
+
+// parseStatusTest returns nil for an expression that it does not understand. It tries
+// the operators that bind most loosely first.
+func parseStatusTest(e expression) statusTest {
+	if operands := e.split("||"); len(operands) > 1 {
+		return parseOperands(operands, or)
 	}
-	if len(c) > 1 && c[0] == "!" && len(c[1:].unwrapped()) < len(c[1:]) {
-		if negated := parseStatusTest(c[1:].unwrapped()); negated != nil {
+	if operands := e.split("&&"); len(operands) > 1 {
+		return parseOperands(operands, and)
+	}
+	if len(e) == 1 && (e[0] == "true" || e[0] == "false") {
+		result := e[0] == "true"
+		return func(int) bool { return result }
+	}
+	if len(e) > 1 && e[0] == "!" && e[1:].isParenthesized() {
+		if negated := parseStatusTest(e[1:].withoutParentheses()); negated != nil {
 			return func(status int) bool { return !negated(status) }
 		}
 	}
-	return parseComparison(c)
+	return parseComparison(e)
+}
+
+// parseOperands joins the operands' tests with combine. It returns nil if any is not understood.
+func parseOperands(operands []expression, combine func(a, b statusTest) statusTest) statusTest {
+	var combined statusTest
+	for _, operand := range operands {
+		test := parseStatusTest(operand)
+		switch {
+		case test == nil:
+			return nil
+		case combined == nil:
+			combined = test
+		default:
+			combined = combine(combined, test)
+		}
+	}
+	return combined
+}
+
+func or(a, b statusTest) statusTest {
+	return func(status int) bool { return a(status) || b(status) }
+}
+
+func and(a, b statusTest) statusTest {
+	return func(status int) bool { return a(status) && b(status) }
 }
 
 var comparisons = map[string]func(a, b int) bool{
@@ -77,14 +100,16 @@ var comparisons = map[string]func(a, b int) bool{
 	">=": func(a, b int) bool { return a >= b },
 }
 
-func parseComparison(c code) statusTest {
+// parseComparison reads a comparison of the status with a number, in either order.
+func parseComparison(e expression) statusTest {
 	const statusCode = "context.Response.StatusCode"
 	for operator, compare := range comparisons {
-		sides := c.split(operator)
+		sides := e.split(operator)
 		if len(sides) != 2 {
 			continue
 		}
-		left, right := sides[0].String(), sides[1].String()
+		left := sides[0].String()
+		right := sides[1].String()
 		if bound, err := strconv.Atoi(right); err == nil && left == statusCode {
 			return func(status int) bool { return compare(status, bound) }
 		}
