@@ -9,7 +9,7 @@ import (
 type block struct {
 	*directive
 	parent    *block
-	settings  map[string][]*directive
+	settings  map[string][]*directive // this level's own directives, by name
 	locations []*location
 }
 
@@ -24,7 +24,8 @@ func (b *block) inherited(name string) []*directive {
 	return nil
 }
 
-// setting is inherited for a directive that appears once, or nil.
+// setting is like inherited, for a directive that appears once. It returns nil if no
+// level has the directive.
 func (b *block) setting(name string) *directive {
 	if found := b.inherited(name); found != nil {
 		return found[0]
@@ -32,6 +33,7 @@ func (b *block) setting(name string) *directive {
 	return nil
 }
 
+// server returns the server block that b is, or lies in.
 func (b *block) server() *block {
 	for b.name != "server" {
 		b = b.parent
@@ -39,26 +41,44 @@ func (b *block) server() *block {
 	return b
 }
 
+// returnsEarly reports whether the block has a return of its own. nginx then answers
+// before it applies any limit.
+func (b *block) returnsEarly() bool { return b.settings["return"] != nil }
+
+// hasLimits reports whether a limit applies to any request in the block.
+func (b *block) hasLimits() bool {
+	if b.returnsEarly() {
+		return false
+	}
+	if b.setting("limit_req") != nil || b.setting("limit_conn") != nil {
+		return true
+	}
+	return slices.ContainsFunc(b.locations, (*location).hasLimits)
+}
+
+// readHTTP reads the top level of the files as one http block. A file may be only a
+// part of an http or a server block, so the levels that are missing are supplied.
 func (t *translator) readHTTP(start *directive, directives []*directive) {
-	var level []*directive
-	// What belongs in a server, in a file that is a part of one.
-	implied := &directive{file: start.file, line: start.line, name: "server"}
+	http := &directive{name: "http"}
+	impliedServer := &directive{file: start.file, line: start.line, name: "server"}
 	for _, d := range directives {
 		switch d.name {
 		case "http":
-			level = append(level, d.body...)
+			http.body = append(http.body, d.body...)
 		case "location", "listen", "server_name":
-			implied.body = append(implied.body, d)
+			impliedServer.body = append(impliedServer.body, d)
 		default:
-			level = append(level, d)
+			http.body = append(http.body, d)
 		}
 	}
-	if len(implied.body) > 0 || !slices.ContainsFunc(level, func(d *directive) bool { return d.name == "server" }) {
-		level = append(level, implied)
+	hasServer := slices.ContainsFunc(http.body, func(d *directive) bool { return d.name == "server" })
+	if len(impliedServer.body) > 0 || !hasServer {
+		http.body = append(http.body, impliedServer)
 	}
-	t.readBlock(&directive{name: "http", body: level}, nil)
+	t.readBlock(http, nil)
 }
 
+// readBlock reads the directives of one level, and the levels inside it.
 func (t *translator) readBlock(source *directive, parent *block) *block {
 	b := &block{directive: source, parent: parent, settings: map[string][]*directive{}}
 	for _, d := range source.body {
@@ -70,7 +90,8 @@ func (t *translator) readBlock(source *directive, parent *block) *block {
 		case "upstream":
 			t.upstreams[strings.ToLower(d.arg(0))] = d
 		case "geo", "map":
-			t.variables[strings.ToLower(d.arg(max(0, len(d.args)-1)))] = d
+			variable := d.arg(max(0, len(d.args)-1)) // the last argument
+			t.variables[strings.ToLower(variable)] = d
 		case "limit_req_zone", "limit_conn_zone":
 			t.readZone(d)
 		case "limit_req", "limit_req_status", "limit_req_dry_run", "limit_conn", "limit_conn_status", "limit_conn_dry_run",
@@ -79,33 +100,10 @@ func (t *translator) readBlock(source *directive, parent *block) *block {
 			b.settings[d.name] = append(b.settings[d.name], d)
 		case "return":
 			b.settings[d.name] = append(b.settings[d.name], d)
-			t.gap(d, "return: noren sends no answers of its own, and forwards these requests")
+			t.addGap(d, "return: noren sends no answers of its own, and forwards these requests")
 		default:
-			t.passOver(d)
+			t.skipDirective(d)
 		}
 	}
 	return b
-}
-
-// passOver reports a directive whose loss would change which requests get through.
-func (t *translator) passOver(d *directive) {
-	switch {
-	case slices.Contains([]string{"deny", "internal", "limit_except", "auth_basic", "auth_request", "auth_jwt", "ssl_verify_client", "secure_link", "secure_link_secret"}, d.name) && d.arg(0) != "off":
-		t.gap(d, "%s: noren has no such access rule, and forwards the requests that it stops", d.name)
-	case d.name == "rewrite", d.name == "if", d.name == "try_files", strings.Contains(d.name, "_by_lua"), d.name == "js_content":
-		t.gap(d, "%s: it can change where a request goes, which noren decides by host and path alone", d.name)
-	case d.name == "proxy_method", d.name == "proxy_set_body", d.name == "proxy_hide_header",
-		strings.HasPrefix(d.name, "proxy_pass_request_") && d.arg(0) == "off":
-		t.gap(d, "%s: noren forwards what this would hold back or replace", d.name)
-	case d.name == "limit_rate" && d.arg(0) != "0":
-		t.gap(d, "limit_rate: noren does not slow down a response; a bandwidth limit caps the bytes in a period")
-	case d.name == "merge_slashes" && d.arg(0) == "off":
-		t.gap(d, "merge_slashes off: noren always merges slashes to match a path")
-	case d.name == "stream":
-		t.gap(d, "stream: noren limits HTTP only")
-	case d.name == "error_page" && (slices.Contains(d.args, "429") || slices.Contains(d.args, "503")):
-		t.gap(d, "error_page: a refusal's answer is not translated; give the limit a status and a body")
-	default:
-		t.passedOver[d.name] = true
-	}
 }

@@ -1,7 +1,6 @@
 package nginx
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,38 +8,54 @@ import (
 	"strings"
 )
 
-// A zoneKey says whom a zone counts, and which requests its key is empty for.
+// A zoneKey says whom a zone counts, and which requests it counts at all. nginx does
+// not count a request whose key is empty.
 type zoneKey struct {
-	usable        bool
-	parts         []string // none for one count
-	byServer      bool
-	match, except []string // fields of a condition
-	mayBeMissing  bool     // and nginx then counts otherwise than by address
+	usable        bool     // false if the key cannot be translated
+	parts         []string // as the config writes them; nil if all requests share one count
+	hasServerName bool     // each server then gets a limit of its own
+	match         []string // entries of a YAML map
+	except        []string // entries of a YAML map
+	mayBeMissing  bool     // a request can lack a part, and noren then counts it differently from nginx
 }
 
 var (
 	variablePattern = regexp.MustCompile(`\$\{\w+\}|\$\w*`)
-	noBraces        = strings.NewReplacer("{", "", "}", "")
-
-	plainKeys = map[string]string{
-		"$binary_remote_addr": "ip", "$remote_addr": "ip", "$host": "host", "$http_host": "host",
-		"$uri": "path", "$document_uri": "path", "$request_method": "method",
-	}
+	braceRemover    = strings.NewReplacer("{", "", "}", "")
 )
 
 // variableName returns the spelling that variables are looked up by.
-func variableName(text string) string { return strings.ToLower(noBraces.Replace(text)) }
+func variableName(text string) string { return strings.ToLower(braceRemover.Replace(text)) }
 
-// carriedPart returns the key for a variable that reads a header, cookie or query parameter.
-func carriedPart(variable string) string {
-	switch kind, name, _ := strings.Cut(noBraces.Replace(variable), "_"); {
-	case !headerName.MatchString(name):
+// builtInKeyPart returns the key part for a variable that every request has, or "".
+func builtInKeyPart(variable string) string {
+	switch variableName(variable) {
+	case "$binary_remote_addr", "$remote_addr":
+		return "ip"
+	case "$host", "$http_host":
+		return "host"
+	case "$uri", "$document_uri":
+		return "path"
+	case "$request_method":
+		return "method"
+	default:
 		return ""
-	case kind == "$http":
+	}
+}
+
+// namedKeyPart returns the key part for a variable that names a header, a cookie or a
+// query parameter, or "".
+func namedKeyPart(variable string) string {
+	family, name, _ := strings.Cut(braceRemover.Replace(variable), "_")
+	if !headerName.MatchString(name) {
+		return ""
+	}
+	switch family {
+	case "$http":
 		return "header:" + strings.ToLower(strings.ReplaceAll(name, "_", "-"))
-	case kind == "$cookie":
+	case "$cookie":
 		return "cookie:" + name
-	case kind == "$arg":
+	case "$arg":
 		return "query:" + name
 	default:
 		return ""
@@ -48,102 +63,66 @@ func carriedPart(variable string) string {
 }
 
 func (t *translator) readKey(z *zone) *zoneKey {
-	k := &zoneKey{}
-	if err := t.resolve(k, z.arg(0), 0); err != nil {
-		t.gap(z.directive, "zone %s is left out, with its limits: %v", z.label, err)
-	} else {
-		k.usable = true
+	key := &zoneKey{}
+	if err := t.resolveKey(key, z.arg(0), 0); err != nil {
+		t.addGap(z.directive, "zone %s is left out, with its limits: %v", z.zoneName, err)
+		return key
 	}
-	return k
+	key.usable = true
+	return key
 }
 
-func (t *translator) resolve(k *zoneKey, expression string, depth int) error {
+// resolveKey fills in key from expression. depth is how many geo or map blocks have
+// been followed to get here.
+func (t *translator) resolveKey(key *zoneKey, expression string, depth int) error {
 	if expression == "" {
 		return errors.New("its key is always empty")
 	}
-	if definition := t.variables[variableName(expression)]; definition != nil {
-		if depth > maxNesting {
-			return fmt.Errorf("%s depends on itself", expression)
-		}
-		counted, err := t.resolveTable(k, definition)
-		if err != nil {
-			return fmt.Errorf("%s (%s) %w", expression, definition.place(), err)
-		}
-		if counted == "" {
-			return nil
-		}
-		return t.resolve(k, counted, depth+1)
+	definition := t.variables[variableName(expression)]
+	if definition == nil {
+		return t.addVariables(key, expression)
 	}
+	if depth > maxNesting {
+		return fmt.Errorf("%s depends on itself", expression)
+	}
+	next, err := t.resolveTable(key, definition)
+	if err != nil {
+		return fmt.Errorf("%s (%s) %w", expression, definition.position(), err)
+	}
+	if next == "" {
+		return nil
+	}
+	return t.resolveKey(key, next, depth+1)
+}
+
+// addVariables adds a part to key for each variable in expression. The text between
+// the variables is the same for all requests, so it does not matter.
+func (t *translator) addVariables(key *zoneKey, expression string) error {
 	for _, variable := range variablePattern.FindAllString(expression, -1) {
 		name := variableName(variable)
-		part := plainKeys[name]
 		switch {
 		case name == "$server_name":
-			k.byServer = true
-			continue
+			key.hasServerName = true
 		case name == "$server_port":
-			continue // there is one listener
+			// noren has one listener, so the port is the same for all requests.
 		case t.variables[name] != nil:
 			return fmt.Errorf("%s is translated only as a whole key", variable)
 		case name == "$request_uri":
 			return fmt.Errorf("%s holds the query, which no key of noren does; $uri becomes key: path", variable)
-		case part == "":
-			if part = carriedPart(variable); part == "" {
-				return fmt.Errorf("noren has no key like %s", variable)
-			}
-			k.mayBeMissing = true
-		}
-		if !slices.Contains(k.parts, part) {
-			k.parts = append(k.parts, part)
+		case builtInKeyPart(variable) != "":
+			key.addPart(builtInKeyPart(variable))
+		case namedKeyPart(variable) != "":
+			key.addPart(namedKeyPart(variable))
+			key.mayBeMissing = true
+		default:
+			return fmt.Errorf("noren has no key like %s", variable)
 		}
 	}
 	return nil
 }
 
-type client struct {
-	name string
-	keys []string // digests, so that the config holds no secret
+func (k *zoneKey) addPart(part string) {
+	if !slices.Contains(k.parts, part) {
+		k.parts = append(k.parts, part)
+	}
 }
-
-// addClients translates a map from API key to client.
-func (t *translator) addClients(k *zoneKey, m *table) error {
-	place := carriedPart(m.source)
-	byAddress := plainKeys[variableName(m.byDefault)] == "ip"
-	if m.byDefault != "" && !byAddress {
-		return errors.New(`needs the default "" or the caller's address to become clients`)
-	}
-	if t.clientMap != nil && t.clientMap != m.directive {
-		return errors.New("is a second map of clients, and noren has one list")
-	}
-	var clients []client
-	positions := map[string]int{}
-	for _, row := range m.rows {
-		key := row.from
-		if row.to == m.byDefault {
-			continue
-		}
-		if carriedPart(m.source) == "header:authorization" {
-			var ok bool
-			if key, ok = strings.CutPrefix(key, "Bearer "); !ok {
-				return errors.New("lists credentials that are not bearer tokens")
-			}
-			place = "bearer"
-		}
-		if key == "" || !clientName.MatchString(row.to) {
-			return errors.New("must give each API key a fixed name to become clients")
-		}
-		if _, known := positions[row.to]; !known {
-			positions[row.to], clients = len(clients), append(clients, client{name: row.to})
-		}
-		c := &clients[positions[row.to]]
-		c.keys = append(c.keys, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key))))
-	}
-	if clients == nil {
-		return errors.New("names no client")
-	}
-	t.clientMap, t.clients, t.apiKey = m.directive, clients, place
-	k.parts, k.mayBeMissing = []string{"client"}, !byAddress
-	return nil
-}
-
-var clientName = regexp.MustCompile(`^[\pL\pN_]([\pL\pN_ .@:/-]{0,60}[\pL\pN_])?$`)

@@ -2,54 +2,16 @@ package nginx
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-type zone struct {
-	*directive
-	label  string
-	amount int // requests in one unit; 0 for limit_conn_zone
-	unit   string
-	key    *zoneKey // nil until a limit needs it
-}
-
-var ratePattern = regexp.MustCompile(`^(\d{1,9})(?:r/([sm]))?$`)
-
-func (t *translator) readZone(d *directive) {
-	z := &zone{directive: d}
-	var key, rate string
-	for _, arg := range d.args {
-		switch name, value, _ := strings.Cut(arg, "="); {
-		case name == "zone":
-			z.label, _, _ = strings.Cut(value, ":")
-		case name == "rate":
-			rate = value
-		case key == "":
-			key = arg
-		default:
-			t.gap(d, "%s: %s is not translated", d.name, arg)
-		}
-	}
-	if parts := ratePattern.FindStringSubmatch(rate); parts != nil {
-		z.amount, _ = strconv.Atoi(parts[1])
-		z.unit = cmp.Or(parts[2], "s")
-	}
-	if z.label == "" || key != d.arg(0) || t.zones[z.label] != nil || (z.amount > 0) != (d.name == "limit_req_zone") {
-		t.gap(d, "%s: it needs a key, then a zone of its own and, for requests, a rate such as 10r/s", d)
-		return
-	}
-	t.zones[z.label] = z
-}
-
-// A rule is a limit_req or limit_conn with what it inherits. Locations whose
-// rules are equal share one limit.
+// A rule is a limit_req or limit_conn with the settings that it inherits. Locations
+// whose rules are equal share one limit.
 type rule struct {
 	zone        *zone
-	serverName  string // if the key holds it
+	serverName  string // set only if the zone's key includes it
 	burst       int
 	queue       int
 	concurrency int
@@ -57,136 +19,179 @@ type rule struct {
 	dryRun      bool
 }
 
+// A limit is one entry of the config's limits.
 type limit struct {
 	rule
-	source        *directive
-	name, counter string // the counter is empty unless it is shared
-	routes        []string
+	source  *directive
+	name    string
+	counter string   // empty unless the limit shares its count with another
+	routes  []string // the names of those that it applies to
 }
 
 func (t *translator) addLimits() {
-	byRule := map[rule]*limit{}
+	limits := map[rule]*limit{}
 	for _, r := range t.routes {
-		if r.settings["return"] != nil || r.server().settings["return"] != nil {
-			continue // nginx answers before it limits
-		}
-		queues := false
-		for _, d := range slices.Concat(r.inherited("limit_req"), r.inherited("limit_conn")) {
-			rule, ok := t.readRule(d, r.block)
-			if !ok {
-				continue
-			}
-			if queues = queues || rule.queue > 0 && !rule.dryRun; queues && rule.concurrency > 0 {
-				t.gap(d, "%s: in noren a request that waits in a queue holds its place here too, and in nginx it does not", d)
-			}
-			if byRule[rule] == nil {
-				byRule[rule] = &limit{rule: rule, source: d}
-				t.limits = append(t.limits, byRule[rule])
-			}
-			if l := byRule[rule]; !slices.Contains(l.routes, r.name) {
-				l.routes = append(l.routes, r.name)
-			}
-		}
-	}
-	t.nameLimits()
-}
-
-// nameLimits names each limit after its zone, and gives those of one zone one counter.
-func (t *translator) nameLimits() {
-	taken, first := names{}, map[rule]*limit{}
-	for _, l := range t.limits {
-		l.name = taken.claim(cmp.Or(slug(l.zone.label+" "+l.serverName), "zone"))
-		state := rule{zone: l.zone, serverName: l.serverName}
-		other := first[state]
-		if other == nil {
-			first[state] = l
+		if r.returnsEarly() || r.server().returnsEarly() {
 			continue
 		}
-		l.counter, other.counter = other.name, other.name
-		if l.dryRun != other.dryRun {
-			t.gap(l.source, "%s: the zone is enforced in one place and a dry run in another, and noren counts those apart", l.source)
+		t.addLimitsOfRoute(r, limits)
+	}
+	t.nameLimits()
+	t.shareCounters()
+}
+
+// addLimitsOfRoute adds r to the limit for each of its rules, and creates the limits
+// that do not exist yet.
+func (t *translator) addLimitsOfRoute(r *route, limits map[rule]*limit) {
+	hasQueue := false
+	for _, d := range slices.Concat(r.inherited("limit_req"), r.inherited("limit_conn")) {
+		rule, ok := t.readRule(d, r.block)
+		if !ok {
+			continue
+		}
+		if rule.queue > 0 && !rule.dryRun {
+			hasQueue = true
+		}
+		if hasQueue && rule.concurrency > 0 {
+			t.addGap(d, "%s: in noren a request that waits in a queue holds its place here too, and in nginx it does not", d)
+		}
+
+		l := limits[rule]
+		if l == nil {
+			l = &limit{rule: rule, source: d}
+			limits[rule] = l
+			t.limits = append(t.limits, l)
+		}
+		if !slices.Contains(l.routes, r.name) {
+			l.routes = append(l.routes, r.name)
 		}
 	}
 }
 
+// nameLimits names each limit after its zone.
+func (t *translator) nameLimits() {
+	names := nameSet{}
+	for _, l := range t.limits {
+		name := slug(l.zone.zoneName + " " + l.serverName)
+		l.name = names.claim(cmp.Or(name, "zone"))
+	}
+}
+
+// shareCounters gives the limits of one zone one counter, as they have in nginx. The
+// counter is named after the first of them.
+func (t *translator) shareCounters() {
+	type counterID struct {
+		zone       *zone
+		serverName string
+	}
+	firstLimits := map[counterID]*limit{}
+	for _, l := range t.limits {
+		id := counterID{zone: l.zone, serverName: l.serverName}
+		first := firstLimits[id]
+		if first == nil {
+			firstLimits[id] = l
+			continue
+		}
+		first.counter = first.name
+		l.counter = first.name
+		if l.dryRun != first.dryRun {
+			t.addGap(l.source, "%s: the zone is enforced in one place and a dry run in another, and noren counts those apart", l.source)
+		}
+	}
+}
+
+// readRule reads a limit_req or limit_conn as it applies in b. It reports false, and
+// adds a gap, if the limit is left out.
 func (t *translator) readRule(d *directive, b *block) (rule, bool) {
-	read := readRequestRule
+	parse := parseLimitReq
 	if d.name == "limit_conn" {
-		read = readConnectionRule
+		parse = parseLimitConn
 	}
-	r, label, ok := read(d)
+	r, zoneName, ok := parse(d)
 	if !ok {
-		t.gap(d, "%s: the arguments are not understood, so the limit is left out", d)
-		return r, false
+		t.addGap(d, "%s: the arguments are not understood, so the limit is left out", d)
+		return rule{}, false
 	}
-	if r.zone = t.zones[label]; r.zone == nil || r.zone.name != d.name+"_zone" {
-		t.gap(d, "%s: no usable %s_zone has this name, so the limit is left out; name the file that holds it too", d, d.name)
-		return r, false
+
+	r.zone = t.zones[zoneName]
+	if r.zone == nil || r.zone.name != d.name+"_zone" {
+		t.addGap(d, "%s: no usable %s_zone has this name, so the limit is left out; name the file that holds it too", d, d.name)
+		return rule{}, false
 	}
 	if r.zone.key == nil {
 		r.zone.key = t.readKey(r.zone)
 	}
-	if r.zone.key.byServer {
+	if r.zone.key.hasServerName {
 		r.serverName = strings.ToLower(b.setting("server_name").arg(0))
 		if r.serverName == "" && r.zone.arg(0) == "$server_name" {
-			t.gap(d, "%s: the server has no name, so the key is empty and nginx never applies this limit; it is left out", d)
-			return r, false
+			t.addGap(d, "%s: the server has no name, so the key is empty and nginx never applies this limit; it is left out", d)
+			return rule{}, false
 		}
 	}
-	if status := b.setting(d.name + "_status"); status != nil {
-		if r.status = positive(status.arg(0)); r.status < 400 || r.status > 599 {
-			t.gap(status, "%s: a status is from 400 to 599", status)
-			r.status = 0
-		} else if r.status == 444 {
-			t.gap(status, "%s: noren sends this status, where nginx closes the connection", status)
-		}
-	}
+
+	r.status = t.readStatus(b.setting(d.name + "_status"))
 	r.dryRun = strings.EqualFold(b.setting(d.name+"_dry_run").arg(0), "on")
 	return r, r.zone.key.usable
 }
 
-func readRequestRule(d *directive) (r rule, zone string, ok bool) {
+// readStatus reads a limit_req_status or limit_conn_status. It returns 0 if d is nil or invalid.
+func (t *translator) readStatus(d *directive) int {
+	const closeConnection = 444 // nginx's own code for sending no response
+	if d == nil {
+		return 0
+	}
+	status := parseCount(d.arg(0))
+	if status < 400 || status > 599 {
+		t.addGap(d, "%s: a status is from 400 to 599", d)
+		return 0
+	}
+	if status == closeConnection {
+		t.addGap(d, "%s: noren sends this status, where nginx closes the connection", d)
+	}
+	return status
+}
+
+// parseLimitReq converts nginx's numbers to noren's. nginx's burst is how many requests
+// may exceed the rate, and its delay is how many of those pass at once. noren's burst is
+// all the requests that pass at once, including the first, and its queue is the rest.
+func parseLimitReq(d *directive) (r rule, zoneName string, ok bool) {
 	var excess, undelayed int
 	nodelay := false
 	for _, arg := range d.args {
-		switch name, value, _ := strings.Cut(arg, "="); {
+		name, value, _ := strings.Cut(arg, "=")
+		count := parseCount(value)
+		switch {
 		case name == "zone":
-			zone = value
-		case name == "burst" && positive(value) > 0:
-			excess = positive(value)
-		case name == "delay" && positive(value) > 0:
-			undelayed = positive(value)
+			zoneName = value
+		case name == "burst" && count > 0:
+			excess = count
+		case name == "delay" && count > 0:
+			undelayed = count
 		case arg == "nodelay":
 			nodelay = true
 		default:
-			return r, "", false
+			return rule{}, "", false
 		}
 	}
 	if nodelay || undelayed > excess {
 		undelayed = excess
 	}
-	return rule{burst: undelayed + 1, queue: excess - undelayed}, zone, true
+	return rule{burst: undelayed + 1, queue: excess - undelayed}, zoneName, true
 }
 
-func readConnectionRule(d *directive) (r rule, zone string, ok bool) {
-	r.concurrency = positive(d.arg(1))
-	return r, d.arg(0), len(d.args) == 2 && r.concurrency > 0
+func parseLimitConn(d *directive) (r rule, zoneName string, ok bool) {
+	concurrency := parseCount(d.arg(1))
+	if len(d.args) != 2 || concurrency == 0 {
+		return rule{}, "", false
+	}
+	return rule{concurrency: concurrency}, d.arg(0), true
 }
 
-// positive returns 0 for anything but a positive number.
-func positive(text string) int {
+// parseCount returns 0 for anything but a positive number.
+func parseCount(text string) int {
 	n, err := strconv.ParseUint(text, 10, 30)
 	if err != nil {
 		return 0
 	}
 	return int(n)
-}
-
-// roundingNote tells of a rate that nginx, counting in thousandths of a request
-// a second, does not keep.
-func (z *zone) roundingNote() string {
-	if z.unit != "m" || z.amount*1000%60 == 0 {
-		return ""
-	}
-	return fmt.Sprintf("nginx rounds this rate down; for its pace, write rate: %d/1000s.", z.amount*1000/60)
 }

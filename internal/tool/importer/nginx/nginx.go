@@ -1,5 +1,9 @@
 // Package nginx translates the limits of an nginx configuration, and the
 // routing that they depend on, into a noren config.
+//
+// The files are parsed into directives (syntax.go, include.go) and arranged in blocks
+// (block.go). Locations become routes (route.go), limit_req and limit_conn become
+// limits (limit.go), and the result is written as YAML (render.go).
 package nginx
 
 import (
@@ -18,18 +22,31 @@ func Import(paths []string, upstream string) (importer.Result, error) {
 	return translate(disk{}, paths, upstream)
 }
 
+// A translator holds what has been read from nginx's files, and the config that is
+// being made of it.
 type translator struct {
+	fallbackUpstream string // for the requests that nginx does not proxy
+
+	zones             map[string]*zone
+	variables         map[string]*directive // the geo or map block that defines each
+	upstreams         map[string]*directive
+	servers           []*block
+	ignoredDirectives map[string]bool // by name
+
+	output
 	gaps     []importer.Gap
 	reported map[importer.Gap]bool
+}
 
-	zones      map[string]*zone
-	variables  map[string]*directive // the geo or map block that defines each
-	upstreams  map[string]*directive
-	servers    []*block
-	passedOver map[string]bool
-
-	fallback string // the upstream of what nginx does not proxy
-	output
+func newTranslator(fallbackUpstream string) *translator {
+	return &translator{
+		fallbackUpstream:  fallbackUpstream,
+		zones:             map[string]*zone{},
+		variables:         map[string]*directive{},
+		upstreams:         map[string]*directive{},
+		ignoredDirectives: map[string]bool{},
+		reported:          map[importer.Gap]bool{},
+	}
 }
 
 func translate(files fileSystem, paths []string, upstream string) (importer.Result, error) {
@@ -41,27 +58,25 @@ func translate(files fileSystem, paths []string, upstream string) (importer.Resu
 			return importer.Result{}, fmt.Errorf("--upstream: %w", err)
 		}
 	}
-	t := &translator{
-		reported: map[importer.Gap]bool{}, zones: map[string]*zone{}, variables: map[string]*directive{},
-		upstreams: map[string]*directive{}, passedOver: map[string]bool{}, fallback: upstream,
-	}
+	t := newTranslator(upstream)
 	directives, err := t.load(files, paths)
 	if err != nil {
 		return importer.Result{}, err
 	}
-	start := &directive{file: paths[0], line: 1}
+	start := &directive{file: paths[0], line: 1} // where gaps about the whole config are reported
 	t.readHTTP(start, directives)
-	t.addRoutes(t.chooseListener())
-	t.addProxies()
+	servers, defaultServer := t.chooseListener()
+	t.addRoutes(servers, defaultServer)
+	t.addTrustedProxies()
 	t.addLimits()
 	if len(t.limits) == 0 && len(t.gaps) == 0 {
-		t.gap(start, "no limit_req or limit_conn applies to any request; name the files that hold them too")
+		t.addGap(start, "no limit_req or limit_conn applies to any request; name the files that hold them too")
 	}
 
 	text := t.render()
 	if _, err := config.Parse("noren.yaml", []byte(text)); err != nil {
-		t.gap(start, "nothing is translated, because the result would not be a valid config: %v", err)
-		text = "upstream: " + placeholder + "\nlimits: []\n"
+		t.addGap(start, "nothing is translated, because the result would not be a valid config: %v", err)
+		text = "upstream: " + placeholderUpstream + "\nlimits: []\n"
 	}
 	slices.SortStableFunc(t.gaps, func(a, b importer.Gap) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
@@ -69,8 +84,9 @@ func translate(files fileSystem, paths []string, upstream string) (importer.Resu
 	return importer.Result{YAML: text, Gaps: t.gaps}, nil
 }
 
-// gap reports a directive once for each cause, however many locations inherit it.
-func (t *translator) gap(at *directive, format string, args ...any) {
+// addGap reports a directive that cannot be translated exactly. It does so once for each
+// cause, however many locations inherit the directive.
+func (t *translator) addGap(at *directive, format string, args ...any) {
 	gap := importer.Gap{File: at.file, Line: at.line, What: fmt.Sprintf(format, args...)}
 	if !t.reported[gap] {
 		t.reported[gap] = true
@@ -78,8 +94,12 @@ func (t *translator) gap(at *directive, format string, args ...any) {
 	}
 }
 
-// isValidRoute reports whether a route with this setting would pass the check.
+// isValidRoute reports whether a route with this setting would be valid in a config.
 func isValidRoute(setting string) bool {
-	_, err := config.Parse("", []byte("limits: []\nupstream: "+placeholder+"\nroutes:\n  - "+setting+"\n"))
+	text := "limits: []\n" +
+		"upstream: " + placeholderUpstream + "\n" +
+		"routes:\n" +
+		"  - " + setting + "\n"
+	_, err := config.Parse("", []byte(text))
 	return err == nil
 }

@@ -128,7 +128,8 @@ func TestIncludesThatMultiplyComeToAnEnd(t *testing.T) {
 }
 
 func TestBOMAndCRLFChangeNothing(t *testing.T) {
-	main, other := inServer("include conf.d/other.conf; # more"), "location /a/ {\ndeny all;\nproxy_pass\nhttp://b/\n;\n}\n"
+	main := inServer("include conf.d/other.conf; # more")
+	other := "location /a/ {\ndeny all;\nproxy_pass\nhttp://b/\n;\n}\n"
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	if want, got := imported(t, main, other).String(), imported(t, windows(main), windows(other)).String(); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)

@@ -5,89 +5,118 @@ import (
 	"strings"
 )
 
+// maxNesting bounds the depth of blocks, of includes, and of variables that refer to others.
 const maxNesting = 32
 
-// A directive is one statement, with the statements of its block if it has one.
-type directive struct {
-	file    string
-	line    int
-	name    string
-	args    []string
-	isBlock bool
-	body    []*directive
-}
-
-// arg returns "" for an argument that is missing.
-func (d *directive) arg(i int) string {
-	if d == nil || i >= len(d.args) {
-		return ""
-	}
-	return d.args[i]
-}
-
-func (d *directive) String() string { return strings.Join(append([]string{d.name}, d.args...), " ") }
-
-func (d *directive) place() string { return fmt.Sprintf("%s:%d", d.file, d.line) }
+const whitespace = " \t\r\n"
 
 // A parser reads one file, splitting words where nginx does.
 type parser struct {
-	file  string
-	rest  string
-	line  int
-	fault string // why it stopped early, at line
+	file    string
+	rest    string // the text that has not been read yet
+	line    int
+	problem string // why the parser stopped early at line, if it did
 }
 
 func newParser(file, text string) *parser {
-	return &parser{file: file, line: 1, rest: strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")}
+	text = strings.TrimPrefix(text, "\ufeff") // a byte order mark
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	return &parser{file: file, rest: text, line: 1}
 }
 
+// take consumes and returns the next n bytes.
 func (p *parser) take(n int) string {
 	taken := p.rest[:n]
-	p.rest, p.line = p.rest[n:], p.line+strings.Count(taken, "\n")
+	p.rest = p.rest[n:]
+	p.line += strings.Count(taken, "\n")
 	return taken
 }
 
-func (p *parser) block(depth int) (body []*directive) {
-	var open *directive
-	for p.fault == "" {
-		p.take(len(p.rest) - len(strings.TrimLeft(p.rest, " \t\r\n")))
+func (p *parser) skipSpaceAndComments() {
+	for {
+		trimmed := strings.TrimLeft(p.rest, whitespace)
+		p.take(len(p.rest) - len(trimmed))
+		if !strings.HasPrefix(p.rest, "#") {
+			return
+		}
+		comment, _, _ := strings.Cut(p.rest, "\n")
+		p.take(len(comment))
+	}
+}
+
+const unexpectedEnd = "the file ends where a ; or } is missing"
+
+// parseBlock reads directives up to the } that closes a block, or at depth 0 up to the
+// end of the file. After a problem, it returns those that it could read.
+func (p *parser) parseBlock(depth int) (body []*directive) {
+	nested := depth > 0
+	for p.problem == "" {
+		p.skipSpaceAndComments()
 		if p.rest == "" {
-			if open != nil || depth > 0 {
-				p.fault = "the file ends where a ; or } is missing"
+			if nested {
+				p.problem = unexpectedEnd
 			}
 			break
 		}
-		switch sign := p.rest[0]; {
-		case sign == '#':
-			comment, _, _ := strings.Cut(p.rest, "\n")
-			p.take(len(comment))
-		case sign == '}' && open == nil && depth > 0:
+		if nested && p.rest[0] == '}' {
 			p.take(1)
-			return body
-		case sign == '}', open == nil && (sign == ';' || sign == '{'):
-			p.fault = fmt.Sprintf("a %c is out of place", sign)
-		case sign == '{' && depth >= maxNesting:
-			p.fault = "the blocks are nested too deeply"
-		case sign == '{' && strings.HasSuffix(open.name, "_by_lua_block"):
-			p.skipScript()
-			body, open = append(body, open), nil
-		case sign == ';', sign == '{':
-			p.take(1)
-			if open.isBlock = sign == '{'; open.isBlock {
-				open.body = p.block(depth + 1)
-			}
-			body, open = append(body, open), nil
-		case open == nil:
-			open = &directive{file: p.file, line: p.line}
-			open.name = p.word()
-		default:
-			open.args = append(open.args, p.word())
+			break
+		}
+		if d := p.parseDirective(depth); d != nil {
+			body = append(body, d)
 		}
 	}
 	return body
 }
 
-// skipScript passes a block that is not in nginx's syntax.
+// parseDirective reads one directive with its block. It returns nil if there is a
+// problem before the block begins.
+func (p *parser) parseDirective(depth int) *directive {
+	if next := p.rest[0]; next == ';' || next == '{' || next == '}' {
+		p.problem = outOfPlace(next)
+		return nil
+	}
+	d := &directive{file: p.file, line: p.line}
+	d.name = p.parseWord()
+	for p.problem == "" {
+		p.skipSpaceAndComments()
+		if p.rest == "" {
+			p.problem = unexpectedEnd
+			return nil
+		}
+		switch p.rest[0] {
+		case ';':
+			p.take(1)
+			return d
+		case '{':
+			if depth >= maxNesting {
+				p.problem = "the blocks are nested too deeply"
+				return nil
+			}
+			p.parseBody(d, depth+1)
+			return d
+		case '}':
+			p.problem = outOfPlace('}')
+		default:
+			d.args = append(d.args, p.parseWord())
+		}
+	}
+	return nil
+}
+
+func outOfPlace(character byte) string { return fmt.Sprintf("a %c is out of place", character) }
+
+// parseBody reads the block of d, from its { to its }.
+func (p *parser) parseBody(d *directive, depth int) {
+	if strings.HasSuffix(d.name, "_by_lua_block") {
+		p.skipScript()
+		return
+	}
+	p.take(1)
+	d.body = p.parseBlock(depth)
+}
+
+// skipScript skips a block that is not in nginx's syntax.
 func (p *parser) skipScript() {
 	depth := 0
 	for i, r := range p.rest {
@@ -95,29 +124,44 @@ func (p *parser) skipScript() {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				p.take(i + 1)
 				return
 			}
 		}
 	}
-	p.fault = "a script's block is never closed"
+	p.problem = "a script's block is never closed"
 }
 
-var unescape = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\r`, "\r", `\n`, "\n")
+var unescaper = strings.NewReplacer(
+	`\"`, `"`,
+	`\'`, `'`,
+	`\\`, `\`,
+	`\t`, "\t",
+	`\r`, "\r",
+	`\n`, "\n",
+)
 
-func (p *parser) word() string {
-	ends, quoteWidth := " \t\r\n;{", 0
+// parseWord reads a name or an argument, which may be quoted.
+func (p *parser) parseWord() string {
+	terminators := whitespace + ";{"
+	quoteWidth := 0
 	if p.rest[0] == '"' || p.rest[0] == '\'' {
-		ends, quoteWidth = p.rest[:1], 1
+		terminators = p.rest[:1]
+		quoteWidth = 1
 	}
 	for i := quoteWidth; i < len(p.rest); i++ {
 		if p.rest[i] == '\\' || strings.HasPrefix(p.rest[i:], "${") {
-			i++
-		} else if strings.IndexByte(ends, p.rest[i]) >= 0 {
-			return unescape.Replace(p.take(i + quoteWidth)[quoteWidth:i])
+			i++ // the next byte does not end the word
+			continue
+		}
+		if strings.IndexByte(terminators, p.rest[i]) >= 0 {
+			word := p.rest[quoteWidth:i]
+			p.take(i + quoteWidth)
+			return unescaper.Replace(word)
 		}
 	}
-	p.fault = "the file ends where a quote or ; is missing"
+	p.problem = "the file ends where a quote or ; is missing"
 	return ""
 }
