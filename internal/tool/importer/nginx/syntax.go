@@ -24,23 +24,21 @@ func newParser(file, text string) *parser {
 	return &parser{file: file, rest: text, line: 1}
 }
 
-// take consumes and returns the next n bytes.
-func (p *parser) take(n int) string {
-	taken := p.rest[:n]
+// advance consumes the next n bytes.
+func (p *parser) advance(n int) {
+	p.line += strings.Count(p.rest[:n], "\n")
 	p.rest = p.rest[n:]
-	p.line += strings.Count(taken, "\n")
-	return taken
 }
 
 func (p *parser) skipSpaceAndComments() {
 	for {
 		trimmed := strings.TrimLeft(p.rest, whitespace)
-		p.take(len(p.rest) - len(trimmed))
+		p.advance(len(p.rest) - len(trimmed))
 		if !strings.HasPrefix(p.rest, "#") {
 			return
 		}
 		comment, _, _ := strings.Cut(p.rest, "\n")
-		p.take(len(comment))
+		p.advance(len(comment))
 	}
 }
 
@@ -59,7 +57,7 @@ func (p *parser) parseBlock(depth int) (body []*directive) {
 			break
 		}
 		if nested && p.rest[0] == '}' {
-			p.take(1)
+			p.advance(1)
 			break
 		}
 		if d := p.parseDirective(depth); d != nil {
@@ -86,7 +84,7 @@ func (p *parser) parseDirective(depth int) *directive {
 		}
 		switch p.rest[0] {
 		case ';':
-			p.take(1)
+			p.advance(1)
 			return d
 		case '{':
 			if depth >= maxNesting {
@@ -112,7 +110,7 @@ func (p *parser) parseBody(d *directive, depth int) {
 		p.skipScript()
 		return
 	}
-	p.take(1)
+	p.advance(1)
 	d.body = p.parseBlock(depth)
 }
 
@@ -126,7 +124,7 @@ func (p *parser) skipScript() {
 		case '}':
 			depth--
 			if depth == 0 {
-				p.take(i + 1)
+				p.advance(i + 1)
 				return
 			}
 		}
@@ -158,7 +156,7 @@ func (p *parser) parseWord() string {
 		}
 		if strings.IndexByte(terminators, p.rest[i]) >= 0 {
 			word := p.rest[quoteWidth:i]
-			p.take(i + quoteWidth)
+			p.advance(i + quoteWidth)
 			return unescaper.Replace(word)
 		}
 	}
