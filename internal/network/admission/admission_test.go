@@ -53,28 +53,148 @@ type group struct {
 }
 
 func TestWhoMakesWay(t *testing.T) {
-	const a, b, c, refused = "192.0.2.1", "192.0.2.2", "192.0.2.3", -1
+	const (
+		a = "192.0.2.1"
+		b = "192.0.2.2"
+		c = "192.0.2.3"
+
+		refused = -1 // as the loser: no group loses a connection
+	)
 	for name, test := range map[string]struct {
 		groups    []group
 		after     time.Duration
 		requester string
 		loser     int // the group that loses a connection
 	}{
-		"the greediest's idle one":           {[]group{{a, 4, Idle, false}, {b, 10, Idle, false}}, gracePeriod, c, 1},
-		"idle before working":                {[]group{{a, 13, Active, false}, {b, 1, Idle, false}}, gracePeriod, c, 1},
-		"stalled before working":             {[]group{{a, 13, Active, false}, {a, 1, Active, true}}, gracePeriod, c, 1},
-		"one's own idle one":                 {[]group{{a, 1, Idle, false}, {b, 13, Idle, false}}, gracePeriod, b, 1},
-		"none that a proxy has just used":    {[]group{{proxy, 14, Idle, false}}, 0, proxy, refused},
-		"a far greedier caller's work":       {[]group{{a, 2, Active, false}, {b, 12, Active, false}}, 0, c, 1},
-		"a flood's new one before others'":   {[]group{{a, 1, Idle, false}, {b, 13, New, false}}, 0, c, 1},
-		"nobody for the greedy":              {[]group{{a, 1, Idle, false}, {b, 13, Active, false}}, gracePeriod, b, refused},
-		"no equal's work":                    {[]group{{a, 7, Active, false}, {b, 7, Active, false}}, gracePeriod, b, refused},
-		"no upload that has only paused":     {[]group{{a, 14, Active, true}}, gracePeriod / 2, a, refused},
-		"a proxy's idle one":                 {[]group{{proxy, 13, Active, true}, {proxy, 1, Idle, false}}, gracePeriod, c, 1},
-		"none of a proxy's requests":         {[]group{{proxy, 7, Active, true}, {proxy, 7, Receiving, false}}, time.Hour, c, refused},
-		"anyone's work for a proxy":          {[]group{{proxy, 11, Active, false}, {a, 3, Active, false}}, 0, proxy, 1},
-		"an IPv6 network counts as one":      {[]group{{a, 6, Idle, false}, {"2001:db8::1", 4, Idle, false}, {"2001:db8::2", 4, Idle, false}}, 0, c, 1},
-		"other IPv6 networks count each one": {[]group{{"2001:db8:1::1", 4, Idle, false}, {"2001:db8:2::1", 4, Idle, false}, {a, 6, Idle, false}}, 0, c, 2},
+		"the greediest's idle one": {
+			groups: []group{
+				{address: a, count: 4, state: Idle},
+				{address: b, count: 10, state: Idle},
+			},
+			after:     gracePeriod,
+			requester: c,
+			loser:     1,
+		},
+		"idle before working": {
+			groups: []group{
+				{address: a, count: 13, state: Active},
+				{address: b, count: 1, state: Idle},
+			},
+			after:     gracePeriod,
+			requester: c,
+			loser:     1,
+		},
+		"stalled before working": {
+			groups: []group{
+				{address: a, count: 13, state: Active},
+				{address: a, count: 1, state: Active, waiting: true},
+			},
+			after:     gracePeriod,
+			requester: c,
+			loser:     1,
+		},
+		"one's own idle one": {
+			groups: []group{
+				{address: a, count: 1, state: Idle},
+				{address: b, count: 13, state: Idle},
+			},
+			after:     gracePeriod,
+			requester: b,
+			loser:     1,
+		},
+		"none that a proxy has just used": {
+			groups: []group{
+				{address: proxy, count: 14, state: Idle},
+			},
+			requester: proxy,
+			loser:     refused,
+		},
+		"a far greedier caller's work": {
+			groups: []group{
+				{address: a, count: 2, state: Active},
+				{address: b, count: 12, state: Active},
+			},
+			requester: c,
+			loser:     1,
+		},
+		"a flood's new one before others'": {
+			groups: []group{
+				{address: a, count: 1, state: Idle},
+				{address: b, count: 13, state: New},
+			},
+			requester: c,
+			loser:     1,
+		},
+		"nobody for the greedy": {
+			groups: []group{
+				{address: a, count: 1, state: Idle},
+				{address: b, count: 13, state: Active},
+			},
+			after:     gracePeriod,
+			requester: b,
+			loser:     refused,
+		},
+		"no equal's work": {
+			groups: []group{
+				{address: a, count: 7, state: Active},
+				{address: b, count: 7, state: Active},
+			},
+			after:     gracePeriod,
+			requester: b,
+			loser:     refused,
+		},
+		"no upload that has only paused": {
+			groups: []group{
+				{address: a, count: 14, state: Active, waiting: true},
+			},
+			after:     gracePeriod / 2,
+			requester: a,
+			loser:     refused,
+		},
+		"a proxy's idle one": {
+			groups: []group{
+				{address: proxy, count: 13, state: Active, waiting: true},
+				{address: proxy, count: 1, state: Idle},
+			},
+			after:     gracePeriod,
+			requester: c,
+			loser:     1,
+		},
+		"none of a proxy's requests": {
+			groups: []group{
+				{address: proxy, count: 7, state: Active, waiting: true},
+				{address: proxy, count: 7, state: Receiving},
+			},
+			after:     time.Hour,
+			requester: c,
+			loser:     refused,
+		},
+		"anyone's work for a proxy": {
+			groups: []group{
+				{address: proxy, count: 11, state: Active},
+				{address: a, count: 3, state: Active},
+			},
+			requester: proxy,
+			loser:     1,
+		},
+		"an IPv6 network counts as one": {
+			groups: []group{
+				{address: a, count: 6, state: Idle},
+				{address: "2001:db8::1", count: 4, state: Idle},
+				{address: "2001:db8::2", count: 4, state: Idle},
+			},
+			requester: c,
+			loser:     1,
+		},
+		"other IPv6 networks count each one": {
+			groups: []group{
+				{address: "2001:db8:1::1", count: 4, state: Idle},
+				{address: "2001:db8:2::1", count: 4, state: Idle},
+				{address: a, count: 6, state: Idle},
+			},
+			requester: c,
+			loser:     2,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

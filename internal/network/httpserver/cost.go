@@ -18,7 +18,7 @@ const (
 
 // HeadBytesHeld returns the memory that r's head takes once it is parsed.
 func HeadBytesHeld(r *http.Request) int {
-	size := 2*len(r.RequestURI) + len(r.Host)
+	size := 2*len(r.RequestURI) + len(r.Host) // the target is held both as sent and as a parsed URL
 	for name, lines := range r.Header {
 		for _, line := range lines {
 			size += len(name) + len(line) + fieldBytes

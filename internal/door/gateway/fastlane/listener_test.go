@@ -202,7 +202,8 @@ func TestACloseIsNoResetThoughRequestsAreUnread(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			arrived, followed := make(chan struct{}), make(chan struct{})
+			arrived := make(chan struct{})
+			followed := make(chan struct{})
 			hold := func() {
 				close(arrived)
 				<-followed

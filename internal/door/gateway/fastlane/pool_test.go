@@ -19,7 +19,8 @@ func newPool(t *testing.T, upstream net.Listener, idleTimeout time.Duration) *Po
 }
 
 func relay(x *Exchange, pool *Pool) error {
-	x.Outbound.Path, x.Outbound.Host = x.Target, x.Host
+	x.Outbound.Path = x.Target
+	x.Outbound.Host = x.Host
 	response, err := x.Forward(pool, time.Now(), never)
 	if err == nil {
 		_, err = x.Relay(response, time.Now())
