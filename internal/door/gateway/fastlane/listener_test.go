@@ -74,6 +74,9 @@ func TestAPortThatFailsIsReportedAndTriedAgain(t *testing.T) {
 }
 
 func TestAnIdleConnectionIsClosed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short: it waits out a header timeout and an idle timeout on real sockets")
+	}
 	for name, handle := range map[string]func(*Exchange){
 		"after a quick request": answerFast,
 		"after a watched one":   func(x *Exchange) { x.Context(); answerFast(x) },
