@@ -47,6 +47,9 @@ func (s *smallStore) flood(limit noren.Limit, prefix string, keys int) {
 }
 
 func TestOneOffKeysStayUnderTheCapAndAreFreedAfterExpiry(t *testing.T) {
+	if testing.Short() {
+		t.Skip("decides on a million keys, which takes seconds")
+	}
 	t.Parallel()
 	const maxBytes = 4_000_000
 	s := newSmallStore(t, maxBytes)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// probation is how long a clock must keep its lead before it is believed.
+// probation is how long a clock must stay ahead of the trusted time before it is believed.
 const probation = 7 * 24 * time.Hour
 
 // A trustedClock tells a time that has surely passed, by which counts may be
@@ -13,8 +13,8 @@ const probation = 7 * 24 * time.Hour
 // than time passes in this process. So a clock that jumps ahead deletes nothing
 // early, even across a restart.
 //
-// Downtime looks just like such a jump. It only delays deletion, until the lead
-// has lasted through a whole probation.
+// Downtime looks just like such a jump, and so delays deletion. Once the store's clock
+// has stayed ahead for a whole probation, the trusted time catches up with it.
 type trustedClock struct {
 	mu sync.Mutex
 	clockState
@@ -25,7 +25,7 @@ type trustedClock struct {
 // A clockState is what a restart keeps, in microseconds.
 type clockState struct {
 	trusted   int64 // Unix time, or 0 before the first reading
-	leastLead int64 // of the store's clock over trusted, in this probation
+	leastLead int64 // the least that the store's clock has been ahead in this probation
 	observed  int64 // how much of this probation has passed
 }
 
@@ -60,9 +60,9 @@ func (c *trustedClock) advance() {
 	}
 }
 
-// passed returns a Unix second that both clocks have reached. The store's may
+// passedSecond returns a Unix second that both clocks have reached. The store's may
 // stand still, as in a simulation.
-func (c *trustedClock) passed() int64 {
+func (c *trustedClock) passedSecond() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return time.UnixMicro(min(c.trusted, c.lastReading)).Unix()

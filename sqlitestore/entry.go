@@ -83,7 +83,10 @@ func (d *decoder) number() int64 {
 
 func (d *decoder) periods() (periods []counter.PeriodCount) {
 	for count := d.number(); count > 0 && d.err == nil; count-- {
-		p := counter.PeriodCount{ChargedAt: d.number(), End: d.number(), Used: d.number()}
+		var p counter.PeriodCount
+		p.ChargedAt = d.number()
+		p.End = d.number()
+		p.Used = d.number()
 		p.LengthCode = uint8(d.number())
 		periods = append(periods, p)
 	}

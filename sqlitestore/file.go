@@ -95,7 +95,8 @@ func (f *file) transaction(work func() error) error {
 	if err != nil {
 		return err
 	}
-	if err = work(); err == nil {
+	err = work()
+	if err == nil {
 		err = f.exec("COMMIT")
 	}
 	if err != nil {
@@ -128,7 +129,7 @@ func (f *file) write(statements func() error) error {
 	}
 	f.unsynced = true
 	err := statements()
-	if displaced := f.followLog(err == nil); displaced != nil {
+	if displaced := f.acceptWrite(err); displaced != nil {
 		return displaced
 	}
 	return err
@@ -149,16 +150,16 @@ func (f *file) sync(clock clockState) error {
 	}
 	err := f.exec("PRAGMA wal_checkpoint")
 	if stampErr != nil || err != nil {
-		stamp = nil
+		stamp = nil // it may not have reached the database, so do not look for it
 	}
-	if displaced := f.followCheckpoint(stamp); displaced != nil {
+	if displaced := f.acceptCheckpoint(stamp); displaced != nil {
 		return displaced
 	}
 	f.unsynced = err != nil
 	return err
 }
 
-// logIsLong reports whether a checkpoint is due before its second is up.
-func (f *file) logIsLong() bool {
+// needsEarlyCheckpoint reports whether a checkpoint cannot wait for the next tick.
+func (f *file) needsEarlyCheckpoint() bool {
 	return !f.logMayRestart && f.log.size > maxLogBytes
 }

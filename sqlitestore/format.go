@@ -34,7 +34,7 @@ CREATE TABLE counters (
 CREATE TABLE journal (seq INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 CREATE TABLE rates (piece BLOB NOT NULL);` + checkpointTable
 
-// Its one row is rewritten before each checkpoint: a random stamp, and a clockState.
+// The checkpoint table's one row is rewritten before each checkpoint: a random stamp, and a clockState.
 const checkpointTable = `
 CREATE TABLE checkpoint (stamp BLOB NOT NULL, trusted INTEGER NOT NULL, least_lead INTEGER NOT NULL, observed INTEGER NOT NULL);
 INSERT INTO checkpoint VALUES (x'', 0, 0, 0);`
@@ -51,12 +51,15 @@ ALTER TABLE snapshot RENAME TO rates;` + checkpointTable
 func (f *file) upgrade() error {
 	var version int
 	err := f.row("PRAGMA user_version").Scan(&version)
-	switch {
-	case err != nil || version == formatVersion:
+	if err != nil {
 		return err
-	case version == 0:
+	}
+	switch version {
+	case formatVersion:
+		return nil
+	case 0:
 		err = f.createTables()
-	case version == 1:
+	case 1:
 		err = f.migrateFormat1()
 	default:
 		return ErrNewer
@@ -97,8 +100,11 @@ func (f *file) migrateFormat1() error {
 	if err != nil {
 		return err
 	}
-	if err := f.execScript(format1To2 + "DELETE FROM journal"); err != nil || len(entries) == 0 {
+	if err := f.execScript(format1To2 + "DELETE FROM journal"); err != nil {
 		return err
+	}
+	if len(entries) == 0 {
+		return nil
 	}
 	return f.exec("INSERT INTO journal VALUES (1, ?)", entries)
 }

@@ -18,16 +18,26 @@ const (
 	foldStep = 128
 )
 
-// commit writes the pending group, and returns its size. After a failure it
-// also writes, if told to retry, what that left unwritten.
-func (w *writer) commit(retry bool) int {
+// A retryPolicy says how much a commit writes again after a failure.
+type retryPolicy int
+
+const (
+	retryIfFew retryPolicy = iota // so that requests do not wait for a long write that may fail
+	retryAll
+)
+
+// commit writes the pending group, and returns the number of records written. After a
+// failure it must write all that is not yet folded, so it tries only if retry allows.
+func (w *writer) commit(retry retryPolicy) int {
 	l := w.ledger
 	l.mu.Lock()
-	g, failure := l.pending, l.failure
+	g := l.pending
 	l.pending = nil
+	failure := l.failure
+	fewUnfolded := len(l.recent)+len(l.folding) <= foldStep
 	var records []counter.Record
 	switch {
-	case failure != nil && (retry || len(l.recent)+len(l.folding) <= foldStep):
+	case failure != nil && (retry == retryAll || fewUnfolded):
 		records = l.unfolded()
 	case failure == nil && g != nil:
 		records = g.records
@@ -48,11 +58,11 @@ func (w *writer) commit(retry bool) int {
 	return len(records)
 }
 
-// fold moves up to n counters from the journal into their table. It begins a
-// fold if one is due, or early if told to. A step that fails is tried again.
-func (w *writer) fold(n int, early bool) {
-	if len(w.toFold) == 0 {
-		w.beginFold(early)
+// fold moves up to n counters from the journal into their table. It begins a fold if
+// the journal is long enough. A step that fails is tried again.
+func (w *writer) fold(n int) {
+	if w.ledger.journalIsLong() {
+		w.beginFold()
 	}
 	if !w.isFolding() {
 		return
@@ -64,26 +74,37 @@ func (w *writer) fold(n int, early bool) {
 	_ = w.ledger.setFailure(err)
 }
 
-func (w *writer) beginFold(early bool) bool {
+func (l *ledger) journalIsLong() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.journaled >= foldAtRecords || len(l.recent) >= foldAtCounters
+}
+
+// beginFold sets the journal's records aside to be folded, unless there are none or a
+// fold is under way.
+func (w *writer) beginFold() {
+	if len(w.toFold) > 0 {
+		return
+	}
 	l := w.ledger
 	l.mu.Lock()
-	due := len(l.recent) > 0 && (early || l.journaled >= foldAtRecords || len(l.recent) >= foldAtCounters)
-	if due {
-		l.folding = l.recent
-		l.recent = make(map[counter.RecordID]counter.Record, min(len(l.folding), foldAtCounters))
-		l.journaled = 0
+	if len(l.recent) == 0 {
+		l.mu.Unlock()
+		return
 	}
+	l.folding = l.recent
+	l.recent = make(map[counter.RecordID]counter.Record, min(len(l.folding), foldAtCounters))
+	l.journaled = 0
 	l.mu.Unlock()
-	if due {
-		// In the table's own order, neighbours share their pages.
-		w.toFold = slices.SortedFunc(maps.Values(l.folding), compareIDs)
-		w.foldedSeq = w.file().lastSeq
-	}
-	return due
+
+	// In the table's own order, neighbours share their pages.
+	w.toFold = slices.SortedFunc(maps.Values(l.folding), compareIDs)
+	w.foldedSeq = w.file().lastSeq
 }
 
 func compareIDs(a, b counter.Record) int { return bytes.Compare(a.ID[:], b.ID[:]) }
 
+// foldNext folds up to n counters. With the last of them it drops their journal rows.
 func (w *writer) foldNext(n int) error {
 	n = min(n, len(w.toFold))
 	last := n == len(w.toFold)
@@ -91,7 +112,7 @@ func (w *writer) foldNext(n int) error {
 	if last {
 		seq = w.foldedSeq
 	}
-	if err := w.spare.current.append(w.toFold[:n]); err != nil {
+	if err := w.shadow.current.append(w.toFold[:n]); err != nil {
 		return err
 	}
 	if err := w.file().writeCounters(w.toFold[:n], seq); err != nil {
@@ -101,17 +122,21 @@ func (w *writer) foldNext(n int) error {
 	if last {
 		w.ledger.mu.Lock()
 		defer w.ledger.mu.Unlock()
-		w.ledger.folding, w.toFold = nil, nil
+		w.ledger.folding = nil
+		w.toFold = nil
 	}
 	return nil
 }
 
 func (w *writer) foldAll() error {
-	w.commit(true)
-	for len(w.toFold) > 0 || w.beginFold(true) {
+	w.commit(retryAll)
+	for {
+		w.beginFold()
+		if len(w.toFold) == 0 {
+			return nil
+		}
 		if err := w.foldNext(len(w.toFold)); err != nil {
 			return err
 		}
 	}
-	return nil
 }

@@ -56,7 +56,7 @@ func (l *ledger) Load(id counter.RecordID) (counter.Record, error) {
 	}
 	var err error
 	if !found && len(l.recent) > maxUnwritten {
-		err = l.failure
+		err = l.failure // takes on no more counters while they cannot be written
 	}
 	l.mu.Unlock()
 	if found || err != nil {
@@ -80,7 +80,10 @@ func (l *ledger) Append(now time.Time, records []counter.Record) func() error {
 	defer l.mu.Unlock()
 	if l.pending == nil {
 		g := &group{done: make(chan struct{}), records: make([]counter.Record, 0, 32)}
-		g.wait = func() error { <-g.done; return g.err }
+		g.wait = func() error {
+			<-g.done
+			return g.err
+		}
 		l.pending = g
 		select {
 		case l.wake <- struct{}{}:

@@ -37,7 +37,7 @@ func openFile(path string, setUp func(*file) error) (*file, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	if err := f.takeOver(setUp); err != nil {
+	if err := f.lockAndSetUp(setUp); err != nil {
 		_ = f.close()
 		return nil, classify(err)
 	}
@@ -75,12 +75,13 @@ func connect(path, query string) (*file, error) {
 	return &file{path: path, db: db, conn: conn, statements: map[string]*sql.Stmt{}}, nil
 }
 
-// inspect judges an existing file through a connection that cannot change it.
+// inspect checks an existing file through a connection that cannot change it.
 func inspect(path string) error {
 	query := "mode=ro"
-	if log, err := os.Open(path + logSuffix); err != nil {
+	log, err := os.Open(path + logSuffix)
+	if err != nil {
 		query += "&immutable=1" // all is in the one file, so leave no others beside it
-	} else if usable := logIsUsable(log, path); !usable {
+	} else if !logIsUsable(log, path) {
 		return ErrCorrupt
 	}
 	f, err := connect(path, query)
@@ -89,24 +90,30 @@ func inspect(path string) error {
 	}
 	defer f.close()
 	var id, version, tables int
-	err = f.row("SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version").Scan(&id, &version, &tables)
+	const describe = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+	err = f.row(describe).Scan(&id, &version, &tables)
 	switch {
-	case err != nil || id == 0 && tables == 0:
+	case err != nil:
 		return err
+	case id == 0 && tables == 0:
+		return nil // an empty database becomes a state file
 	case id != applicationID:
 		return ErrCorrupt
 	case version > formatVersion:
 		return ErrNewer
 	}
 	var verdict string
-	if err = f.row("PRAGMA quick_check(1)").Scan(&verdict); err == nil && verdict != "ok" {
+	if err := f.row("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+		return err
+	}
+	if verdict != "ok" {
 		return ErrCorrupt
 	}
-	return err
+	return nil
 }
 
-// logIsUsable closes the write-ahead log after a look. SQLite discards, without a
-// word, a log whose header is damaged or whose database is empty.
+// logIsUsable checks the write-ahead log, and closes it. SQLite would silently discard
+// a log whose header is damaged or whose database is empty.
 func logIsUsable(log *os.File, path string) bool {
 	defer log.Close()
 	magic := make([]byte, 3)
@@ -120,7 +127,7 @@ func logIsUsable(log *os.File, path string) bool {
 const logSuffix = "-wal"
 
 // Checkpoints are ours to make, and the log is cut back after each, so that
-// [file.checkContent] knows what both files must look like. Without fullfsync,
+// [file.checkContent] knows what both files must readSample like. Without fullfsync,
 // macOS leaves what is synced in the disk's cache.
 const settings = `
 PRAGMA locking_mode = EXCLUSIVE;
@@ -131,8 +138,8 @@ PRAGMA wal_autocheckpoint = 0;
 PRAGMA journal_size_limit = 0;
 PRAGMA cache_size = -16000`
 
-// takeOver locks the file for as long as it is open, and starts to watch it.
-func (f *file) takeOver(setUp func(*file) error) error {
+// lockAndSetUp locks the file for as long as it is open, and starts to watch it.
+func (f *file) lockAndSetUp(setUp func(*file) error) error {
 	if err := f.execScript(settings); err != nil {
 		return err
 	}
@@ -155,6 +162,7 @@ func (f *file) takeOver(setUp func(*file) error) error {
 	return f.watch()
 }
 
+// classify turns an error of SQLite into one of this package.
 func classify(err error) error {
 	fault, ok := errors.AsType[*sqlite.Error](err)
 	if !ok {

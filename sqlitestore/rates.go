@@ -22,8 +22,8 @@ const (
 //
 // Every step leaves rows that restore the newest saved state.
 type rateLog struct {
-	table *counter.Table
-	bytes int64 // in the table, without the rows that a compaction will delete
+	memory *counter.Table
+	bytes  int64 // in the table, without the rows that a compaction will delete
 
 	// unwritten must be written before memory is asked for more. So a failing
 	// disk leaves further changes in memory, where they take no room.
@@ -38,14 +38,14 @@ type rateLog struct {
 
 func (r *rateLog) restore(piece []byte) error {
 	r.bytes += int64(len(piece))
-	return r.table.Restore(piece)
+	return r.memory.Restore(piece)
 }
 
 func (r *rateLog) saveChanges(f *file) error {
 	if err := r.write(f); err != nil {
 		return err
 	}
-	for piece := range r.table.Changes() {
+	for piece := range r.memory.Changes() {
 		r.unwritten = append(r.unwritten, piece...)
 		if len(r.unwritten) < rateRowBytes {
 			continue
@@ -69,8 +69,11 @@ func (r *rateLog) write(f *file) error {
 	return nil
 }
 
-func (r *rateLog) isOvergrown() bool {
-	return !r.compacting && r.bytes > rateSlack && r.bytes > rateSlack+r.table.Stats().Bytes*3/2
+func (r *rateLog) isTooLarge() bool {
+	if r.compacting || r.bytes <= rateSlack {
+		return false // and spare the shards' locks
+	}
+	return r.bytes > rateSlack+r.memory.Stats().Bytes*3/2
 }
 
 func (r *rateLog) beginCompaction(f *file) error {
@@ -81,7 +84,7 @@ func (r *rateLog) beginCompaction(f *file) error {
 	r.compacting = true
 	r.lastOldRow = f.lastRatesRow
 	r.bytes = 0
-	r.nextPiece, r.stopSnapshot = iter.Pull(r.table.Snapshot())
+	r.nextPiece, r.stopSnapshot = iter.Pull(r.memory.Snapshot())
 	return nil
 }
 

@@ -76,6 +76,9 @@ func TestACrashBringsBackNoReplacedState(t *testing.T) {
 }
 
 func TestAFloodOfOneOffKeysLeavesTheFileBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes 10 MB of changes, which takes seconds")
+	}
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)

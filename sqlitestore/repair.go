@@ -27,8 +27,8 @@ type Repair struct {
 	Incomplete bool
 }
 
-// repair writes a displaced file anew. After a failure it rests, for longer if
-// the attempt was long, and meanwhile returns that failure.
+// repair writes a displaced file anew. After a failure it backs off, for longer if the
+// attempt was long, and meanwhile returns that failure.
 func (w *writer) repair() error {
 	start := time.Now()
 	if start.Before(w.nextRepair) {
@@ -43,7 +43,8 @@ func (w *writer) repair() error {
 	return nil
 }
 
-// repairAtClose has no later chance, so it settles for a file under another name.
+// repairAtClose has no later chance, so if the repair fails it saves the counts under
+// another name.
 func (w *writer) repairAtClose() error {
 	w.nextRepair = time.Time{}
 	err := w.repair()
@@ -52,7 +53,7 @@ func (w *writer) repairAtClose() error {
 	}
 	if !errors.Is(err, ErrInUse) {
 		// As it closes, SQLite would write into what it takes for its own files.
-		_ = w.clearPlace(followLinks(w.path))
+		_ = w.clearPath(followLinks(w.path))
 	}
 	if len(w.keptAside) > 0 {
 		err = fmt.Errorf("%w; what was in its place is kept as %s", err, strings.Join(w.keptAside, ", "))
@@ -68,7 +69,7 @@ func (w *writer) repairAtClose() error {
 
 func (w *writer) replaceFile() error {
 	old, path := w.file(), followLinks(w.path)
-	if isAnothers(old, path) {
+	if belongsToAnotherStore(old, path) {
 		return ErrInUse // taking it would make two stores evict each other for ever
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -80,7 +81,7 @@ func (w *writer) replaceFile() error {
 	}
 	defer os.Remove(newPath) // if it has not been renamed
 
-	if err := w.clearPlace(path); err != nil {
+	if err := w.clearPath(path); err != nil {
 		return err
 	}
 	if err := os.Rename(newPath, path); err != nil {
@@ -93,11 +94,12 @@ func (w *writer) replaceFile() error {
 	}
 	fresh.lastSeq = old.lastSeq + 1
 	w.ledger.file.Store(fresh)
-	repair := Repair{Cause: old.displacement(), KeptAside: w.keptAside, Incomplete: !w.spare.isComplete()}
+	repair := Repair{Cause: old.displacement(), KeptAside: w.keptAside, Incomplete: !w.shadow.isComplete()}
 	// SQLite sees that the name has gone to another file, and leaves its log alone.
 	_ = old.close()
 
-	w.keptAside, w.choreFailure = nil, nil
+	w.keptAside = nil
+	w.backgroundFailure = nil
 	_ = w.ledger.setFailure(nil)
 	if w.options.OnRepair != nil {
 		w.options.OnRepair(repair)
@@ -105,8 +107,8 @@ func (w *writer) replaceFile() error {
 	return nil
 }
 
-// isAnothers reports whether another store has opened a file of its own at path.
-func isAnothers(old *file, path string) bool {
+// belongsToAnotherStore reports whether another store has opened a file of its own at path.
+func belongsToAnotherStore(old *file, path string) bool {
 	if _, err := os.Stat(path + logSuffix); err != nil {
 		return false
 	}
@@ -118,7 +120,7 @@ func isAnothers(old *file, path string) bool {
 
 // writeCopy writes all that the store holds to a new file at path, and closes it.
 func (w *writer) writeCopy(path string) error {
-	if err := w.completeSpare(); err != nil {
+	if err := w.completeShadow(); err != nil {
 		return err
 	}
 	f, err := openFile(path, func(f *file) error { return f.replaceSalt(w.ledger.Salt()) })
@@ -132,11 +134,11 @@ func (w *writer) writeCopy(path string) error {
 	return err
 }
 
-// completeSpare finishes the first copy of the counters table, as far as the old
+// completeShadow finishes the first copy of the counters table, as far as the old
 // file can still be read. One that has only lost its name can.
-func (w *writer) completeSpare() error {
-	for !w.spare.isComplete() {
-		err := w.spare.copyStep(w.file())
+func (w *writer) completeShadow() error {
+	for !w.shadow.isComplete() {
+		err := w.shadow.copyStep(w.file())
 		if err != nil && w.file().isReadable() {
 			return err
 		}
@@ -147,10 +149,14 @@ func (w *writer) completeSpare() error {
 	return nil
 }
 
+// fill writes the counters, the journal and the rates to a new file.
 func (w *writer) fill(f *file) error {
-	err := w.spare.replay(func(records []counter.Record) error {
-		if err := f.writeCounters(records, 0); err != nil || !f.logIsLong() {
+	err := w.shadow.replay(func(records []counter.Record) error {
+		if err := f.writeCounters(records, 0); err != nil {
 			return err
+		}
+		if !f.needsEarlyCheckpoint() {
+			return nil
 		}
 		return f.sync(w.clock.state())
 	})
@@ -175,10 +181,10 @@ func (w *writer) fill(f *file) error {
 	return f.sync(w.clock.state())
 }
 
-// clearPlace renames the files at path that are not ours, and ours too if they
-// may hold more than the new one. Otherwise it removes our log, which must not meet
-// the new database.
-func (w *writer) clearPlace(path string) error {
+// clearPath makes way for a new database at path. It renames the files there that are
+// not ours, and ours too if they may hold more than the new one. Otherwise it removes
+// our log, which SQLite would apply to the new database.
+func (w *writer) clearPath(path string) error {
 	aside := uniqueName(path, "found")
 	for _, suffix := range []string{"", logSuffix, "-journal"} {
 		_, err := os.Lstat(path + suffix)
@@ -187,7 +193,7 @@ func (w *writer) clearPlace(path string) error {
 			continue
 		case err != nil:
 			return err
-		case !w.file().owns(path+suffix) || !w.spare.isComplete():
+		case !w.file().owns(path+suffix) || !w.shadow.isComplete():
 			if err := os.Rename(path+suffix, aside+suffix); err != nil {
 				return err
 			}

@@ -74,6 +74,9 @@ func replace(path string) error {
 }
 
 func TestADisplacedFileIsWrittenAnew(t *testing.T) {
+	if testing.Short() {
+		t.Skip("repairs 18 files, which takes seconds")
+	}
 	t.Parallel()
 	mishaps := map[string]struct {
 		happen func(path string) error

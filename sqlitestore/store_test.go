@@ -4,22 +4,37 @@ import (
 	"bytes"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/pprof"
 	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/noren/noren"
 	"github.com/noren/noren/sqlitestore"
 	"github.com/noren/noren/storetest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain fails if the tests have left a goroutine behind.
+func TestMain(m *testing.M) {
+	before := runtime.NumGoroutine()
+	code := m.Run()
+	deadline := time.Now().Add(5 * time.Second)
+	for code == 0 && runtime.NumGoroutine() > before {
+		if time.Now().After(deadline) {
+			fmt.Fprintln(os.Stderr, "the tests have leaked a goroutine:")
+			_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 1)
+			code = 1
+		}
+		time.Sleep(time.Millisecond)
+	}
+	os.Exit(code)
+}
 
 var (
 	now     = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -103,6 +118,9 @@ func crashed(t *testing.T, path string) string {
 }
 
 func TestStore(t *testing.T) {
+	if testing.Short() {
+		t.Skip("commits every step of the whole suite, which takes seconds")
+	}
 	t.Parallel()
 	storetest.Run(t, func(t *testing.T) noren.Store { return open(t, newPath(t), 0).Store })
 }
@@ -147,6 +165,9 @@ func TestACleanRestartKeepsEveryCounter(t *testing.T) {
 // In a bubble the writer's clock stands still unless the test moves it, and
 // Wait tells when the writer is at rest.
 func TestACrashKeepsQuotasAndBansAtEveryStageOfFolding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("folds 21,000 counters, which takes seconds")
+	}
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)
@@ -172,20 +193,29 @@ func TestACrashKeepsQuotasAndBansAtEveryStageOfFolding(t *testing.T) {
 }
 
 func TestAnEvictedQuotaComesBackWhole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("commits 12,000 charges, which takes seconds")
+	}
 	t.Parallel()
-	s := open(t, newPath(t), noren.MinMaxBytes)
-	s.take(login, "key", 1)
-	s.take(login, "key", 1)
-	s.fill(monthly, 25_000)
-	s.fill(monthly, 25_000)
-	if stats := s.Stats(); stats.Keys > 5000 || stats.Evictions > 1 || stats.Bytes > noren.MinMaxBytes {
-		t.Fatalf("%+v", stats)
-	}
-	for i := 0; i < 25_000; i += 97 {
-		s.remains(monthly, strconv.Itoa(i), 98)
-	}
-	s.now = now.Add(time.Minute)
-	s.remains(login, "key", 0)
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 6000 // twice what fits in memory
+		s := open(t, newPath(t), noren.MinMaxBytes)
+		s.take(login, "key", 1)
+		s.take(login, "key", 1)
+		s.fill(monthly, keys)
+		time.Sleep(time.Second) // begins a fold, which the next charges overlap
+		s.fill(monthly, keys)
+		if stats := s.Stats(); stats.Keys > 5000 || stats.Evictions > 1 || stats.Bytes > noren.MinMaxBytes {
+			t.Fatalf("%+v", stats)
+		}
+		for first := range 2 { // from the journal, and a minute later from the table
+			for i := first; i < keys; i += 47 {
+				s.remains(monthly, strconv.Itoa(i), 98)
+			}
+			s.pass(time.Minute)
+		}
+		s.remains(login, "key", 0)
+	})
 }
 
 func query(t *testing.T, path, statement string) (n int) {
@@ -202,6 +232,9 @@ func query(t *testing.T, path, statement string) (n int) {
 }
 
 func TestExpiredRowsAreDeleted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs the writer through 22 minutes of ticks, which takes seconds")
+	}
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)

@@ -83,7 +83,7 @@ func scanCounter(rows *sql.Rows) (r counter.Record, err error) {
 	return r, d.err
 }
 
-// writeCounters stores records, and drops the journal up to and with seq.
+// writeCounters stores records, and drops the journal up to and including seq.
 func (f *file) writeCounters(records []counter.Record, seq int64) error {
 	statements := func() error {
 		for _, r := range records {
@@ -135,7 +135,7 @@ func (f *file) readRates(each func([]byte) error) error {
 	})
 }
 
-// deleteOldestRates deletes a few rows, up to and with lastRow at most.
+// deleteOldestRates deletes a few rows, but none after lastRow.
 func (f *file) deleteOldestRates(lastRow int64) (deleted int64, err error) {
 	const oldest = "SELECT rowid FROM rates WHERE rowid <= ? ORDER BY rowid LIMIT 16"
 	return f.deleteRows("DELETE FROM rates WHERE rowid IN ("+oldest+")", lastRow)

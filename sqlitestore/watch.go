@@ -59,8 +59,8 @@ func (f *file) watch() error {
 	return nil
 }
 
-// checkPlace reports whether path still leads to our files, as we left them.
-func (f *file) checkPlace(path string) error {
+// checkPath reports whether path still leads to our files, as we left them.
+func (f *file) checkPath(path string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.misplaced = cmp.Or(f.misplaced, f.database.checkName(path), f.log.checkName(f.path+logSuffix))
@@ -106,26 +106,26 @@ func (w *watcher) checkLog() error {
 	return w.unreadable
 }
 
-// followLog takes note of a write, unless more has changed than a write can change.
-func (w *watcher) followLog(committed bool) error {
-	size, header, err := w.log.look()
+// acceptWrite takes note of a write, unless more has changed than a write can change.
+func (w *watcher) acceptWrite(writeErr error) error {
+	size, header, err := w.log.readSample()
 	restarted := size < w.log.size || !bytes.Equal(header, w.log.sample)
 	if err != nil || (restarted && !w.logMayRestart) {
 		w.unreadable = w.log.overwritten(err)
 		return w.unreadable
 	}
-	if committed && (restarted || size > w.log.size) {
+	if writeErr == nil && (restarted || size > w.log.size) {
 		w.logMayRestart = false
 	}
 	w.log.accept(size, header)
 	return nil
 }
 
-// followCheckpoint takes note of a checkpoint, unless the stamp that it has
+// acceptCheckpoint takes note of a checkpoint, unless the stamp that it has
 // written is gone already.
-func (w *watcher) followCheckpoint(stamp []byte) error {
+func (w *watcher) acceptCheckpoint(stamp []byte) error {
 	w.logMayRestart = true
-	size, page, err := w.database.look()
+	size, page, err := w.database.readSample()
 	if err != nil || !bytes.Contains(page, stamp) {
 		w.unreadable = w.database.overwritten(err)
 		return w.unreadable
@@ -135,14 +135,17 @@ func (w *watcher) followCheckpoint(stamp []byte) error {
 }
 
 func (w *watchedFile) open(path string, sampleAt, sampleBytes int64) (err error) {
-	if w.handle, err = os.Open(path); err != nil {
+	w.handle, err = os.Open(path)
+	if err != nil {
 		return err
 	}
-	if w.identity, err = w.handle.Stat(); err != nil {
+	w.identity, err = w.handle.Stat()
+	if err != nil {
 		return err
 	}
-	w.sampleAt, w.scratch = sampleAt, make([]byte, sampleBytes)
-	size, sample, err := w.look()
+	w.sampleAt = sampleAt
+	w.scratch = make([]byte, sampleBytes)
+	size, sample, err := w.readSample()
 	w.accept(size, sample)
 	return err
 }
@@ -154,9 +157,10 @@ func (w *watchedFile) close() error {
 	return w.handle.Close()
 }
 
-// look returns the file's present size and sample, which is valid until the next look.
-func (w *watchedFile) look() (size int64, sample []byte, err error) {
-	if size, err = w.handle.Seek(0, io.SeekEnd); err != nil {
+// readSample returns the file's present size and sample, which is valid until the next call.
+func (w *watchedFile) readSample() (size int64, sample []byte, err error) {
+	size, err = w.handle.Seek(0, io.SeekEnd)
+	if err != nil {
 		return 0, nil, err
 	}
 	n, err := w.handle.ReadAt(w.scratch, w.sampleAt)
@@ -172,7 +176,7 @@ func (w *watchedFile) accept(size int64, sample []byte) {
 }
 
 func (w *watchedFile) checkContent() error {
-	size, sample, err := w.look()
+	size, sample, err := w.readSample()
 	if err != nil || size != w.size || !bytes.Equal(sample, w.sample) {
 		return w.overwritten(err)
 	}
@@ -188,8 +192,8 @@ func (w *watchedFile) overwritten(readErr error) error {
 	return fmt.Errorf("%s was overwritten", w.handle.Name())
 }
 
-// checkName lets pass an error that says nothing about the file, such as a folder
-// that may no longer be searched.
+// checkName fails if path no longer leads to the file. It ignores an error that says
+// nothing about the file, such as a folder that may no longer be searched.
 func (w *watchedFile) checkName(path string) error {
 	found, err := os.Stat(path)
 	switch {

@@ -20,15 +20,15 @@ type writer struct {
 	ledger  *ledger
 	clock   *trustedClock
 	rates   rateLog
-	spare   spare
+	shadow  shadowCopy
 	quit    chan chan error
 
 	toFold    []counter.Record
 	foldedSeq int64 // the journal's end when the fold began
 	ticks     int
 
-	// choreFailure pauses compaction and copying until the next tick.
-	choreFailure error
+	// backgroundFailure pauses compaction and copying until the next tick.
+	backgroundFailure error
 
 	// After a repair has failed:
 	repairFailure error
@@ -43,11 +43,12 @@ func openWriter(path string, options Options) (*writer, error) {
 	}
 	w := &writer{path: path, options: options, ledger: newLedger(), quit: make(chan chan error)}
 	if _, err := openFile(path, w.load); err != nil {
-		w.spare.close()
+		w.shadow.close()
 		return nil, err
 	}
-	w.doChore() // a small table is in the spare before the first request
-	w.doChore()
+	// Two steps put a small table in the shadow copy before the first request.
+	w.stepBackground()
+	w.stepBackground()
 	return w, nil
 }
 
@@ -62,14 +63,14 @@ func (w *writer) load(f *file) error {
 	w.memory = noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: w.options.MaxBytes})
 	table := (*counter.Table)(w.memory)
 	table.SetLedger(w.ledger, w.clock.observe)
-	w.rates.table = table
+	w.rates.memory = table
 	if err := f.readJournal(w.ledger.remember); err != nil {
 		return err
 	}
 	if err := f.readRates(w.rates.restore); err != nil {
 		return err
 	}
-	if err := w.spare.renew(f.path); err != nil {
+	if err := w.shadow.renew(f.path); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnwritable, err)
 	}
 	return nil
@@ -84,18 +85,18 @@ func (w *writer) run() {
 	always := make(chan struct{})
 	close(always)
 	for {
-		var idle <-chan struct{}
-		if w.isFolding() || w.hasChore() {
+		var idle <-chan struct{} // nil, and so never ready, unless there is other work
+		if w.isFolding() || w.hasBackgroundWork() {
 			idle = always
 		}
 		select {
 		case <-w.ledger.wake:
 			runtime.Gosched() // lets the requests that are ready join the group
-			committed := w.commit(false)
-			w.fold(foldStep+2*committed, false)
+			committed := w.commit(retryIfFew)
+			w.fold(foldStep + 2*committed)
 		case <-idle:
-			w.fold(foldStep, false)
-			w.doChore()
+			w.fold(foldStep)
+			w.stepBackground()
 		case result := <-w.ledger.flushes:
 			w.flush(result)
 		case <-ticker.C:
@@ -104,7 +105,7 @@ func (w *writer) run() {
 			result <- w.close()
 			return
 		}
-		if w.file().logIsLong() && w.file().displacement() == nil {
+		if w.file().needsEarlyCheckpoint() && w.file().displacement() == nil {
 			_ = w.sync() // the next tick tries again, and reports it
 		}
 	}
@@ -112,30 +113,30 @@ func (w *writer) run() {
 
 func (w *writer) isFolding() bool { return len(w.toFold) > 0 && w.ledger.failure == nil }
 
-func (w *writer) hasChore() bool {
-	return w.choreFailure == nil && (w.spare.copying || w.rates.compacting)
+func (w *writer) hasBackgroundWork() bool {
+	return w.backgroundFailure == nil && (w.shadow.copying || w.rates.compacting)
 }
 
-// doChore takes one step of the work that no request waits for.
-func (w *writer) doChore() {
+// stepBackground takes one step of the work that no request waits for.
+func (w *writer) stepBackground() {
 	switch {
-	case !w.hasChore():
-	case w.spare.copying:
-		w.choreFailure = w.spare.copyStep(w.file())
+	case !w.hasBackgroundWork():
+	case w.shadow.copying:
+		w.backgroundFailure = w.shadow.copyStep(w.file())
 	default:
-		w.choreFailure = w.rates.compactStep(w.file())
+		w.backgroundFailure = w.rates.compactStep(w.file())
 	}
 }
 
-// beginChores also resumes those that have failed.
-func (w *writer) beginChores() error {
-	failure := w.choreFailure
-	w.choreFailure = nil
-	if w.rates.isOvergrown() {
+// beginBackgroundWork starts what is due, and resumes what has failed.
+func (w *writer) beginBackgroundWork() error {
+	failure := w.backgroundFailure
+	w.backgroundFailure = nil
+	if w.rates.isTooLarge() {
 		failure = cmp.Or(w.rates.beginCompaction(w.file()), failure)
 	}
-	if w.spare.isOvergrown() {
-		failure = cmp.Or(w.spare.renew(w.file().path), failure)
+	if w.shadow.isTooLarge() {
+		failure = cmp.Or(w.shadow.renew(w.file().path), failure)
 	}
 	return cannotWrite(failure)
 }
@@ -151,15 +152,15 @@ func (w *writer) flush(first chan error) {
 			more = false
 		}
 	}
-	err := w.save(false)
+	err := w.save(retryIfFew)
 	for _, result := range waiting {
 		result <- err
 	}
 }
 
 // save commits every change so far, to a file that is in its place.
-func (w *writer) save(retry bool) error {
-	ratesErr := w.file().checkPlace(w.path)
+func (w *writer) save(retry retryPolicy) error {
+	ratesErr := w.file().checkPath(w.path)
 	if ratesErr == nil {
 		ratesErr = w.rates.saveChanges(w.file())
 	}
@@ -177,14 +178,17 @@ func (w *writer) maintain() {
 	if now := w.ledger.takeTime(); !now.IsZero() {
 		w.clock.observe(now)
 	}
-	failure := w.save(true)
-	w.fold(foldStep, w.ticks%60 == 0)
+	failure := w.save(retryAll)
+	if w.ticks%60 == 0 {
+		w.beginFold() // once a minute, however short the journal is
+	}
+	w.fold(foldStep)
 	w.ticks++
-	_ = w.file().prune(w.ticks%pruneSlices, w.clock.passed()) // it comes round again
+	_ = w.file().prune(w.ticks%pruneSlices, w.clock.passedSecond()) // a slice that fails comes round again
 	if w.file().unsynced {
 		failure = cmp.Or(failure, cannotWrite(w.sync()))
 	}
-	failure = cmp.Or(failure, w.beginChores())
+	failure = cmp.Or(failure, w.beginBackgroundWork())
 	if failure != nil && w.options.OnFailure != nil {
 		w.options.OnFailure(failure)
 	}
@@ -198,13 +202,13 @@ func (w *writer) stop() error {
 }
 
 func (w *writer) close() error {
-	defer w.spare.close()
+	defer w.shadow.close()
 	defer w.rates.endCompaction()
 	var err error
-	if w.file().checkPlace(w.path) == nil {
+	if w.file().checkPath(w.path) == nil {
 		err = errors.Join(w.foldAll(), w.rates.saveAll(w.file()), w.sync())
 	}
-	if w.file().checkPlace(w.path) != nil {
+	if w.file().checkPath(w.path) != nil {
 		err = w.repairAtClose()
 	}
 	return errors.Join(cannotWrite(err), w.file().close())

@@ -55,7 +55,7 @@ func TestACrashAtAnyStepOfACompactionKeepsTheNewestRates(t *testing.T) {
 			check(t, err)
 		}
 		check(t, limiter.Reset(t.Context(), limit, strconv.Itoa(round%keys)))
-		check(t, w.save(false))
+		check(t, w.save(retryIfFew))
 	}
 	for round := range 40 {
 		change(round)
@@ -75,7 +75,7 @@ func TestACrashAtAnyStepOfACompactionKeepsTheNewestRates(t *testing.T) {
 	}
 }
 
-func TestAFileOverwrittenWhileTheSpareIsRenewedLosesNothing(t *testing.T) {
+func TestAFileOverwrittenWhileTheShadowCopyIsRenewedLosesNothing(t *testing.T) {
 	const used = 1 // where a quota's state has its count
 	records := make([]counter.Record, 2500)
 	for i := range records {
@@ -86,16 +86,16 @@ func TestAFileOverwrittenWhileTheSpareIsRenewedLosesNothing(t *testing.T) {
 	w.ledger.Append(instant, records)
 	check(t, w.foldAll())
 
-	check(t, w.spare.renew(w.path))
-	for step := 0; w.spare.copying; step++ {
-		w.doChore()
+	check(t, w.shadow.renew(w.path))
+	for step := 0; w.shadow.copying; step++ {
+		w.stepBackground()
 		for _, i := range []int{step, len(records) - 1 - step} { // one that is copied, and one that is not yet
 			records[i].State[used]++
 			w.ledger.Append(instant, records[i:i+1])
 		}
 		check(t, w.foldAll())
 		check(t, os.WriteFile(w.path, nil, 0o600))
-		check(t, w.save(false))
+		check(t, w.save(retryIfFew))
 		for _, want := range records {
 			if got, err := w.file().readCounter(want.ID); err != nil || got.State[used] != want.State[used] {
 				t.Fatalf("step %d: got %+v, %v; want %+v", step, got, err, want)
