@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -105,8 +106,11 @@ var batchScenarios = []scenario{
 			var callers sync.WaitGroup
 			for i := range 1000 {
 				callers.Go(func() {
-					ops, out := make([]noren.Op, 2), make([]noren.Decision, 2)
-					ops[i%2], ops[1-i%2] = take(limit, 1), take(wide, 1) // both orders, to invite deadlock
+					ops := []noren.Op{take(limit, 1), take(wide, 1)}
+					if i%2 == 1 {
+						slices.Reverse(ops) // both orders, to invite deadlock
+					}
+					out := make([]noren.Decision, 2)
 					if err := s.store.Apply(s.Context(), s.now, ops, out); err != nil {
 						s.Errorf("Apply: %v", err)
 					} else if allAllowed(out) {

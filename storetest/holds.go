@@ -22,7 +22,8 @@ func (s *session) reserve(limit noren.Limit, estimate int64) noren.Decision {
 var holdScenarios = []scenario{
 	{"reservations bound what parallel calls can spend", func(s *session) {
 		budget := monthly(1000)
-		first, second := s.reserve(budget, 400), s.reserve(budget, 400)
+		first := s.reserve(budget, 400)
+		second := s.reserve(budget, 400)
 		third := s.reserve(budget, 400)
 		equal(s, "Allowed", [3]bool{first.Allowed, second.Allowed, third.Allowed}, [3]bool{true, true, false})
 		equal(s, "Busy", third.Busy, true)
@@ -89,7 +90,8 @@ var holdScenarios = []scenario{
 		s.forEachAlgorithm(2, time.Minute, func(s *session, limit noren.Limit) {
 			limit.Ban = time.Hour
 			for _, cost := range []int64{0, 1} {
-				first, second := s.reserve(limit, 1).Ticket, s.reserve(limit, 1).Ticket
+				first := s.reserve(limit, 1).Ticket
+				second := s.reserve(limit, 1).Ticket
 				equal(s, "Banned", s.reserve(limit, 1).Banned, false)
 				s.settle(limit, second, cost)
 				s.settle(limit, first, cost)

@@ -68,7 +68,9 @@ func (m *model) waitIsExact(now int64, wait time.Duration, level int64) bool {
 		return wait == noren.Never
 	}
 	then := now + wait.Microseconds()
-	return wait >= 0 && m.used(then) <= level && (wait == 0 || m.used(then-1) > level)
+	longEnough := wait >= 0 && m.used(then) <= level
+	shortest := wait == 0 || m.used(then-1) > level
+	return longEnough && shortest
 }
 
 func randomLimit(random *rand.Rand, algorithm noren.Algorithm) noren.Limit {
@@ -92,12 +94,19 @@ func (s *session) followModel(algorithm noren.Algorithm, seed uint64) {
 	capacity := limit.Burst + limit.Queue
 
 	for step := range 60 {
-		cost := min(1+random.Int64N(1+capacity>>random.IntN(6)), noren.MaxAmount)
+		largest := capacity >> random.IntN(6)
+		cost := min(1+random.Int64N(1+largest), noren.MaxAmount)
 		now := s.now.UnixMicro()
 		hadRoom := m.used(now)+cost <= capacity
 		d := s.take(limit, cost)
+		var delayIsRight, retryIsRight bool
 		if d.Allowed {
-			m.admitted = append(m.admitted, admission{now, cost})
+			m.admitted = append(m.admitted, admission{at: now, cost: cost})
+			delayIsRight = m.waitIsExact(now, d.Delay, limit.Burst)
+			retryIsRight = d.RetryAfter == 0
+		} else {
+			delayIsRight = d.Delay == 0
+			retryIsRight = m.waitIsExact(now, d.RetryAfter, capacity-cost)
 		}
 
 		for field, right := range map[string]bool{
@@ -105,8 +114,8 @@ func (s *session) followModel(algorithm noren.Algorithm, seed uint64) {
 			"Limit":       d.Limit == max(limit.Rate, limit.Burst),
 			"Used":        d.Used == m.used(now),
 			"Remaining":   d.Remaining == max(0, limit.Burst-m.used(now)),
-			"Delay":       !d.Allowed && d.Delay == 0 || d.Allowed && m.waitIsExact(now, d.Delay, limit.Burst),
-			"RetryAfter":  d.Allowed && d.RetryAfter == 0 || !d.Allowed && m.waitIsExact(now, d.RetryAfter, capacity-cost),
+			"Delay":       delayIsRight,
+			"RetryAfter":  retryIsRight,
 			"RefillAfter": m.waitIsExact(now, d.RefillAfter, limit.Burst-1),
 			"ResetAfter":  m.waitIsExact(now, d.ResetAfter, 0),
 		} {
@@ -119,9 +128,10 @@ func (s *session) followModel(algorithm noren.Algorithm, seed uint64) {
 		switch choice := random.IntN(10); {
 		case choice < 3 && !d.Allowed && d.RetryAfter != noren.Never:
 			s.retryIsTrue(limit, cost)
-			m.admitted = append(m.admitted, admission{s.now.UnixMicro(), cost})
+			m.admitted = append(m.admitted, admission{at: s.now.UnixMicro(), cost: cost})
 		case choice < 8:
-			s.wait(time.Duration(random.Int64N(2*limit.Per.Microseconds()>>random.IntN(8))) * time.Microsecond)
+			longest := (2 * limit.Per.Microseconds()) >> random.IntN(8)
+			s.wait(time.Duration(random.Int64N(longest)) * time.Microsecond)
 		}
 	}
 }

@@ -100,7 +100,8 @@ var quotaScenarios = []scenario{
 		byDay.OtherPeriods = []noren.Period{*byMonth.Limit.Period}
 		yesterdays := s.apply(byMonth)[0].Ticket
 		s.wait(day)
-		s.apply(byMonth.Settlement(s.apply(byMonth)[0].Ticket, 4))
+		todays := s.apply(byMonth)[0].Ticket
+		s.apply(byMonth.Settlement(todays, 4))
 		s.admits(6, 7, byDay)
 		s.apply(byMonth.Settlement(yesterdays, 5))
 		s.admits(0, 1, byDay)
@@ -143,7 +144,8 @@ var quotaScenarios = []scenario{
 	}},
 
 	{"a refund finds its period, and an extra cost the present one", func(s *session) {
-		refunded, dearer := s.reserve(monthly(10), 4).Ticket, s.reserve(monthly(10), 4).Ticket
+		refunded := s.reserve(monthly(10), 4).Ticket
+		dearer := s.reserve(monthly(10), 4).Ticket
 		s.wait(31 * day)
 		s.take(monthly(10), 5)
 		equal(s, "Remaining", s.settle(monthly(10), refunded, 0).Remaining, 5)

@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -12,12 +13,14 @@ import (
 // empty store. All but the concurrency tests hand the time in.
 func Run(t *testing.T, open func(t *testing.T) noren.Store) {
 	t.Helper()
-	for _, group := range [][]scenario{algorithmScenarios, batchScenarios, changeScenarios, settleScenarios, quotaScenarios, holdScenarios, clockScenarios, modelScenarios} {
-		for _, s := range group {
-			t.Run(s.name, func(t *testing.T) {
-				s.run(&session{T: t, store: open(t), now: start})
-			})
-		}
+	scenarios := slices.Concat(
+		algorithmScenarios, batchScenarios, changeScenarios, settleScenarios,
+		quotaScenarios, holdScenarios, clockScenarios, modelScenarios,
+	)
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			s.run(&session{T: t, store: open(t), now: start})
+		})
 	}
 }
 
