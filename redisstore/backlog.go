@@ -11,8 +11,11 @@ import (
 )
 
 // A backlog holds up to maxBacklog entries, of some 400 bytes each. Rates may
-// take only a part of them, so that a flood leaves room for quotas.
-const maxBacklog, maxBacklogForRates = 250_000, 150_000
+// take only some of them, so that a flood leaves room for quotas.
+const (
+	maxBacklog         = 250_000
+	maxBacklogForRates = 150_000
+)
 
 // A backlog is what a shard must be told when it answers again.
 type backlog struct {
@@ -48,7 +51,7 @@ type settlement struct {
 // A clock carries on from the time that a caller gave, if it gave one.
 type clock struct{ given, givenAt time.Time }
 
-func clockFrom(given time.Time) clock { return clock{given, time.Now()} }
+func clockFrom(given time.Time) clock { return clock{given: given, givenAt: time.Now()} }
 
 // now is zero for the server's own clock.
 func (c clock) now() time.Time {
@@ -63,18 +66,20 @@ func debtKeyOf(op *noren.Op, now time.Time) debtKey {
 		return debtKey{counter: op.Key}
 	}
 	_, end := op.Limit.Period.Bounds(cmp.Or(now, time.Now()))
-	return debtKey{op.Key, end.UnixMicro()}
+	return debtKey{counter: op.Key, periodEnd: end.UnixMicro()}
 }
 
 func (b *backlog) isEmpty() bool { return b.size.Load() == 0 }
 func (b *backlog) isFull() bool  { return b.size.Load() >= maxBacklog }
 
+// unlock also publishes the size, which is read without the lock.
 func (b *backlog) unlock() {
 	b.size.Store(int64(len(b.debts) + len(b.settlements)))
 	b.mu.Unlock()
 }
 
-// quotas counts what is worth waiting for: slots and rates mend by themselves.
+// quotas counts the entries for quotas. Only they are worth waiting for, since slots
+// and rates expire soon.
 func (b *backlog) quotas() (n int) {
 	b.mu.Lock()
 	defer b.unlock()
@@ -105,8 +110,8 @@ func (b *backlog) owed(op *noren.Op, now time.Time) int64 {
 	return 0
 }
 
-// oweQuota adds a charge, or a refund if negative, to a quota's debt.
-func (b *backlog) oweQuota(op *noren.Op, now time.Time, key debtKey, amount int64) {
+// addQuotaDebt adds a charge, or a refund if negative, to a quota's debt.
+func (b *backlog) addQuotaDebt(op *noren.Op, now time.Time, key debtKey, amount int64) {
 	b.mu.Lock()
 	defer b.unlock()
 	d := b.debtOn(key, op, now)
@@ -114,9 +119,9 @@ func (b *backlog) oweQuota(op *noren.Op, now time.Time, key debtKey, amount int6
 	b.setAmount(d, d.amount+amount)
 }
 
-// oweRate is oweQuota for a rate, which local tells the state of. Older charges
-// stop counting, so the debt is never more than what is used here.
-func (b *backlog) oweRate(op *noren.Op, now time.Time, amount int64, local *noren.Decision) {
+// addRateDebt is addQuotaDebt for a rate. Older charges stop counting, so the debt is
+// never more than what this node's own decision, local, shows as used.
+func (b *backlog) addRateDebt(op *noren.Op, now time.Time, amount int64, local *noren.Decision) {
 	key := debtKeyOf(op, now)
 	b.mu.Lock()
 	defer b.unlock()
@@ -136,7 +141,8 @@ func (b *backlog) debtOn(key debtKey, op *noren.Op, now time.Time) *debt {
 		b.debts[key] = &debt{key: key}
 	}
 	d := b.debts[key]
-	d.limit, d.clock = op.Limit, clockFrom(now)
+	d.limit = op.Limit
+	d.clock = clockFrom(now)
 	return d
 }
 
@@ -150,33 +156,34 @@ func (b *backlog) setAmount(d *debt, amount int64) {
 	}
 }
 
-// keepUnsent takes back a part that Redis has not run. Only its settlements are
+// keepUnsent takes back a sub-batch that Redis has not run. Only its settlements are
 // still wanted, since its takes have been decided without Redis.
-func (b *backlog) keepUnsent(p *part) {
-	if p.debt != nil {
-		b.endSending(p.debt, false)
+func (b *backlog) keepUnsent(sub *subBatch) {
+	if sub.debt != nil {
+		b.cancelSending(sub.debt)
 		return
 	}
-	for i := range p.ops {
-		switch op := &p.ops[i]; {
+	for i := range sub.ops {
+		op := &sub.ops[i]
+		switch {
 		case op.Action != noren.Settle:
 		case op.Ticket == (noren.Ticket{}) && op.Limit.Period != nil:
-			b.oweQuota(op, p.now, debtKeyOf(op, p.now), op.Cost) // a long transfer makes many
+			b.addQuotaDebt(op, sub.now, debtKeyOf(op, sub.now), op.Cost) // merged, since a long transfer makes many
 		default:
-			b.keep(*op, p.now)
+			b.keep(*op, sub.now)
 		}
 	}
 }
 
-// noteRun takes back a part that Redis has run while nobody waited for it. The
+// noteRun takes back a sub-batch that Redis has run while nobody waited for it. The
 // tickets that it got have no owner, so they are settled here.
-func (b *backlog) noteRun(p *part) {
-	if p.debt != nil {
-		b.endSending(p.debt, true)
+func (b *backlog) noteRun(sub *subBatch) {
+	if sub.debt != nil {
+		b.confirm(sub.debt)
 		return
 	}
-	for i, op := range p.ops {
-		ticket := p.out[i].Ticket
+	for i, op := range sub.ops {
+		ticket := sub.out[i].Ticket
 		if ticket == (noren.Ticket{}) {
 			continue
 		}
@@ -184,26 +191,31 @@ func (b *backlog) noteRun(p *part) {
 		if op.Action == noren.Renew {
 			settle.Cost = ticket.Cost // the charge is still its owner's to settle
 		}
-		b.keep(settle, p.now)
+		b.keep(settle, sub.now)
 	}
 }
 
 func (b *backlog) keep(op noren.Op, now time.Time) {
 	b.mu.Lock()
 	defer b.unlock()
-	b.settlements = append(b.settlements, settlement{op, clockFrom(now)})
+	b.settlements = append(b.settlements, settlement{op: op, clock: clockFrom(now)})
 }
 
-// endSending notes whether Redis has received what was sent of a debt.
-func (b *backlog) endSending(d *debt, received bool) {
+// confirm takes what Redis has received off a debt.
+func (b *backlog) confirm(d *debt) {
 	b.mu.Lock()
 	defer b.unlock()
-	left := d.amount
-	if received {
-		left -= d.sending
-	}
+	left := d.amount - d.sending
 	d.sending = 0
 	b.setAmount(d, left)
+}
+
+// cancelSending leaves all of a debt to be sent again.
+func (b *backlog) cancelSending(d *debt) {
+	b.mu.Lock()
+	defer b.unlock()
+	d.sending = 0
+	b.setAmount(d, d.amount)
 }
 
 // dropExpired forgets the debts that no longer count.
@@ -216,14 +228,14 @@ func (b *backlog) dropExpired() {
 	})
 }
 
-// take returns the parts that hand the backlog over, with at most so many debts of
+// take returns the sub-batches that hand the backlog over, with at most so many debts of
 // rates. Each must come back through keepUnsent or noteRun.
-func (b *backlog) take(store *Store, maxRates int) (parts []*part) {
+func (b *backlog) take(store *Store, maxRates int) (subBatches []*subBatch) {
 	b.dropExpired()
 	b.mu.Lock()
 	defer b.unlock()
 	for _, s := range b.settlements {
-		parts = append(parts, store.partFor(s.clock.now(), s.op))
+		subBatches = append(subBatches, store.subBatchFor(s.clock.now(), s.op))
 	}
 	b.settlements = nil
 	for _, d := range b.debts {
@@ -235,11 +247,11 @@ func (b *backlog) take(store *Store, maxRates int) (parts []*part) {
 			maxRates--
 		}
 		d.sending = d.amount
-		p := store.partFor(d.clock.now(), d.op())
-		p.debt = d
-		parts = append(parts, p)
+		sub := store.subBatchFor(d.clock.now(), d.op())
+		sub.debt = d
+		subBatches = append(subBatches, sub)
 	}
-	return parts
+	return subBatches
 }
 
 // op charges the debt as an extra cost or, if it is negative, refunds it.

@@ -13,7 +13,7 @@ func TestAFloodOfRatesLeavesTheBacklogRoomForQuotas(t *testing.T) {
 	rate := noren.Op{Limit: noren.Limit{Rate: 9, Per: time.Hour}}
 	for i := range maxBacklogForRates + 100 {
 		rate.Key = strconv.Itoa(i)
-		b.oweRate(&rate, time.Time{}, 1, &noren.Decision{Used: 1, ResetAfter: time.Hour})
+		b.addRateDebt(&rate, time.Time{}, 1, &noren.Decision{Used: 1, ResetAfter: time.Hour})
 	}
 	if b.size.Load() != maxBacklogForRates || b.isFull() {
 		t.Errorf("it holds %d debts, want %d", b.size.Load(), maxBacklogForRates)

@@ -3,9 +3,6 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"crypto/sha1"
-	_ "embed"
-	"encoding/hex"
 	"errors"
 	"net"
 	"slices"
@@ -15,67 +12,40 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var (
-	//go:embed lua/quota.lua
-	quotaLua string
-	//go:embed lua/counter.lua
-	counterLua string
-	//go:embed lua/holds.lua
-	holdsLua string
-	//go:embed lua/account.lua
-	accountLua string
-	//go:embed lua/storage.lua
-	storageLua string
-	//go:embed lua/apply.lua
-	applyLua string
-	//go:embed lua/common.lua
-	commonLua string
-	//go:embed lua/heartbeat.lua
-	heartbeatLua string
-
-	// The first line makes a replica, or a server out of memory, refuse the
-	// script before it starts.
-	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + accountLua + storageLua + applyLua
-	applyDigest = sha1.Sum([]byte(applySource))
-	applySHA    = hex.EncodeToString(applyDigest[:])
-
-	heartbeatScript = redis.NewScript(heartbeatLua)
-)
-
-// A call is one run of the script, for parts that share a slot.
+// A call is one run of the script, for sub-batches that share a slot.
 //
 // Redis keeps the call's reply as a receipt, and answers any repeat with that. So
 // a call can be sent again after any failure, and runs at most once. Past its
 // deadline it runs nothing, and leaves a receipt that says so. Sending it with a
 // deadline of zero therefore cancels it, or else tells what it did.
 type call struct {
-	parts   []*part
-	message *message
-	receipt string // the key
-	args    []any
+	subBatches []*subBatch
+	message    *message
+	receipt    string // the key
+	args       []any
 
 	// attemptsInDoubt counts the times that it may have reached the script.
 	attemptsInDoubt atomic.Int32
 }
 
 // callLifetime is the time from a call's making to its deadline.
-func (s *Store) callLifetime() time.Duration { return s.patience() + time.Second }
+func (s *Store) callLifetime() time.Duration { return s.backgroundTimeout() + time.Second }
 
-// newCalls puts parts into one call for each slot.
-func (s *Store) newCalls(parts []*part, serverNow time.Time) []*call {
+// newCalls puts sub-batches into one call for each slot.
+func (s *Store) newCalls(subBatches []*subBatch, serverNow time.Time) []*call {
 	var calls []*call
 	bySlot := map[string]*call{}
-	for _, p := range parts {
-		c := bySlot[p.slot]
+	for _, sub := range subBatches {
+		c := bySlot[sub.slot]
 		if c == nil {
-			c = &call{receipt: s.newReceiptKey(cmp.Or(p.slot, "calls"))}
-			bySlot[p.slot] = c
+			c = &call{receipt: s.newReceiptKey(cmp.Or(sub.slot, "calls"))}
+			bySlot[sub.slot] = c
 			calls = append(calls, c)
 		}
-		c.parts = append(c.parts, p)
+		c.subBatches = append(c.subBatches, sub)
 	}
 	for _, c := range calls {
-		c.message = newMessage(c.parts, serverNow)
+		c.message = newMessage(c.subBatches, serverNow)
 		c.args = c.message.args(c.receipt, serverNow.Add(s.callLifetime()))
 	}
 	return calls
@@ -98,29 +68,38 @@ func (s *Store) roundTrip(ctx context.Context, calls []*call) []*redis.Cmd {
 		c.attemptsInDoubt.Add(1)
 	}
 	replies := make([]*redis.Cmd, len(calls))
-	for _, script := range [][]any{{"evalsha", applySHA}, {"eval", applySource}} {
-		var commands []redis.Cmder
-		for i, c := range calls {
-			if replies[i] == nil || redis.HasErrorPrefix(replies[i].Err(), "NOSCRIPT") {
-				replies[i] = redis.NewCmd(ctx, slices.Concat(script, c.args)...)
-				replies[i].SetFirstKeyPos(3)
-				commands = append(commands, sentOnce{replies[i]})
-			}
-		}
-		if len(commands) == 1 {
-			_ = s.client.Process(ctx, commands[0])
-		} else if len(commands) > 1 {
-			pipeline := s.client.Pipeline()
-			_ = pipeline.BatchProcess(ctx, commands...)
-			_, _ = pipeline.Exec(ctx)
-		}
-	}
+	s.sendPending(ctx, calls, replies, "evalsha", applySHA)
+	s.sendPending(ctx, calls, replies, "eval", applySource)
 	for i, c := range calls {
 		if err := replies[i].Err(); err != nil && surelyNotRun(err) {
 			c.attemptsInDoubt.Add(-1)
 		}
 	}
 	return replies
+}
+
+// sendPending sends the calls that have no reply yet, or whose server did not have the
+// script, and puts their commands in replies.
+func (s *Store) sendPending(ctx context.Context, calls []*call, replies []*redis.Cmd, command, script string) {
+	var commands []redis.Cmder
+	for i, c := range calls {
+		if replies[i] != nil && !redis.HasErrorPrefix(replies[i].Err(), "NOSCRIPT") {
+			continue
+		}
+		args := slices.Concat([]any{command, script}, c.args)
+		replies[i] = redis.NewCmd(ctx, args...)
+		replies[i].SetFirstKeyPos(3)
+		commands = append(commands, sentOnce{replies[i]})
+	}
+
+	// Each command keeps its own error.
+	if len(commands) == 1 {
+		_ = s.client.Process(ctx, commands[0])
+	} else if len(commands) > 1 {
+		pipeline := s.client.Pipeline()
+		_ = pipeline.BatchProcess(ctx, commands...)
+		_, _ = pipeline.Exec(ctx)
+	}
 }
 
 // surelyNotRun reports whether the error shows that Redis has changed nothing.

@@ -25,8 +25,8 @@ func (s *shard) quotasInDoubt() (n int) {
 	defer s.mu.Unlock()
 	for _, c := range s.inDoubt {
 		mayHaveRun := c.attemptsInDoubt.Load() > 0
-		for _, p := range c.parts {
-			for _, op := range p.ops {
+		for _, sub := range c.subBatches {
+			for _, op := range sub.ops {
 				mayHaveCharged := op.Action == noren.Take && mayHaveRun
 				if op.Limit.Period != nil && (op.Action == noren.Settle || mayHaveCharged) {
 					n++
@@ -53,7 +53,7 @@ func (s *Store) Shutdown(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w, so %d of this node's quota charges and refunds may be lost: %w", ErrUnavailable, lost, cmp.Or(err, errNotRun))
-		case <-time.After(upkeepInterval):
+		case <-time.After(maintenanceInterval):
 		}
 	}
 }
@@ -70,7 +70,7 @@ func (s *Store) catchUpAllShards() (failure error) {
 	for _, shard := range s.topology.shards() {
 		var err error
 		if shard.outage() != nil {
-			err = shard.probe(ctx, s.patience())
+			err = shard.probe(ctx, s.backgroundTimeout())
 		}
 		if err == nil {
 			err = shard.catchUp(ctx, maxBacklog)

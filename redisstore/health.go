@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -111,58 +110,17 @@ func (h *health) waitOut(ctx context.Context, o *outage) bool {
 	}
 }
 
-// watch declares outages, and starts the shards' upkeep. It runs at each watchInterval.
+// watch declares outages, and starts the shards' maintenance. It runs at each watchInterval.
 //
-// It measures silence in its own turns, not by the clock. An answer that has
+// It measures silence by counting its own runs, not by the clock. An answer that has
 // arrived waits for the scheduler just as this goroutine does, so a process that
 // is short of CPU does not take that for a silent Redis.
 func (s *Store) watch(ctx context.Context) {
 	runtime.Gosched() // a timer wakes its goroutine ahead of the others
 	for _, shard := range s.topology.shards() {
 		shard.sender.Load().watch()
-		if shard.claimUpkeep() {
-			s.background.Go(func() { shard.upkeep(ctx) })
+		if shard.claimMaintenance() {
+			s.background.Go(func() { shard.maintain(ctx) })
 		}
 	}
 }
-
-// every does work at each interval, until ctx ends.
-func every(ctx context.Context, interval time.Duration, work func(context.Context)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work(ctx)
-		}
-	}
-}
-
-// patience is how long a round trip may take that no caller waits for.
-func (s *Store) patience() time.Duration { return s.options.Timeout + time.Second }
-
-// within bounds the wait for work, whether or not the client heeds a context.
-func within[T any](ctx context.Context, limit time.Duration, work func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	type outcome struct {
-		result T
-		err    error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		result, err := work(ctx)
-		done <- outcome{result, err}
-	}()
-	select {
-	case o := <-done:
-		return o.result, o.err
-	case <-ctx.Done():
-		var nothing T
-		return nothing, silentFor(limit)
-	}
-}
-
-func silentFor(d time.Duration) error { return fmt.Errorf("it has not answered for %v", d) }

@@ -18,33 +18,33 @@ const (
 
 // A heartbeat tells the other nodes of this one, and counts them.
 type heartbeat struct {
-	store      *Store
-	lowerBeats int // in a row, which counted fewer nodes than the store goes by
+	store     *Store
+	lowCounts int // heartbeats in a row that have found fewer nodes than the store assumes
 }
 
 func (h *heartbeat) beat(ctx context.Context) {
 	s := h.store
-	count, err := within(ctx, s.patience(), func(ctx context.Context) (int64, error) {
+	count, err := withTimeout(ctx, s.backgroundTimeout(), func(ctx context.Context) (int64, error) {
 		return heartbeatScript.Run(ctx, s.client, []string{s.nodesKey()}, s.id, nodeLifetime.Milliseconds()).Int64()
 	})
 	switch {
 	case ctx.Err() != nil:
 	case err != nil:
-		h.lowerBeats = 0
+		h.lowCounts = 0
 		// Without requests, only a call of our own can show an outage.
 		s.topology.shardOf(s.nodesKey()).send(s.newProbe(tagOf(s.nodesKey())))
-	case s.options.Nodes != 0:
-	case count < s.nodes.Load() && h.lowerBeats < beatsToRejoin:
-		h.lowerBeats++
+	case s.options.Nodes != 0: // the number is fixed
+	case count < s.nodes.Load() && h.lowCounts < beatsToRejoin:
+		h.lowCounts++
 	default:
-		h.lowerBeats = 0
+		h.lowCounts = 0
 		s.nodes.Store(count)
 	}
 }
 
 // leave takes this node out of the count, sooner than its silence would.
 func (s *Store) leave() {
-	_, _ = within(context.Background(), s.patience(), func(ctx context.Context) (int64, error) {
+	_, _ = withTimeout(context.Background(), s.backgroundTimeout(), func(ctx context.Context) (int64, error) {
 		return s.client.ZRem(ctx, s.nodesKey(), s.id).Result()
 	})
 }

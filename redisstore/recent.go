@@ -9,54 +9,56 @@ import (
 )
 
 const (
-	// recheck is the longest that a decision of Redis is repeated, so that a
+	// cacheLifetime is the longest that a decision of Redis is repeated, so that a
 	// reset or a refund on another node shows.
-	recheck = time.Second
+	cacheLifetime = time.Second
 
 	// maxRecent bounds the decisions that are kept from one second.
 	maxRecent = 100_000
 
-	// maxInquiries is how often, until its recheck, a refused key goes to Redis
-	// just to learn about the other limits of a batch. Beyond that it is a flood,
-	// and they are left unchecked.
-	maxInquiries = 8
+	// maxLookups is how often a key with a cached refusal may go to Redis just to
+	// learn about the other limits of its batch. Beyond that it is a flood, and they
+	// are left unchecked.
+	maxLookups = 8
 
-	// maxHeldBackInquiries is the same for all that this node's own limits refuse.
-	maxHeldBackInquiries = 100
+	// maxLookupsAfterLocalRefusal is the same for all the batches together that this
+	// node's own limits refuse within one cacheLifetime.
+	maxLookupsAfterLocalRefusal = 100
 )
 
-// recent holds the refusals that Redis has just given, and what it has said of
+// recent caches the refusals that Redis has just given, and what it has said of
 // other keys in the same batches.
 type recent struct {
 	mu           sync.Mutex
-	newer, older map[string]*answer // by Redis key
-	turnedAt     time.Time
+	newer, older map[string]*cachedDecision // by Redis key
+	rotatedAt    time.Time
 
-	heldBack      int
-	heldBackSince time.Time
+	localRefusals      int
+	localRefusalsSince time.Time
 }
 
-type answer struct {
-	numbers  numbers
+type cachedDecision struct {
+	inputs   inputs
 	decision noren.Decision
 	taken    bool // by a take, which has started any ban that was due
 	until    time.Time
 
 	sentAt, answeredAt time.Time // Redis decided between these
-	inquiries          int
+	lookups            int
 }
 
-// numbers are what a decision depends on, besides the count.
-type numbers struct {
+// inputs are what a decision depends on, besides the count.
+type inputs struct {
 	limit  noren.Limit
 	period noren.Period
 	cost   int64
 }
 
-func numbersOf(op *noren.Op) numbers {
-	n := numbers{limit: op.Limit, cost: op.Cost}
+func inputsOf(op *noren.Op) inputs {
+	n := inputs{limit: op.Limit, cost: op.Cost}
 	if op.Limit.Period != nil {
-		n.period, n.limit.Period = *op.Limit.Period, nil
+		n.period = *op.Limit.Period
+		n.limit.Period = nil // so that periods are compared by value
 	}
 	return n
 }
@@ -67,95 +69,116 @@ func (r *recent) note(op *noren.Op, d noren.Decision, sentAt, answeredAt time.Ti
 	key := op.Key
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if answeredAt.Sub(r.turnedAt) >= recheck {
-		r.newer, r.older, r.turnedAt = map[string]*answer{}, r.newer, answeredAt
+	if answeredAt.Sub(r.rotatedAt) >= cacheLifetime {
+		r.older = r.newer
+		r.newer = map[string]*cachedDecision{}
+		r.rotatedAt = answeredAt
 	}
-	inquiries := 0
+	lookups := 0
 	if last := r.find(key, answeredAt); last != nil {
-		inquiries = last.inquiries
+		lookups = last.lookups
 	}
 	delete(r.older, key)
-	if op.Action > noren.Peek || d.Ticket != (noren.Ticket{}) || d.Busy || len(r.newer) >= maxRecent {
+	repeatable := isTakeOrPeek(op) && d.Ticket == (noren.Ticket{}) && !d.Busy
+	if !repeatable || len(r.newer) >= maxRecent {
 		delete(r.newer, key)
 		return
 	}
-	holds := recheck
+	lifetime := cacheLifetime
 	if !d.Allowed {
-		holds = min(holds, d.RetryAfter)
+		lifetime = min(lifetime, d.RetryAfter)
 	}
-	r.newer[key] = &answer{
-		numbers: numbersOf(op), decision: d, taken: op.Action == noren.Take, inquiries: inquiries,
-		until: sentAt.Add(holds), sentAt: sentAt, answeredAt: answeredAt,
+	r.newer[key] = &cachedDecision{
+		inputs:     inputsOf(op),
+		decision:   d,
+		taken:      op.Action == noren.Take,
+		until:      sentAt.Add(lifetime),
+		sentAt:     sentAt,
+		answeredAt: answeredAt,
+		lookups:    lookups,
 	}
 }
 
-func (r *recent) find(key string, now time.Time) *answer {
-	a := r.newer[key]
-	if a == nil {
-		a = r.older[key]
+func (r *recent) find(key string, now time.Time) *cachedDecision {
+	cached := r.newer[key]
+	if cached == nil {
+		cached = r.older[key]
 	}
-	if a == nil || !now.Before(a.until) {
+	if cached == nil || !now.Before(cached.until) {
 		return nil
 	}
-	return a
+	return cached
 }
 
-// answer gives the parts their decisions, if their batch is sure to be refused
-// and Redis need not hear of it.
-func (r *recent) answer(parts []*part, heldBack bool) bool {
+func isTakeOrPeek(op *noren.Op) bool { return op.Action == noren.Take || op.Action == noren.Peek }
+
+// answer gives the sub-batches their decisions, and reports whether those will do. They
+// will if the batch is sure to be refused, and Redis need not hear of it.
+func (r *recent) answer(subBatches []*subBatch, refusedElsewhere bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.newer)+len(r.older) == 0 && !heldBack {
+	if len(r.newer)+len(r.older) == 0 && !refusedElsewhere {
 		return false
 	}
 	now := time.Now()
-	var refusal *answer
-	unknown, taking := false, false
-	for _, p := range parts {
-		taking = taking || slices.ContainsFunc(p.ops, func(op noren.Op) bool { return op.Action == noren.Take })
-	}
-	for _, p := range parts {
-		for i := range p.ops {
-			op, a := &p.ops[i], r.find(p.ops[i].Key, now)
-			if op.Action > noren.Peek || op.Action == noren.Take && op.Limit.CountRefused {
-				return false
+	hasTake := slices.ContainsFunc(subBatches, (*subBatch).hasTake)
+	var refusal *cachedDecision
+	allCached := true
+	for _, sub := range subBatches {
+		for i := range sub.ops {
+			op := &sub.ops[i]
+			isTake := op.Action == noren.Take
+			if !isTakeOrPeek(op) || (isTake && op.Limit.CountRefused) {
+				return false // it changes its counter even in a refused batch
 			}
-			if a == nil || a.numbers != numbersOf(op) {
-				p.out[i], unknown = unchecked, true
+			cached := r.find(op.Key, now)
+			if cached == nil || cached.inputs != inputsOf(op) {
+				sub.out[i] = unchecked
+				allCached = false
 				continue
 			}
-			if !a.decision.Allowed && op.Action == noren.Take && !a.taken {
-				return false
+			refused := !cached.decision.Allowed
+			if refused && isTake && !cached.taken {
+				return false // the take may have a ban to start
 			}
-			if !a.decision.Allowed && !op.DryRun && (op.Action == noren.Take || !taking) {
-				refusal = a
+			// A peek that is refused holds no take back.
+			if refused && !op.DryRun && (isTake || !hasTake) {
+				refusal = cached
 			}
-			p.out[i] = a.asOf(now)
+			sub.out[i] = cached.asOf(now)
 		}
 	}
 
 	switch {
-	case refusal == nil && !heldBack:
+	case refusal == nil && !refusedElsewhere:
 		return false
-	case !unknown:
+	case allCached:
 		return true
 	case refusal != nil:
-		refusal.inquiries++
-		return taking && refusal.inquiries > maxInquiries
+		refusal.lookups++
+		return hasTake && refusal.lookups > maxLookups
+	default:
+		return r.countLocalRefusal(now) >= maxLookupsAfterLocalRefusal
 	}
-	if r.heldBack++; now.Sub(r.heldBackSince) >= recheck {
-		r.heldBack, r.heldBackSince = 0, now
+}
+
+// countLocalRefusal returns how many others there have been in this cacheLifetime.
+func (r *recent) countLocalRefusal(now time.Time) int {
+	r.localRefusals++
+	if now.Sub(r.localRefusalsSince) >= cacheLifetime {
+		r.localRefusals = 0
+		r.localRefusalsSince = now
 	}
-	return r.heldBack >= maxHeldBackInquiries
+	return r.localRefusals
 }
 
 // asOf ages the decision. A wait must never be too short. A reset must never be
 // too late, or one that falls on a whole second would be rounded up to the next.
-func (a *answer) asOf(now time.Time) noren.Decision {
-	d := a.decision
-	d.RetryAfter = shortened(d.RetryAfter, now.Sub(a.answeredAt))
-	d.RefillAfter = shortened(d.RefillAfter, now.Sub(a.answeredAt))
-	d.ResetAfter = shortened(d.ResetAfter, now.Sub(a.sentAt))
+func (cached *cachedDecision) asOf(now time.Time) noren.Decision {
+	d := cached.decision
+	d.RetryAfter = shortened(d.RetryAfter, now.Sub(cached.answeredAt))
+	d.RefillAfter = shortened(d.RefillAfter, now.Sub(cached.answeredAt))
+	d.ResetAfter = shortened(d.ResetAfter, now.Sub(cached.sentAt))
 	return d
 }
 

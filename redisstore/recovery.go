@@ -3,17 +3,14 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/noren/noren"
 )
 
 const (
-	upkeepInterval = 250 * time.Millisecond
+	maintenanceInterval = 250 * time.Millisecond
 
 	// maxCommands bounds the cancellations or acknowledgements of one round trip.
 	maxCommands = 1000
@@ -21,18 +18,15 @@ const (
 	// batchesPerTrip is how many batches of a backlog share a round trip.
 	batchesPerTrip = 8
 
-	// ratesBeforeServing bounds the debts of rates that an outage's end waits for.
+	// ratesBeforeServing bounds the debts of rates that are handed over before an outage ends.
 	ratesBeforeServing = 2000
 )
-
-// spreadTags lie in different quarters of a cluster's slots.
-var spreadTags = []string{"a", "b", "c", "d"}
 
 // start reports whether the shard serves. If not, it begins in an outage.
 func (s *shard) start(ctx context.Context) bool {
 	began := time.Now()
 	// The first round trip also connects, logs in and loads the script.
-	if err := s.probe(ctx, 2*s.store.patience()); err != nil {
+	if err := s.probe(ctx, 2*s.store.backgroundTimeout()); err != nil {
 		s.beginOutage(s.sender.Load(), err, began)
 		return false
 	}
@@ -40,24 +34,25 @@ func (s *shard) start(ctx context.Context) bool {
 	return true
 }
 
-// claimUpkeep reports whether the caller is to run the shard's upkeep now.
-func (s *shard) claimUpkeep() bool {
+// claimMaintenance reports whether the caller is to run the shard's maintenance now.
+func (s *shard) claimMaintenance() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	hasWork := s.outage() != nil || len(s.inDoubt) > 0 || len(s.receipts) > 0 || !s.backlog.isEmpty()
-	if !hasWork || s.upkeepBegun || time.Since(s.upkeepAt) < upkeepInterval {
+	if !hasWork || s.maintaining || time.Since(s.maintainedAt) < maintenanceInterval {
 		return false
 	}
-	s.upkeepBegun, s.upkeepAt = true, time.Now()
+	s.maintaining = true
+	s.maintainedAt = time.Now()
 	return true
 }
 
-// upkeep ends an outage if it can, and tells Redis what it has yet to hear.
-func (s *shard) upkeep(ctx context.Context) {
+// maintain ends an outage if it can, and tells Redis what it has yet to hear.
+func (s *shard) maintain(ctx context.Context) {
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.upkeepBegun = false
+		s.maintaining = false
 	}()
 	if outage := s.outage(); outage != nil {
 		s.backlog.dropExpired()
@@ -76,59 +71,10 @@ func (s *shard) upkeep(ctx context.Context) {
 
 // recover makes sure that the shard can decide, and that it has every quota right.
 func (s *shard) recover(ctx context.Context) error {
-	if err := s.probe(ctx, s.store.patience()); err != nil {
+	if err := s.probe(ctx, s.store.backgroundTimeout()); err != nil {
 		return err
 	}
 	return s.catchUp(ctx, ratesBeforeServing)
-}
-
-// newProbe returns a part that needs all that a decision needs of Redis.
-func (s *Store) newProbe(tag string) *part {
-	limit := noren.Limit{Name: sharedName, Rate: noren.MaxAmount, Per: time.Millisecond, OnStoreError: noren.AllowOnError}
-	return s.partFor(time.Time{}, noren.Op{Limit: limit.Resolved(), Key: s.probeKey(tag), Cost: 1, Reserve: true})
-}
-
-// probe returns nil if the shard can decide. It also finds out whether a Redis
-// behind one address has slots.
-func (s *shard) probe(ctx context.Context, patience time.Duration) error {
-	store := s.store
-	tags := spreadTags
-	if store.topology.cluster != nil {
-		s.mu.Lock()
-		tags = []string{cmp.Or(s.failedTag, tagOf(store.nodesKey()))}
-		s.mu.Unlock()
-	}
-	_, err := within(ctx, patience, func(ctx context.Context) (struct{}, error) {
-		if err := store.topology.refresh(ctx); err != nil {
-			return struct{}{}, err
-		}
-		err := s.tryTags(ctx, tags)
-		if redis.HasErrorPrefix(err, "CROSSSLOT") {
-			store.topology.hasSlots.Store(true)
-			err = s.tryTags(ctx, tags)
-		}
-		if errors.Is(err, errNotRun) { // its reply has told the server's time
-			err = s.tryTags(ctx, tags)
-		}
-		return struct{}{}, err
-	})
-	return err
-}
-
-func (s *shard) tryTags(ctx context.Context, tags []string) (failure error) {
-	var parts []*part
-	for _, tag := range tags {
-		parts = append(parts, s.store.newProbe(tag))
-	}
-	calls := s.store.newCalls(parts, s.serverNow())
-	for i, result := range s.store.roundTrip(ctx, calls) {
-		reply, err := result.Text()
-		if err == nil {
-			err = s.read(calls[i], reply)
-		}
-		failure = cmp.Or(failure, err)
-	}
-	return failure
 }
 
 // catchUp finds out what the calls in doubt did, and then hands over the backlog,
@@ -147,13 +93,13 @@ func (s *shard) catchUp(ctx context.Context, maxRates int) error {
 	for len(rest) > 0 {
 		var calls []*call
 		for range batchesPerTrip {
-			var parts []*part
-			parts, rest = cutBatch(rest)
-			calls = append(calls, s.store.newCalls(parts, s.serverNow())...)
+			var subBatches []*subBatch
+			subBatches, rest = splitForTrip(rest)
+			calls = append(calls, s.store.newCalls(subBatches, s.serverNow())...)
 		}
 		if err := s.handOver(ctx, calls); err != nil {
-			for _, p := range rest {
-				s.backlog.keepUnsent(p)
+			for _, sub := range rest {
+				s.backlog.keepUnsent(sub)
 			}
 			return err
 		}
@@ -203,7 +149,7 @@ func (s *shard) handOver(ctx context.Context, calls []*call) error {
 
 // ask sends calls once. It returns the replies by index, and why any is missing.
 func (s *shard) ask(ctx context.Context, calls []*call) (map[int]string, error) {
-	results, err := within(ctx, s.store.patience(), func(ctx context.Context) ([]*redis.Cmd, error) {
+	results, err := withTimeout(ctx, s.store.backgroundTimeout(), func(ctx context.Context) ([]*redis.Cmd, error) {
 		return s.store.roundTrip(ctx, calls), nil
 	})
 	replies := map[int]string{}
@@ -220,11 +166,11 @@ func (s *shard) ask(ctx context.Context, calls []*call) (map[int]string, error) 
 // resolve ends the doubt about some calls, given whether each has run.
 func (s *shard) resolve(ran map[*call]bool) {
 	for c := range ran {
-		for _, p := range c.parts {
+		for _, sub := range c.subBatches {
 			if ran[c] {
-				s.backlog.noteRun(p)
+				s.backlog.noteRun(sub)
 			} else {
-				s.backlog.keepUnsent(p)
+				s.backlog.keepUnsent(sub)
 			}
 		}
 	}
@@ -244,7 +190,7 @@ func (s *shard) acknowledge(ctx context.Context) {
 	s.receipts = nil
 	s.mu.Unlock()
 	for keys := range slices.Chunk(receipts, maxCommands) {
-		_, err := within(ctx, s.store.patience(), func(ctx context.Context) ([]redis.Cmder, error) {
+		_, err := withTimeout(ctx, s.store.backgroundTimeout(), func(ctx context.Context) ([]redis.Cmder, error) {
 			pipeline := s.store.client.Pipeline()
 			for _, key := range keys {
 				pipeline.PExpire(ctx, key, s.store.callLifetime())

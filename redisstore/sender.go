@@ -16,21 +16,23 @@ const (
 	// With two round trips under way, a Redis nearby works on one while the
 	// answers of the other are handed out. One that is further away needs more, so
 	// another may start every tripSpacing.
-	minTrips, maxTrips = 2, 8
-	tripSpacing        = 5 * time.Millisecond
+	minTrips    = 2
+	maxTrips    = 8
+	tripSpacing = 5 * time.Millisecond
 
 	// The pause before a call is sent again grows by retryStep each time.
-	retryStep, longestRetryPause = 2 * time.Millisecond, 50 * time.Millisecond
+	retryStep         = 2 * time.Millisecond
+	longestRetryPause = 50 * time.Millisecond
 )
 
-// A sender carries parts to one shard, until an outage closes it. A part that
-// finds the line free leaves at once; those that arrive meanwhile leave together.
+// A sender carries sub-batches to one shard, until an outage closes it. A sub-batch
+// leaves at once if a round trip may start. Those that have to wait leave together.
 type sender struct {
 	shard  *shard
 	outage atomic.Pointer[outage] // set, under mu, when the sender closes
 
 	mu         sync.Mutex
-	queue      []*part
+	queue      []*subBatch
 	unanswered map[*call]time.Duration // how long each has waited
 	trips      int
 	lastTrip   time.Time
@@ -38,14 +40,14 @@ type sender struct {
 	failure    error         // the latest, while calls are unanswered
 }
 
-// enqueue takes on a part, unless it returns the outage that has closed the sender.
-func (s *sender) enqueue(p *part) *outage {
+// enqueue takes on a sub-batch, unless it returns the outage that has closed the sender.
+func (s *sender) enqueue(sub *subBatch) *outage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if outage := s.outage.Load(); outage != nil {
 		return outage
 	}
-	s.queue = append(s.queue, p)
+	s.queue = append(s.queue, sub)
 	spaced := s.trips < maxTrips && time.Since(s.lastTrip) >= tripSpacing
 	if s.trips < minTrips || spaced {
 		s.trips++
@@ -58,30 +60,30 @@ func (s *sender) enqueue(p *part) *outage {
 func (s *sender) run() {
 	for {
 		runtime.Gosched() // lets the callers that are ready join; with none, it takes no time
-		parts := s.dequeue()
-		if len(parts) == 0 {
+		subBatches := s.dequeue()
+		if len(subBatches) == 0 {
 			return
 		}
-		s.deliver(parts)
+		s.deliver(subBatches)
 	}
 }
 
-// dequeue returns the parts of the next round trip. With none, the trip is over.
-func (s *sender) dequeue() (parts []*part) {
+// dequeue returns the sub-batches of the next round trip. With none, the trip is over.
+func (s *sender) dequeue() (subBatches []*subBatch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	parts, s.queue = cutBatch(s.queue)
-	if len(parts) == 0 {
+	subBatches, s.queue = splitForTrip(s.queue)
+	if len(subBatches) == 0 {
 		s.trips--
 	} else {
 		s.lastTrip = time.Now()
 	}
-	return parts
+	return subBatches
 }
 
-// deliver sends parts until each has its answer, or the sender is closed.
-func (s *sender) deliver(parts []*part) {
-	calls := s.attempt(s.open(parts, 0))
+// deliver sends sub-batches until each has its answer, or the sender is closed.
+func (s *sender) deliver(subBatches []*subBatch) {
+	calls := s.attempt(s.register(subBatches, 0))
 	for pause := time.Duration(0); len(calls) > 0; pause += retryStep {
 		time.Sleep(min(pause, longestRetryPause))
 		if s.outage.Load() != nil {
@@ -109,27 +111,27 @@ func (s *sender) attempt(calls []*call) (again []*call) {
 		err = s.shard.read(c, reply)
 		if errors.Is(err, errNotRun) {
 			s.noteFailure(err)
-			again = append(again, s.open(c.parts, waited)...)
+			again = append(again, s.register(c.subBatches, waited)...)
 			continue
 		}
 		if err == nil {
 			s.shard.remember(c, sentAt)
 		}
-		for _, p := range c.parts {
-			p.finish(err)
+		for _, sub := range c.subBatches {
+			sub.finish(err)
 		}
 	}
 	return again
 }
 
-// open makes the calls for parts that have waited so long, and notes that they
+// register makes the calls for sub-batches that have waited so long, and notes that they
 // await an answer.
-func (s *sender) open(parts []*part, waited time.Duration) []*call {
-	calls := s.shard.store.newCalls(parts, s.shard.serverNow())
+func (s *sender) register(subBatches []*subBatch, waited time.Duration) []*call {
+	calls := s.shard.store.newCalls(subBatches, s.shard.serverNow())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if outage := s.outage.Load(); outage != nil {
-		s.shard.turnBack(parts, outage)
+		s.shard.failUnsent(subBatches, outage)
 		return nil
 	}
 	for _, c := range calls {
@@ -170,7 +172,7 @@ func (s *sender) watch() {
 		s.fail(longest.waited)
 	case silence >= store.options.Timeout && silence < store.options.Timeout+watchInterval:
 		// It may be only one connection that is dead, so try another.
-		s.shard.send(store.newProbe(cmp.Or(longest.slot, spreadTags[0])))
+		s.shard.send(store.newProbe(cmp.Or(longest.slot, probeTags[0])))
 	}
 }
 
@@ -179,7 +181,7 @@ type waitingCall struct {
 	waited time.Duration
 }
 
-// age returns the times waited up to the watcher's last turn, and adds this one.
+// age returns the times waited up to the last run of watch, and adds one watchInterval.
 func (s *sender) age() (silence time.Duration, longest waitingCall) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -188,7 +190,7 @@ func (s *sender) age() (silence time.Duration, longest waitingCall) {
 	}
 	for c, waited := range s.unanswered {
 		if waited >= longest.waited {
-			longest = waitingCall{c.parts[0].slot, waited}
+			longest = waitingCall{slot: c.subBatches[0].slot, waited: waited}
 		}
 		s.unanswered[c] += watchInterval
 	}
@@ -204,12 +206,14 @@ func (s *sender) fail(after time.Duration) {
 	s.shard.beginOutage(s, cause, time.Now().Add(-after))
 }
 
-// close returns the parts that were never sent, and the calls whose fate is open.
-func (s *sender) close(o *outage) (unsent []*part, inDoubt []*call) {
+// close returns the sub-batches that were never sent, and the calls that are in doubt.
+func (s *sender) close(o *outage) (unsent []*subBatch, inDoubt []*call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.outage.Store(o)
-	unsent, inDoubt = s.queue, slices.Collect(maps.Keys(s.unanswered))
-	s.queue, s.unanswered = nil, nil
+	unsent = s.queue
+	inDoubt = slices.Collect(maps.Keys(s.unanswered))
+	s.queue = nil
+	s.unanswered = nil
 	return unsent, inDoubt
 }

@@ -14,12 +14,12 @@ type shard struct {
 	backlog     backlog
 	clockOffset atomic.Int64 // the server's clock minus ours
 
-	mu          sync.Mutex
-	inDoubt     []*call  // that an outage left without an answer
-	receipts    []string // of answered calls, yet to be acknowledged
-	failedTag   string   // of a key that the outage began with
-	upkeepAt    time.Time
-	upkeepBegun bool
+	mu           sync.Mutex
+	inDoubt      []*call  // that an outage left without an answer
+	receipts     []string // of answered calls, yet to be acknowledged
+	failedTag    string   // of a key that the outage began with
+	maintainedAt time.Time
+	maintaining  bool
 }
 
 func newShard(store *Store) *shard {
@@ -36,19 +36,19 @@ func (s *shard) outage() *outage { return s.sender.Load().outage.Load() }
 
 func (s *shard) serverNow() time.Time { return time.Now().Add(time.Duration(s.clockOffset.Load())) }
 
-// send starts a part on its way. It finishes with decisions, or with an outage.
-func (s *shard) send(p *part) {
-	p.answered.Add(1)
-	if outage := s.sender.Load().enqueue(p); outage != nil {
-		s.turnBack([]*part{p}, outage)
+// send starts a sub-batch on its way. It finishes with decisions, or with an outage.
+func (s *shard) send(sub *subBatch) {
+	sub.answered.Add(1)
+	if outage := s.sender.Load().enqueue(sub); outage != nil {
+		s.failUnsent([]*subBatch{sub}, outage)
 	}
 }
 
-// turnBack fails parts that Redis has not seen, and keeps their settlements.
-func (s *shard) turnBack(parts []*part, o *outage) {
-	for _, p := range parts {
-		s.backlog.keepUnsent(p)
-		p.finish(o)
+// failUnsent fails sub-batches that Redis has not seen, and keeps their settlements.
+func (s *shard) failUnsent(subBatches []*subBatch, o *outage) {
+	for _, sub := range subBatches {
+		s.backlog.keepUnsent(sub)
+		sub.finish(o)
 	}
 }
 
@@ -63,12 +63,12 @@ func (s *shard) beginOutage(failing *sender, cause error, since time.Time) {
 	}
 	outage := s.store.health.beginOutage(cause, since)
 	unsent, inDoubt := failing.close(outage)
-	s.turnBack(unsent, outage)
+	s.failUnsent(unsent, outage)
 	s.inDoubt = append(s.inDoubt, inDoubt...)
 	for _, c := range inDoubt {
-		s.failedTag = c.parts[0].slot
-		for _, p := range c.parts {
-			p.finish(outage)
+		s.failedTag = c.subBatches[0].slot
+		for _, sub := range c.subBatches {
+			sub.finish(outage)
 		}
 	}
 }
@@ -81,7 +81,7 @@ func (s *shard) endOutage(o *outage) {
 	s.store.health.endOutage(o)
 }
 
-// read gives a call's parts their decisions, and learns the server's time. It
+// read gives a call's sub-batches their decisions, and learns the server's time. It
 // returns errNotRun if the call has changed nothing, and never will.
 func (s *shard) read(c *call, reply string) error {
 	s.noteReceipt(c)

@@ -108,12 +108,12 @@ func New(client redis.UniversalClient, options Options) (*Store, error) {
 
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
-	heart := &heartbeat{store: s}
+	beats := &heartbeat{store: s}
 	if s.topology.defaultShard.start(ctx) {
-		heart.beat(ctx)
+		beats.beat(ctx)
 	}
 	s.background.Go(func() { every(ctx, watchInterval, s.watch) })
-	s.background.Go(func() { every(ctx, beatInterval, heart.beat) })
+	s.background.Go(func() { every(ctx, beatInterval, beats.beat) })
 	return s, nil
 }
 
@@ -141,7 +141,7 @@ func (s *Store) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []
 		return err
 	}
 	t := s.newTransaction(now, ops, out)
-	defer spareTransactions.Put(t)
+	defer transactionPool.Put(t)
 	for {
 		err := t.run()
 		outage, failed := errors.AsType[*outage](err)

@@ -267,20 +267,6 @@ func TestLocalAndSharedLimitsAreAllOrNothing(t *testing.T) {
 	}
 }
 
-func TestRisksNameTheSettingsThatLoseQuotas(t *testing.T) {
-	t.Parallel()
-	for want, settings := range map[string][]string{
-		"":                 {"appendonly yes", "maxmemory 100mb"},
-		"append-only file": nil,
-		"evicts keys":      {"appendonly yes", "maxmemory 100mb", "maxmemory-policy volatile-lru"},
-	} {
-		risks, err := healthy(t, single(t, redistest.Start(t, settings...).Addr), "").Risks(t.Context())
-		if err != nil || len(risks) != min(len(want), 1) || !strings.Contains(strings.Join(risks, ""), want) {
-			t.Errorf("%v: got %q, %v", settings, risks, err)
-		}
-	}
-}
-
 func TestARememberedRefusalOfAPeekHoldsNoTakeBack(t *testing.T) {
 	t.Parallel()
 	n, spent, other := healthy(t, single(t, redistest.Start(t).Addr), ""), lifetime("spent", 1), lifetime("other", 100)

@@ -19,24 +19,31 @@ type transaction struct {
 	out   []noren.Decision
 
 	// Indexes of the ops that this node decides, and that Redis does.
-	here, shared []int
+	local, shared []int
 }
 
-var spareTransactions = sync.Pool{New: func() any { return new(transaction) }}
+var transactionPool = sync.Pool{New: func() any { return new(transaction) }}
 
 func (s *Store) newTransaction(now time.Time, ops []noren.Op, out []noren.Decision) *transaction {
-	t, _ := spareTransactions.Get().(*transaction)
-	*t = transaction{store: s, now: now, ops: t.ops[:0], out: out[:len(ops)], here: t.here[:0], shared: t.shared[:0]}
+	t, _ := transactionPool.Get().(*transaction)
+	*t = transaction{
+		store:  s,
+		now:    now,
+		ops:    t.ops[:0],
+		out:    out[:len(ops)],
+		local:  t.local[:0],
+		shared: t.shared[:0],
+	}
 	for i, op := range ops {
 		op.Limit = op.Limit.Resolved()
 		if op.Limit.Scope == noren.Shared {
 			op = s.sharedOp(op)
 		}
 		t.ops = append(t.ops, op)
-		if op.Limit.Scope == noren.Shared && !issuedHere(op.Ticket) {
+		if op.Limit.Scope == noren.Shared && !isLocalTicket(op.Ticket) {
 			t.shared = append(t.shared, i)
 		} else {
-			t.here = append(t.here, i)
+			t.local = append(t.local, i)
 		}
 	}
 	return t
@@ -48,7 +55,8 @@ const sharedName = "\tshared"
 // sharedOp returns op with its counter's key in Redis as its Key, and without any
 // memory of its caller's.
 func (s *Store) sharedOp(op noren.Op) noren.Op {
-	op.Key, op.Limit.Name = s.counterKey(op.Limit.Name, op.Key), sharedName
+	op.Key = s.counterKey(op.Limit.Name, op.Key)
+	op.Limit.Name = sharedName
 	if op.Limit.Period != nil {
 		op.Limit.Period = new(*op.Limit.Period)
 		op.OtherPeriods = slices.Clone(op.OtherPeriods)
@@ -62,114 +70,137 @@ func (t *transaction) onlyTakes() bool {
 	return !slices.ContainsFunc(t.ops, func(op noren.Op) bool { return op.Action != noren.Take })
 }
 
+// notRefused is the refusedElsewhere of ops that no other place has had a say on.
+const notRefused = false
+
 func (t *transaction) run() error {
 	clear(t.out)
-	if err := t.decideHere(t.here, false); err != nil {
+	if err := t.decideLocally(t.local, notRefused); err != nil {
 		return err
 	}
-	err := t.decideShared(t.refused(t.here, false))
-	t.undo(err != nil)
+	err := t.decideShared(t.refused(t.local))
+	t.undo(err)
 	if err == nil {
 		t.recordDebts()
 	}
 	return err
 }
 
-// refused reports whether one of some takes found no room. Dry runs count only
-// if asked for.
-func (t *transaction) refused(places []int, dryRuns bool) bool {
-	return slices.ContainsFunc(places, func(i int) bool {
-		return t.ops[i].Action == noren.Take && !t.out[i].Allowed && (dryRuns || !t.ops[i].DryRun)
+// refused reports whether one of these ops is an enforced take that found no room.
+func (t *transaction) refused(indexes []int) bool {
+	return slices.ContainsFunc(indexes, func(i int) bool {
+		return t.foundNoRoom(i) && !t.ops[i].DryRun
 	})
 }
 
-func (t *transaction) decideShared(heldBack bool) error {
+func (t *transaction) foundNoRoom(i int) bool {
+	return t.ops[i].Action == noren.Take && !t.out[i].Allowed
+}
+
+func (t *transaction) isRefused() bool { return t.refused(t.local) || t.refused(t.shared) }
+
+// anyFoundNoRoom is isRefused with dry runs included.
+func (t *transaction) anyFoundNoRoom() bool {
+	return slices.ContainsFunc(t.local, t.foundNoRoom) || slices.ContainsFunc(t.shared, t.foundNoRoom)
+}
+
+func (t *transaction) decideShared(refusedElsewhere bool) error {
 	if len(t.shared) == 0 {
 		return nil
 	}
 	s := t.store
-	parts := t.parts(heldBack)
-	defer recycle(parts)
-	if !t.now.IsZero() || !s.recent.answer(parts, heldBack) {
-		for _, p := range parts {
-			s.topology.shardOf(p.ops[0].Key).send(p)
+	subBatches := t.groupBySlot(refusedElsewhere)
+	defer recycle(subBatches)
+	// The cache ages by the clock, so it cannot serve a caller that hands the time in.
+	answered := t.now.IsZero() && s.recent.answer(subBatches, refusedElsewhere)
+	if !answered {
+		for _, sub := range subBatches {
+			s.topology.shardOf(sub.ops[0].Key).send(sub)
 		}
 	}
 
 	var unanswered []int
 	var failure error
-	for _, p := range parts {
-		p.answered.Wait()
-		if p.err != nil {
-			unanswered, failure = append(unanswered, p.places...), p.err
+	for _, sub := range subBatches {
+		sub.answered.Wait()
+		if sub.err != nil {
+			unanswered = append(unanswered, sub.indexes...)
+			failure = sub.err
 			continue
 		}
-		for j, i := range p.places {
-			t.out[i] = p.out[j]
+		for j, i := range sub.indexes {
+			t.out[i] = sub.out[j]
 		}
-		heldBack = heldBack || t.refused(p.places, false)
+		refusedElsewhere = refusedElsewhere || t.refused(sub.indexes)
 	}
 	if !errors.Is(failure, ErrUnavailable) {
 		return failure
 	}
-	return t.fallBack(unanswered, heldBack, failure)
+	return t.fallBack(unanswered, refusedElsewhere, failure)
 }
 
-// parts groups the shared ops by their slots.
-func (t *transaction) parts(heldBack bool) (parts []*part) {
+// groupBySlot returns a sub-batch for each slot that the shared ops lie in.
+func (t *transaction) groupBySlot(refusedElsewhere bool) (subBatches []*subBatch) {
 	for _, i := range t.shared {
 		slot := t.store.topology.slotOf(t.ops[i].Key)
-		j := slices.IndexFunc(parts, func(p *part) bool { return p.slot == slot })
+		j := slices.IndexFunc(subBatches, func(sub *subBatch) bool { return sub.slot == slot })
 		if j < 0 {
-			j = len(parts)
-			parts = append(parts, newPart(t.now, slot))
-			parts[j].heldBack = heldBack
+			j = len(subBatches)
+			subBatches = append(subBatches, newSubBatch(t.now, slot))
+			subBatches[j].refusedElsewhere = refusedElsewhere
 		}
-		parts[j].add(t.ops[i], i)
+		subBatches[j].add(t.ops[i], i)
 	}
-	return parts
+	return subBatches
 }
 
 // undo refunds what one place has charged although another refused, or failed.
-func (t *transaction) undo(failed bool) {
-	refused := failed || t.refused(t.here, false) || t.refused(t.shared, false)
-	if !refused && !t.refused(t.here, true) && !t.refused(t.shared, true) {
+func (t *transaction) undo(failure error) {
+	failed := failure != nil
+	if !failed && !t.anyFoundNoRoom() {
 		return
 	}
-	var local, remote []int
-	var refunds []noren.Op
+	// A dry run that found no room holds back only the other dry runs.
+	onlyDryRuns := !failed && !t.isRefused()
+
+	refund := transaction{store: t.store, now: t.now, out: t.out}
 	for i, op := range t.ops {
 		ticket := t.out[i].Ticket
-		if op.Action != noren.Take || ticket == (noren.Ticket{}) || !refused && !op.DryRun {
+		charged := op.Action == noren.Take && ticket != (noren.Ticket{})
+		if !charged || (onlyDryRuns && !op.DryRun) {
 			continue
 		}
-		if refunds == nil {
-			refunds = make([]noren.Op, len(t.ops))
+		if refund.ops == nil {
+			refund.ops = make([]noren.Op, len(t.ops))
 		}
-		refunds[i] = op.Settlement(ticket, 0)
+		refund.ops[i] = op.Settlement(ticket, 0)
 		if op.Limit.CountRefused && !failed {
-			refunds[i].Cost = op.Cost
+			refund.ops[i].Cost = op.Cost
 		}
-		if issuedHere(ticket) {
-			local = append(local, i)
+		if isLocalTicket(ticket) {
+			refund.local = append(refund.local, i)
 		} else {
-			remote = append(remote, i)
+			refund.shared = append(refund.shared, i)
 		}
 	}
-	if refunds == nil {
+
+	// A refund needs no room, and one that Redis misses waits in the backlog.
+	_ = refund.decideLocally(refund.local, notRefused)
+	_ = refund.decideShared(notRefused)
+	for _, i := range slices.Concat(refund.local, refund.shared) {
+		setRetryAfterCountedRefusal(&t.ops[i], &t.out[i])
+	}
+}
+
+// setRetryAfterCountedRefusal gives a wait to a limit that has kept the charge of a
+// refused request, if that has left no room for a retry.
+func setRetryAfterCountedRefusal(op *noren.Op, d *noren.Decision) {
+	if !op.Limit.CountRefused || d.Used+op.Cost <= capacity(&op.Limit) {
 		return
 	}
-
-	back := &transaction{store: t.store, now: t.now, ops: refunds, out: t.out, shared: remote}
-	_ = back.decideHere(local, false) // a refund needs no room, so it cannot fail
-	_ = back.decideShared(false)
-
-	// A limit that keeps its charge may now be the one to wait for.
-	for _, i := range slices.Concat(local, remote) {
-		if op, d := &t.ops[i], &t.out[i]; op.Limit.CountRefused && d.Used+op.Cost > op.Limit.Burst+op.Limit.Queue {
-			if d.RetryAfter = d.ResetAfter; op.Cost == 1 {
-				d.RetryAfter = d.RefillAfter
-			}
-		}
+	if op.Cost == 1 {
+		d.RetryAfter = d.RefillAfter
+	} else {
+		d.RetryAfter = d.ResetAfter
 	}
 }

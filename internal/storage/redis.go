@@ -25,7 +25,10 @@ type redisStore struct {
 	*redisstore.Store
 	client redis.UniversalClient
 	log    *diagnostics.Log
-	stop   func()
+
+	// The search for risky settings runs in the background.
+	stopInspecting context.CancelFunc
+	inspecting     *sync.WaitGroup
 }
 
 func (s redisStore) State() State {
@@ -33,7 +36,8 @@ func (s redisStore) State() State {
 }
 
 func (s redisStore) Shutdown(ctx context.Context) error {
-	s.stop()
+	s.stopInspecting()
+	defer s.inspecting.Wait() // closing the client ends a read that is under way
 	if s.Outage() != nil && s.Backlog() > 0 {
 		s.log.Warn("Waiting for Redis until shutdown_timeout is up, to hand it the quota charges and refunds that it has missed.", "charges", s.Backlog())
 	}
@@ -49,16 +53,15 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 	serving := make(chan struct{})
 	firstServing := sync.OnceFunc(func() { close(serving) })
 	opened, err := redisstore.New(client, redisstore.Options{
-		Prefix: c.Prefix, Timeout: c.Timeout, Wait: c.Wait, Nodes: c.Nodes, MaxBytes: c.MaxMemory,
+		Prefix:   c.Prefix,
+		Timeout:  c.Timeout,
+		Wait:     c.Wait,
+		Nodes:    c.Nodes,
+		MaxBytes: c.MaxMemory,
 		OnChange: func(cause error) {
-			switch {
-			case cause == nil:
-				log.Info("Redis answers, and counts are shared.")
+			logRedisChange(log, c.Redis, cause)
+			if cause == nil {
 				firstServing()
-			case isRedirect(cause) && !c.Redis.Cluster:
-				log.Warn("Redis is a cluster, of which store.redis names one node. A gateway that finds this at its start uses the whole cluster; to be sure of that, name the node under store.redis.cluster.")
-			default:
-				log.Warn("Redis is unavailable, so each limit follows its on_store_error.", slog.Any("cause", cause))
 			}
 		},
 	})
@@ -67,35 +70,58 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 	}
 	refusal, _ := errors.AsType[redis.Error](opened.Outage())
 	if redis.IsAuthError(refusal) || redis.IsPermissionError(refusal) {
-		// Waiting mends nothing, and the gateway would count alone for good.
-		return nil, errors.Join(fmt.Errorf("store.redis: its username or password is wrong, or lacks a right: %w", refusal), opened.Close(), client.Close())
+		// Waiting would not help, and the gateway would count alone for ever.
+		err := fmt.Errorf("store.redis: its username or password is wrong, or lacks a right: %w", refusal)
+		return nil, errors.Join(err, opened.Close(), client.Close())
 	}
 	if isRedirect(opened.Outage()) && !c.Redis.Cluster {
-		cluster := *c.Redis
-		cluster.Cluster, c.Redis = true, &cluster
 		if err := errors.Join(opened.Close(), client.Close()); err != nil {
 			return nil, err
 		}
+		asCluster := *c.Redis
+		asCluster.Cluster = true
+		c.Redis = &asCluster
 		return openRedis(c, log)
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())
-	var inspecting sync.WaitGroup
-	inspecting.Go(func() {
+	s := redisStore{Store: opened, client: client, log: log, stopInspecting: cancel, inspecting: new(sync.WaitGroup)}
+	s.inspecting.Go(func() {
 		select {
-		case <-ctx.Done():
-			return
 		case <-serving:
-		}
-		risks, err := opened.Risks(ctx)
-		if err != nil && ctx.Err() == nil {
-			log.Warn("Redis does not show whether its settings could lose quotas.", slog.Any("cause", err))
-		}
-		for _, risk := range risks {
-			log.Warn(risk)
+			s.logRisks(ctx, redisTimeout(c.Timeout))
+		case <-ctx.Done():
 		}
 	})
-	return redisStore{opened, client, log, func() { cancel(); inspecting.Wait() }}, nil
+	return s, nil
+}
+
+func logRedisChange(log *diagnostics.Log, c *config.Redis, cause error) {
+	switch {
+	case cause == nil:
+		log.Info("Redis answers, and counts are shared.")
+	case isRedirect(cause) && !c.Cluster:
+		log.Warn("Redis is a cluster, of which store.redis names one node. A gateway that finds this at its start uses the whole cluster; to be sure of that, name the node under store.redis.cluster.")
+	default:
+		log.Warn("Redis is unavailable, so each limit follows its on_store_error.", slog.Any("cause", cause))
+	}
+}
+
+func (s redisStore) logRisks(ctx context.Context, timeout time.Duration) {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	risks, err := findRisks(bounded, s.client)
+	if err != nil && ctx.Err() == nil {
+		s.log.Warn("Redis does not show whether its settings could lose quotas.", slog.Any("cause", err))
+	}
+	for _, risk := range risks {
+		s.log.Warn(risk)
+	}
+}
+
+// redisTimeout returns how long the client waits for Redis, given store.timeout.
+func redisTimeout(storeTimeout time.Duration) time.Duration {
+	return cmp.Or(storeTimeout, redisstore.DefaultTimeout) + time.Second
 }
 
 // isRedirect reports whether err is a cluster's node sending us to another.
@@ -104,22 +130,34 @@ func isRedirect(err error) bool {
 	return isReply && redis.HasErrorPrefix(reply, "MOVED")
 }
 
-func newRedisClient(c *config.Redis, timeout time.Duration) (redis.UniversalClient, error) {
+func newRedisClient(c *config.Redis, storeTimeout time.Duration) (redis.UniversalClient, error) {
 	tlsConfig, err := c.TLSConfig()
 	if err != nil {
 		return nil, err
 	}
-	patience := cmp.Or(timeout, redisstore.DefaultTimeout) + time.Second
+	timeout := redisTimeout(storeTimeout)
 	return redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: c.Addresses, MasterName: c.Master, IsClusterMode: c.Cluster, DB: c.DB, TLSConfig: tlsConfig,
-		Username: c.Username, Password: c.Password, SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword,
+		Addrs:            c.Addresses,
+		MasterName:       c.Master,
+		IsClusterMode:    c.Cluster,
+		DB:               c.DB,
+		TLSConfig:        tlsConfig,
+		Username:         c.Username,
+		Password:         c.Password,
+		SentinelUsername: c.SentinelUsername,
+		SentinelPassword: c.SentinelPassword,
 
 		// The store keeps its own deadlines, and tries again by itself.
-		ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
-		DialTimeout: patience, ReadTimeout: patience, WriteTimeout: patience,
+		ContextTimeoutEnabled: true,
+		MaxRetries:            -1,
+		DialerRetries:         1,
+		DialTimeout:           timeout,
+		ReadTimeout:           timeout,
+		WriteTimeout:          timeout,
 
-		// Taking turns, the connections stay too busy for Redis to close as idle.
-		MinIdleConns: 3, PoolFIFO: true,
+		// Using the connections in turn keeps Redis from closing any as idle.
+		MinIdleConns: 3,
+		PoolFIFO:     true,
 
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},

@@ -1,16 +1,21 @@
--- These files make one script, which mirrors package noren. A test holds the two
--- to the same decisions, field for field. Times are Unix microseconds. Every
+-- These files make one script, which mirrors internal/counter. A test holds the
+-- two to the same decisions, field for field. Times are Unix microseconds. Every
 -- number is an integer below 2^53, where Lua's floats are exact.
+--
+-- Throughout, c is a counter, l is a limit and h is a counter's holds.
 
 local fmod, min, max = math.fmod, math.min, math.max
 local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
 local call, setmetatable = redis.call, setmetatable
 
-local SLIDING, FIXED, BUCKET, QUOTA, SLOTS = 0, 1, 2, 3, 4
+local SLIDING, FIXED, BUCKET, QUOTA, HOLDS = 0, 1, 2, 3, 4
 local TAKE, PEEK, SETTLE, RENEW, RESET = 0, 1, 2, 3, 4
-local SECOND, END_OF_TIME, NEVER = 1e6, 4294967295e6, -1
-local MAX_USED, CLOCK_SLACK = 4e15, 10 * SECOND
+local SECOND = 1e6
+local END_OF_TIME = 4294967295e6
+local NEVER = -1
+local MAX_USED = 4e15
+local CLOCK_SLACK = 10 * SECOND
 
--- A mark is a time and a number of units.
-local MARK, MARK_BYTES = '<dd', 16
+-- An event is a time and a number of units.
+local EVENT, EVENT_BYTES = '<dd', 16
 

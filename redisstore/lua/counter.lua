@@ -1,20 +1,27 @@
 -- The algorithms.
 --
--- c is a counter: at, used and part as in Go, and for a sliding window its
--- older marks, packed in the string c.marks from the offset c.head on.
--- l is a limit.
+-- A counter has the fields of a count in entry.go: at, used, and by its kind one of
+-- newest_units, fraction and period_end. A sliding window's older events are packed
+-- in the string c.events, from the offset c.head on.
 
 local LONGEST_REFILL = 100 * 365 * 24 * 3600e6
-local EXACT_MARKS, WINDOW_SLICES = 1024, 1000
+local EXACT_EVENTS, WINDOW_SLICES = 1024, 1000
 
 local function divide(a, b)
   local remainder = fmod(a, b)
   return (a - remainder) / b, remainder
 end
 
+-- Brings a remainder of less than twice the divisor below it.
+local function carry(quotient, remainder, divisor)
+  if remainder >= divisor then return quotient + 1, remainder - divisor end
+  return quotient, remainder
+end
+
 -- Returns (a*b + add) / divisor and the remainder, or ceiling and 0 above it.
 local function mul_add_div(a, b, add, divisor, ceiling)
-  local sum, quotient, remainder = a * b + add, 0, 0
+  local sum = a * b + add
+  local quotient, remainder
   if sum < 2 ^ 53 then
     remainder = fmod(sum, divisor)
     quotient = (sum - remainder) / divisor
@@ -26,56 +33,78 @@ local function mul_add_div(a, b, add, divisor, ceiling)
     local b_quotient, b_remainder = divide(b, divisor)
     while a > 0 do
       if a % 2 == 1 then
-        a, quotient, remainder = a - 1, quotient + b_quotient, remainder + b_remainder
-        if remainder >= divisor then quotient, remainder = quotient + 1, remainder - divisor end
+        a = a - 1
+        quotient, remainder = carry(quotient + b_quotient, remainder + b_remainder, divisor)
       end
-      a, b_quotient, b_remainder = a / 2, b_quotient * 2, b_remainder * 2
-      if b_remainder >= divisor then b_quotient, b_remainder = b_quotient + 1, b_remainder - divisor end
+      a = a / 2
+      b_quotient, b_remainder = carry(b_quotient * 2, b_remainder * 2, divisor)
     end
   end
   if quotient > ceiling then return ceiling, 0 end
   return quotient, remainder
 end
 
--- Replaces the mark at an offset, or with no units removes it.
-local function replace_mark(c, offset, at, units)
-  local mark = units > 0 and pack(MARK, at, units) or ''
-  c.marks = sub(c.marks, c.head + 1, offset) .. mark .. sub(c.marks, offset + MARK_BYTES + 1)
-  c.head, c.saved = 0, 0
+-- Replaces the event at an offset, or with no units removes it.
+local function replace_event(c, offset, at, units)
+  local event = units > 0 and pack(EVENT, at, units) or ''
+  c.events = sub(c.events, c.head + 1, offset) .. event .. sub(c.events, offset + EVENT_BYTES + 1)
+  c.head = 0
+  c.saved_bytes = 0
 end
 
+-- Forgets all history, and counts the used units as charged at the given time.
 local function restart(c, l, at, used)
-  c.at, c.used, c.part = at, used, 0
-  if c.marks ~= '' then c.marks, c.head, c.saved = '', 0, 0 end
-  if l.shape == SLIDING then
-    c.part = used
-  elseif l.shape == QUOTA then
-    c.part, c.scale, c.other_periods = l.period_end, l.scale, NO_PERIODS
+  c.at = at
+  c.used = used
+  if c.events ~= '' then
+    c.events = ''
+    c.head = 0
+    c.saved_bytes = 0
+  end
+  if l.kind == SLIDING then
+    c.newest_units = used
+  elseif l.kind == FIXED then
+    c.newest_units = 0
+  elseif l.kind == BUCKET then
+    c.fraction = 0
+  else
+    c.period_end = l.period_end
+    c.length_code = l.length_code
+    c.other_periods = NO_PERIODS
     if at < l.period_start then c.used = 0 end
   end
 end
 
-local function lower(c, units, part)
-  if units >= c.used then c.used, c.part = 0, 0 else c.used, c.part = c.used - units, part end
+-- Takes whole units off a bucket's level, and sets its fraction.
+local function lower(c, units, fraction)
+  if units >= c.used then
+    c.used = 0
+    c.fraction = 0
+  else
+    c.used = c.used - units
+    c.fraction = fraction
+  end
 end
 
+-- Frees the units that have stopped counting by now.
 local function advance(c, l, now)
-  local shape, window = l.shape, l.window
-  if shape <= BUCKET and c.at > now + CLOCK_SLACK then restart(c, l, now, c.used) end
-  if shape == BUCKET then
-    if c.part >= window then c.part = 0 end
+  local kind, window = l.kind, l.window
+  if kind <= BUCKET and c.at > now + CLOCK_SLACK then restart(c, l, now, c.used) end
+  if kind == BUCKET then
+    if c.fraction >= window then c.fraction = 0 end
     if now > c.at then
-      lower(c, mul_add_div(now - c.at, l.rate, c.part, window, MAX_USED))
+      lower(c, mul_add_div(now - c.at, l.rate, c.fraction, window, MAX_USED))
       c.at = now
     end
-  elseif shape == SLIDING then
+  elseif kind == SLIDING then
     if c.at + window <= now then return restart(c, l, c.at, 0) end
-    while c.head < #c.marks do
-      local at, units = unpack_at(MARK, c.marks, c.head + 1)
+    while c.head < #c.events do
+      local at, units = unpack_at(EVENT, c.events, c.head + 1)
       if at + window > now then break end
-      c.used, c.head = c.used - units, c.head + MARK_BYTES
+      c.used = c.used - units
+      c.head = c.head + EVENT_BYTES
     end
-  elseif shape == FIXED then
+  elseif kind == FIXED then
     if now >= c.at - fmod(c.at, window) + window then c.used = 0 end
     if now > c.at then c.at = now end
   else
@@ -85,49 +114,51 @@ end
 
 -- Returns when so many of the used units will have become free.
 local function free_at(c, l, units)
-  local shape, window = l.shape, l.window
-  if shape == BUCKET then
+  local kind, window = l.kind, l.window
+  if kind == BUCKET then
     local rate = l.rate
     if rate == 0 then return c.at + window end
-    return c.at + mul_add_div(units - 1, window, window - c.part + rate - 1, rate, LONGEST_REFILL)
-  elseif shape == SLIDING then
-    if units <= c.used - c.part then
-      for offset = c.head, #c.marks - 1, MARK_BYTES do
-        local at, marked = unpack_at(MARK, c.marks, offset + 1)
-        units = units - marked
+    return c.at + mul_add_div(units - 1, window, window - c.fraction + rate - 1, rate, LONGEST_REFILL)
+  elseif kind == SLIDING then
+    if units <= c.used - c.newest_units then
+      for offset = c.head, #c.events - 1, EVENT_BYTES do
+        local at, event_units = unpack_at(EVENT, c.events, offset + 1)
+        units = units - event_units
         if units <= 0 then return at + window end
       end
     end
     return c.at + window
-  elseif shape == FIXED then
+  elseif kind == FIXED then
     return c.at - fmod(c.at, window) + window
   end
-  return c.part
+  return c.period_end
 end
 
 -- Returns how long until no more than level units are used.
 local function wait_for(c, l, now, level)
-  if c.used <= level then return 0 elseif level < 0 then return NEVER end
+  if c.used <= level then return 0 end
+  if level < 0 then return NEVER end
   local at = free_at(c, l, c.used - level)
   return at == END_OF_TIME and NEVER or at - now
 end
 
-local function slice_of(l)
+local function slice_length(l)
   return (divide(l.window + WINDOW_SLICES - 1, WINDOW_SLICES))
 end
 
 local function charge(c, l, now, cost)
   if cost > MAX_USED - c.used then cost = MAX_USED - c.used end
-  if l.shape == SLIDING and cost > 0 then
+  if l.kind == SLIDING and cost > 0 then
     if now > c.at then
-      local exact = (#c.marks - c.head) / MARK_BYTES + 1 < EXACT_MARKS
-      if c.part > 0 and (exact or divide(now, slice_of(l)) ~= divide(c.at, slice_of(l))) then
-        c.marks, c.part = c.marks .. pack(MARK, c.at, c.part), 0
+      local exact = (#c.events - c.head) / EVENT_BYTES + 1 < EXACT_EVENTS
+      if c.newest_units > 0 and (exact or divide(now, slice_length(l)) ~= divide(c.at, slice_length(l))) then
+        c.events = c.events .. pack(EVENT, c.at, c.newest_units)
+        c.newest_units = 0
       end
       c.at = now
     end
-    c.part = c.part + cost
-  elseif l.shape == QUOTA and cost > 0 and now > c.at then
+    c.newest_units = c.newest_units + cost
+  elseif l.kind == QUOTA and cost > 0 and now > c.at then
     c.at = now
   end
   c.used = c.used + cost
@@ -135,58 +166,70 @@ end
 
 local function drop_oldest(c, units)
   c.used = c.used - units
-  while c.head < #c.marks do
-    local at, marked = unpack_at(MARK, c.marks, c.head + 1)
-    if marked > units then
-      return units > 0 and replace_mark(c, c.head, at, marked - units)
+  while c.head < #c.events do
+    local at, event_units = unpack_at(EVENT, c.events, c.head + 1)
+    if event_units > units then
+      if units > 0 then replace_event(c, c.head, at, event_units - units) end
+      return
     end
-    units, c.head = units - marked, c.head + MARK_BYTES
+    units = units - event_units
+    c.head = c.head + EVENT_BYTES
   end
-  c.part = c.part - units
+  c.newest_units = c.newest_units - units
 end
 
 local function charge_refused(c, l, now, cost)
   local ceiling = max(l.capacity, c.used)
   charge(c, l, now, min(cost, l.capacity))
   if c.used <= ceiling then return end
-  if l.shape == SLIDING then return drop_oldest(c, c.used - ceiling) end
+  if l.kind == SLIDING then return drop_oldest(c, c.used - ceiling) end
   c.used = ceiling
-  if l.shape == BUCKET then c.part = 0 end
+  if l.kind == BUCKET then c.fraction = 0 end
 end
 
 -- Refunds units of the sliding window's charge that was made at a time.
-local function unmark(c, l, charged_at, units)
-  local offset = #c.marks -- of the first mark that is not earlier; refunds are mostly recent
-  while offset > c.head and unpack_at('<d', c.marks, offset - MARK_BYTES + 1) >= charged_at do
-    offset = offset - MARK_BYTES
+local function refund_event(c, l, charged_at, units)
+  local offset = #c.events -- of the first event that is not earlier; refunds are mostly recent
+  while offset > c.head and unpack_at('<d', c.events, offset - EVENT_BYTES + 1) >= charged_at do
+    offset = offset - EVENT_BYTES
   end
-  if offset < #c.marks then
-    local at, marked = unpack_at(MARK, c.marks, offset + 1)
-    if at < charged_at + slice_of(l) then
-      units = min(units, marked)
+  if offset < #c.events then
+    local at, event_units = unpack_at(EVENT, c.events, offset + 1)
+    if at < charged_at + slice_length(l) then
+      units = min(units, event_units)
       c.used = c.used - units
-      replace_mark(c, offset, at, marked - units)
+      replace_event(c, offset, at, event_units - units)
     end
-  elseif charged_at <= c.at and c.at < charged_at + slice_of(l) then
-    units = min(units, c.part)
-    c.used, c.part = c.used - units, c.part - units
-    if c.part == 0 and offset > c.head then
-      c.at, c.part = unpack_at(MARK, c.marks, offset - MARK_BYTES + 1)
-      replace_mark(c, offset - MARK_BYTES, 0, 0)
+  elseif charged_at <= c.at and c.at < charged_at + slice_length(l) then
+    units = min(units, c.newest_units)
+    c.used = c.used - units
+    c.newest_units = c.newest_units - units
+    if c.newest_units == 0 and offset > c.head then
+      c.at, c.newest_units = unpack_at(EVENT, c.events, offset - EVENT_BYTES + 1)
+      replace_event(c, offset - EVENT_BYTES, 0, 0)
     end
   end
 end
 
-local function settle(c, l, now, charged, counts_until, cost)
-  local refund = charged - cost
+-- Gives back only what has not refilled yet, since the rest may have been spent again.
+local function refund_bucket(c, l, counts_until, refund)
+  local time_left = max(0, counts_until - c.at)
+  local units, fraction = mul_add_div(time_left, l.rate, c.fraction, l.window, MAX_USED)
+  local exceeds_refund = units > refund or (units == refund and fraction > c.fraction)
+  if exceeds_refund then return lower(c, refund, c.fraction) end
+  lower(c, units, fraction)
+end
+
+-- Corrects the charge behind op's ticket to op's cost.
+local function settle(c, l, now, op)
+  local refund = op.ticket_cost - op.cost
+  local counts_until = op.ticket_until
   if refund <= 0 then return charge(c, l, now, -refund) end
   if c.used == 0 or counts_until <= now then return end
-  if l.shape == SLIDING then
-    unmark(c, l, counts_until - l.window, refund)
-  elseif l.shape == BUCKET then
-    local units, part = mul_add_div(max(0, counts_until - c.at), l.rate, c.part, l.window, MAX_USED)
-    if units > refund or units == refund and part > c.part then units, part = refund, c.part end
-    lower(c, units, part)
+  if l.kind == SLIDING then
+    refund_event(c, l, counts_until - l.window, refund)
+  elseif l.kind == BUCKET then
+    refund_bucket(c, l, counts_until, refund)
   elseif counts_until > c.at then
     c.used = c.used - min(refund, c.used)
   end

@@ -1,0 +1,36 @@
+package redisstore
+
+import (
+	"crypto/sha1"
+	_ "embed"
+	"encoding/hex"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed lua/quota.lua
+	quotaLua string
+	//go:embed lua/counter.lua
+	counterLua string
+	//go:embed lua/holds.lua
+	holdsLua string
+	//go:embed lua/operation.lua
+	operationLua string
+	//go:embed lua/storage.lua
+	storageLua string
+	//go:embed lua/apply.lua
+	applyLua string
+	//go:embed lua/common.lua
+	commonLua string
+	//go:embed lua/heartbeat.lua
+	heartbeatLua string
+
+	// The first line makes a replica, or a server out of memory, refuse the
+	// script before it starts.
+	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + applyLua
+	applyDigest = sha1.Sum([]byte(applySource))
+	applySHA    = hex.EncodeToString(applyDigest[:])
+
+	heartbeatScript = redis.NewScript(heartbeatLua)
+)
