@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"strings"
@@ -11,8 +12,8 @@ import (
 
 // findClients returns the entries of clients, from this file or the one that it
 // names, and makes their names known.
-func (r *reader) findClients(v value) []value {
-	if v.present() && v.isText() {
+func (rd *reader) findClients(v value) []value {
+	if v.present() && v.isScalar() {
 		path, _ := v.path()
 		content, ok := v.content()
 		if !ok {
@@ -27,60 +28,87 @@ func (r *reader) findClients(v value) []value {
 		v.failf("there are %d clients; the most is %d", len(entries), maxClients)
 		return nil
 	}
-	r.isClient = make(map[string]bool, len(entries))
+	rd.isClient = make(map[string]bool, len(entries))
 	for _, entry := range entries {
-		r.clientNames, r.isClient[entry.label] = append(r.clientNames, entry.label), true
+		rd.clientNames = append(rd.clientNames, entry.label)
+		rd.isClient[entry.label] = true
 	}
 	return entries
 }
 
-func (r *reader) readClients(entries []value) {
-	owners := make(map[identity.Digest]string, len(entries))
-	limits := map[string]*rule.Rule{}
-	var limitNames []string
-	for _, limit := range r.Limits {
-		limits[limit.Name], limitNames = limit, append(limitNames, limit.Name)
+func (rd *reader) readClients(entries []value) {
+	cr := clientReader{
+		reader:     rd,
+		keyOwners:  make(map[identity.Digest]string, len(entries)),
+		ruleByName: map[string]*rule.Rule{},
+	}
+	for _, r := range rd.Limits {
+		cr.ruleByName[r.Name] = r
+		cr.ruleNames = append(cr.ruleNames, r.Name)
+	}
+	for _, entry := range entries {
+		rd.Clients = append(rd.Clients, cr.readClient(entry))
+	}
+}
+
+// A clientReader is a reader with the indexes that reading many clients needs.
+type clientReader struct {
+	*reader
+	keyOwners  map[identity.Digest]string
+	ruleByName map[string]*rule.Rule
+	ruleNames  []string
+}
+
+func (cr *clientReader) readClient(v value) *Client {
+	name, err := parseClientOrGroupName(v.label)
+	if err != nil {
+		v.failf("clients: %v", err)
+	}
+	v.label = "a client" // messages hide its name, which may be a key in the wrong place
+	problemsBefore := len(v.Problems)
+	s := v.settings("keys", "plan", "group", "timezone", "starts", "limits")
+	wellFormed := len(v.Problems) == problemsBefore
+	hasKeys := s["keys"].present()
+	if wellFormed && !hasKeys && !cr.hasClientLookup() {
+		v.failf(`the client has no keys; add keys: ["${ITS_KEY}"]`)
 	}
 
-	for _, entry := range entries {
-		name, err := parseLabel(entry.label)
-		if err != nil {
-			entry.failf("clients: %v", err)
+	client := &Client{Caller: identity.Caller{Client: name}}
+	client.Plan = cr.readClientPlan(s["plan"])
+	parseInto(&client.Group, s["group"], parseClientOrGroupName)
+	client.Calendar = readCalendar(s)
+	if !hasKeys && cr.hasClientLookup() {
+		for _, setting := range s.given("plan", "group", "timezone", "starts") {
+			setting.failf("%s has no effect on a client without keys; let client_lookup answer with it", setting.label)
 		}
-		entry.label = "a client" // its name may be a key, put in the wrong place
-		before := len(entry.Problems)
-		s := entry.settings("keys", "plan", "group", "timezone", "starts", "limits")
-		if !s["keys"].present() && !r.looksUpKeys() && len(entry.Problems) == before {
-			entry.failf(`the client has no keys; add keys: ["${ITS_KEY}"]`)
-		}
+	}
+	client.Keys = cr.readAPIKeys(s["keys"].asSecret(), name)
+	cr.readOverrides(s["limits"], client)
+	return client
+}
 
-		client := &Client{Caller: identity.Caller{Client: name}}
-		client.Plan = r.readClientPlan(s["plan"])
-		set(&client.Group, s["group"], parseLabel)
-		client.Calendar = readCalendar(s)
-		if !s["keys"].present() && r.looksUpKeys() {
-			for _, v := range s.given("plan", "group", "timezone", "starts") {
-				v.failf("%s has no effect on a client without keys; let client_lookup answer with it", v.label)
-			}
+func (cr *clientReader) readAPIKeys(v value, clientName string) []identity.Digest {
+	return listOf(v, func(text string) (identity.Digest, error) {
+		digest, err := parseAPIKey(text)
+		owner, taken := cr.keyOwners[digest]
+		if err == nil && taken && owner != clientName {
+			return digest, errors.New("the client " + owner + " has this key too; give each its own")
 		}
-		client.Keys = listOf(s["keys"].hidden(), func(text string) (identity.Digest, error) {
-			digest, err := parseAPIKey(text)
-			if owner, taken := owners[digest]; err == nil && taken && owner != name {
-				return digest, errors.New("the client " + owner + " has this key too; give each its own")
-			}
-			owners[digest] = name
-			return digest, err
-		})
-		for _, override := range s["limits"].entries(asWritten) {
-			if limit := limits[override.label]; limit == nil {
-				override.failf("no limit is named %q; %s", override.label, LikelyFix(override.label, limitNames))
-			} else if planned := limit.ByPlan[client.Plan]; planned != nil {
-				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, planned)
-			} else {
-				limit.ByClient[name] = readOtherNumbers(override, limit.Kind, limit.Limit)
-			}
+		cr.keyOwners[digest] = clientName
+		return digest, err
+	})
+}
+
+// readOverrides reads a client's own limits. Each starts from that of its plan.
+func (cr *clientReader) readOverrides(v value, client *Client) {
+	for _, override := range v.entries(asWritten) {
+		r := cr.ruleByName[override.label]
+		if r == nil {
+			override.failf("no limit is named %q; %s", override.label, LikelyFix(override.label, cr.ruleNames))
+			continue
 		}
-		r.Clients = append(r.Clients, client)
+		base := cmp.Or(r.ByPlan[client.Plan], r.Limit)
+		r.ByClient[client.Client] = readOverride(override, r.Kind, base)
 	}
 }
 
@@ -91,7 +119,8 @@ func parseAPIKey(text string) (digest identity.Digest, err error) {
 		if err != nil || len(decoded) != len(digest) {
 			return digest, errors.New("sha256: takes 64 hex digits, as from: printf %s KEY | sha256sum")
 		}
-		if digest = identity.Digest(decoded); digest == identity.DigestOf("") {
+		digest = identity.Digest(decoded)
+		if digest == identity.DigestOf("") {
 			return digest, errors.New("this is the digest of nothing; was the key's variable set?")
 		}
 		return digest, nil

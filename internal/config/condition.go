@@ -8,63 +8,65 @@ import (
 	"github.com/noren/noren/internal/rule/match"
 )
 
-func (r *reader) readConditions(v value, mayNameRoutes bool) match.Conditions {
-	known := []string{"path", "path_regex", "method", "host", "header", "ip", "client", "plan"}
-	if mayNameRoutes {
-		known = append(known, "route")
-	}
+// The fields that a condition may have. Only a rule's conditions may name a route.
+var (
+	routeConditionFields = []string{"path", "path_regex", "method", "host", "header", "ip", "client", "plan"}
+	ruleConditionFields  = slices.Concat(routeConditionFields, []string{"route"})
+)
+
+func (rd *reader) readConditions(v value, fields []string) match.Conditions {
 	items := v.items()
 	if v.present() && len(items) == 0 {
 		v.reject("the list is empty; fill it or remove it")
 	}
 	var conditions match.Conditions
 	for _, item := range items {
-		if len(item.node.Content) == 0 {
+		if !item.hasChildren() {
 			item.failf("%s needs a condition, such as {path: /login}", item.label)
 		}
-		s := item.settings(known...)
+		s := item.settings(fields...)
 		conditions = append(conditions, match.Condition{
-			Paths:       someOf(s["path"], match.ParsePattern),
-			PathRegexes: someOf(s["path_regex"], match.ParseRegex),
-			Methods:     someOf(s["method"], ParseMethod),
-			Hosts:       someOf(s["host"], parseHost),
+			Paths:       nonEmptyListOf(s["path"], match.ParsePattern),
+			PathRegexes: nonEmptyListOf(s["path_regex"], match.ParseRegex),
+			Methods:     nonEmptyListOf(s["method"], ParseMethod),
+			Hosts:       nonEmptyListOf(s["host"], parseHost),
 			Headers:     readHeaderConditions(s["header"]),
-			Networks:    someOf(s["ip"], parseNetwork),
-			Routes:      someOf(s["route"], r.parseRouteName),
-			Clients:     someOf(s["client"].hidden(), r.parseClientName),
-			Plans:       r.readPlanCondition(s["plan"]),
+			Networks:    nonEmptyListOf(s["ip"], parseNetwork),
+			Routes:      nonEmptyListOf(s["route"], rd.parseRouteName),
+			Clients:     nonEmptyListOf(s["client"].asSecret(), rd.parseClientName),
+			Plans:       rd.readPlanCondition(s["plan"]),
 		})
 	}
 	return conditions
 }
 
 func readHeaderConditions(v value) []match.Header {
-	if v.present() && len(v.node.Content) == 0 {
+	if v.present() && !v.hasChildren() {
 		v.failf("header needs names and values, such as {X-Tier: gold}")
 	}
 	var headers []match.Header
-	for _, entry := range v.hidden().entries(strings.ToLower) {
+	for _, entry := range v.asSecret().entries(strings.ToLower) {
 		name, err := parseHeaderName(entry.label)
 		if err != nil {
 			entry.failf("header: %v", err)
 		} else if name == "Host" {
 			entry.reject("write it as host, beside header")
 		}
-		headers = append(headers, match.Header{Name: name, Values: someOf(entry, parseHeaderValue)})
+		headers = append(headers, match.Header{Name: name, Values: nonEmptyListOf(entry, parseHeaderValue)})
 	}
 	return headers
 }
 
-func (r *reader) parseRouteName(name string) (string, error) {
-	if !slices.Contains(r.routeNames, name) {
-		return "", errors.New("no route has this name; " + LikelyFix(name, r.routeNames))
+func (rd *reader) parseRouteName(name string) (string, error) {
+	if !slices.Contains(rd.routeNames, name) {
+		return "", errors.New("no route has this name; " + LikelyFix(name, rd.routeNames))
 	}
 	return name, nil
 }
 
-func (r *reader) parseClientName(name string) (string, error) {
-	if !r.isClient[name] && !r.looksUpKeys() {
-		return "", errors.New("no client has this name; " + LikelyFix(name, r.clientNames))
+func (rd *reader) parseClientName(name string) (string, error) {
+	if !rd.isClient[name] && !rd.hasClientLookup() {
+		return "", errors.New("no client has this name; " + LikelyFix(name, rd.clientNames))
 	}
 	return name, nil
 }

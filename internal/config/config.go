@@ -44,7 +44,7 @@ type Config struct {
 	JWT     *token.Options
 
 	rule.Settings
-	Limits []*rule.Rule
+	Limits []*rule.Rule // the rules, which a config calls limits
 	Plans  Plans
 	Store  Store
 
@@ -88,7 +88,7 @@ type Store struct {
 	Redis   *Redis // if set, there is no file
 	Prefix  string
 	Timeout time.Duration
-	Wait    time.Duration // for Redis, at the start of an outage
+	Wait    time.Duration // how long requests wait for Redis at the start of an outage
 	Nodes   int
 }
 
@@ -105,3 +105,7 @@ type Client struct {
 	identity.Caller
 	Keys []identity.Digest
 }
+
+// HasGateway reports whether there is anywhere to send requests. If not, the
+// gateway's listener stays closed.
+func (c *Config) HasGateway() bool { return c.Upstream != nil || len(c.Routes) > 0 }

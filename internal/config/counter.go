@@ -8,46 +8,66 @@ import (
 	"github.com/noren/noren/internal/rule"
 )
 
-// checkCounters makes sure that limits which share a counter read it alike.
-func (r *reader) checkCounters() {
-	first := map[string]*rule.Rule{}
-	for _, limit := range r.Limits {
-		other := first[limit.Counter]
-		if other == nil || limit.Counter == "" {
-			first[limit.Counter] = limit
+// checkCounters makes sure that rules which share a counter count alike.
+func (rd *reader) checkCounters() {
+	firstByCounter := map[string]*rule.Rule{}
+	for _, r := range rd.Limits {
+		first := firstByCounter[r.Counter]
+		if first == nil || r.Counter == "" {
+			firstByCounter[r.Counter] = r
 			continue
 		}
-		var differs string
-		switch {
-		case !slices.Equal(limit.Key, other.Key):
-			differs = "key"
-		case limit.Kind != other.Kind || !countAlike(limit.Limit, other.Limit):
-			differs = string(other.Kind) + " and algorithm"
-		case limit.Limit.Scope != other.Limit.Scope || limit.Limit.Resolved().OnStoreError != other.Limit.Resolved().OnStoreError:
-			differs = "scope and on_store_error"
-		case limit.Calendar != other.Calendar:
-			differs = "timezone and starts"
-		case !maps.EqualFunc(limit.ByPlan, other.ByPlan, countAlike):
-			differs = "plans"
-		case !maps.EqualFunc(limit.ByClient, other.ByClient, countAlike):
-			differs = "overrides under clients"
-		default:
+		conflict := conflictingSettings(first, r)
+		if conflict == "" {
 			continue
 		}
-		s := r.limitSettings[limit]
-		at := s["counter"]
-		if !at.present() {
-			at = s["name"]
+		s := rd.ruleSettings[r]
+		blamed := s["counter"]
+		if !blamed.present() {
+			blamed = s["name"]
 		}
-		at.failf("%q and %q share the counter %q, so they need the same %s", other.Name, limit.Name, limit.Counter, differs)
+		blamed.failf("%q and %q share the counter %q, so they need the same %s", first.Name, r.Name, r.Counter, conflict)
 	}
 }
 
-func countAlike(a, b *noren.Limit) bool {
+// conflictingSettings names what keeps two rules from sharing a counter, or returns "".
+func conflictingSettings(a, b *rule.Rule) string {
+	sameOnStoreError := a.Limit.Resolved().OnStoreError == b.Limit.Resolved().OnStoreError
+	switch {
+	case !slices.Equal(a.Key, b.Key):
+		return "key"
+	case a.Kind != b.Kind || !sameCounting(a.Limit, b.Limit):
+		return string(a.Kind) + " and algorithm"
+	case a.Limit.Scope != b.Limit.Scope || !sameOnStoreError:
+		return "scope and on_store_error"
+	case a.Calendar != b.Calendar:
+		return "timezone and starts"
+	case !maps.EqualFunc(a.ByPlan, b.ByPlan, sameCounting):
+		return "plans"
+	case !maps.EqualFunc(a.ByClient, b.ByClient, sameCounting):
+		return "overrides under clients"
+	default:
+		return ""
+	}
+}
+
+// sameCounting reports whether two limits can use one counter. Nil is unlimited.
+func sameCounting(a, b *noren.Limit) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	first, second := a.Resolved().Algorithm, b.Resolved().Algorithm
-	return a.Rate == b.Rate && a.Per == b.Per && (a.Period == b.Period || a.Period != nil && b.Period != nil && *a.Period == *b.Period) &&
-		(first == second || first.IsBucket() && second.IsBucket())
+	if a.Rate != b.Rate || a.Per != b.Per || !samePeriod(a.Period, b.Period) {
+		return false
+	}
+	algorithmA := a.Resolved().Algorithm
+	algorithmB := b.Resolved().Algorithm
+	bothBuckets := algorithmA.IsBucket() && algorithmB.IsBucket()
+	return algorithmA == algorithmB || bothBuckets
+}
+
+func samePeriod(a, b *noren.Period) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return *a == *b
 }

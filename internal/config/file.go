@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// A File is a path and what stood there at one moment.
+// A File is a path and its metadata at one moment, kept to notice a change.
 type File struct {
 	Path string
 	info fs.FileInfo // nil if there was nothing
@@ -16,7 +16,7 @@ type File struct {
 // Stat looks at path, through any symbolic links.
 func Stat(path string) File {
 	info, _ := os.Stat(path)
-	return File{path, info}
+	return File{Path: path, info: info}
 }
 
 // Same reports whether both saw the same file, unchanged.
@@ -29,7 +29,8 @@ func (f File) Same(other File) bool {
 }
 
 func (l *loader) readFile(path string) ([]byte, error) {
-	l.Files = append(l.Files, Stat(path)) // first, so that a change while reading shows later
+	// Stat comes first, so that a change during the read is noticed later.
+	l.Files = append(l.Files, Stat(path))
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)

@@ -2,8 +2,12 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/rule"
 )
 
 // ParseRate reads a flag's rate, such as 25/s.
@@ -18,10 +22,29 @@ func ParseRedisURL(text string) (*Redis, error) {
 	redis, err := parseRedisURL(text)
 	if err != nil {
 		// A flag has no separate setting for the password.
-		return nil, errors.New(strings.Replace(err.Error(), "give a password with odd signs as {url: ..., password: ...}", "percent-encode a password's odd signs", 1))
+		advice := strings.Replace(err.Error(), separatePasswordAdvice, "percent-encode a password's odd signs", 1)
+		return nil, errors.New(advice)
 	}
 	if redis.Username != "" && redis.Password == "" {
 		return nil, errors.New("a user needs a password; write redis://USER:PASSWORD@HOST, or redis://:PASSWORD@HOST")
 	}
 	return &redis, nil
+}
+
+// PerAddress returns the configuration of one limit for each address, from the
+// texts of the flags --upstream and --rate.
+func PerAddress(upstream, rateText string) (*Config, error) {
+	c := defaults()
+	var err error
+	if c.Upstream, err = ParseUpstream(upstream); err != nil {
+		return nil, fmt.Errorf("--upstream: %w", err)
+	}
+	rate, err := parseRate(rateText)
+	if err != nil {
+		return nil, fmt.Errorf("--rate %q: %w", rateText, err)
+	}
+	r := rule.New("per-ip")
+	r.Limit = &noren.Limit{Rate: rate.amount, Per: rate.per}
+	c.Limits = []*rule.Rule{r}
+	return c, nil
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -9,56 +8,56 @@ import (
 	"github.com/noren/noren/internal/identity/token"
 )
 
-func (r *reader) looksUpKeys() bool { return r.top["client_lookup"].present() }
-func (r *reader) knowsKeys() bool   { return r.top["clients"].present() || r.looksUpKeys() }
-func (r *reader) knowsPlans() bool  { return r.knowsKeys() || r.JWT != nil && r.JWT.PlanClaim != "" }
+func (rd *reader) hasClientLookup() bool { return rd.top["client_lookup"].present() }
+func (rd *reader) hasAPIKeys() bool      { return rd.top["clients"].present() || rd.hasClientLookup() }
 
-func parseServiceURL(text string) (string, error) {
-	_, err := parseURL(text)
-	return text, err
+// canAssignPlans reports whether a caller can have any plan other than anonymous.
+func (rd *reader) canAssignPlans() bool {
+	tokensNamePlans := rd.JWT != nil && rd.JWT.PlanClaim != ""
+	return rd.hasAPIKeys() || tokensNamePlans
 }
 
-func (r *reader) readLookup(v value) {
+func (rd *reader) readLookup(v value) {
 	if !v.present() {
 		return
 	}
 	s := v.settings("url", "ttl")
-	r.Lookup = &identity.LookupOptions{TTL: time.Minute}
-	set(&r.Lookup.URL, s["url"].hidden(), parseServiceURL)
-	set(&r.Lookup.TTL, s["ttl"], ParseDuration)
+	rd.Lookup = &identity.LookupOptions{TTL: time.Minute}
+	parseInto(&rd.Lookup.URL, s["url"].asSecret(), parseServiceURL)
+	parseInto(&rd.Lookup.TTL, s["ttl"], ParseDuration)
 	if !s["url"].present() {
 		v.failf("client_lookup needs the url of the service that knows the keys")
 	}
 }
 
-func (r *reader) readJWT(v value) {
+func (rd *reader) readJWT(v value) {
 	if !v.present() {
 		return
 	}
 	s := v.settings("jwks_url", "jwks_file", "secret", "issuer", "audience", "plan_claim")
-	r.JWT = &token.Options{Issuers: someOf(s["issuer"], parseWord), Audiences: someOf(s["audience"], parseWord)}
-	set(&r.JWT.JWKSURL, s["jwks_url"].hidden(), parseServiceURL)
-	set(&r.JWT.Secret, s["secret"].hidden(), parseWord)
-	set(&r.JWT.PlanClaim, s["plan_claim"], parseWord)
-	if file := s["jwks_file"]; file.present() {
-		if content, ok := file.content(); ok {
-			if _, err := token.CheckJWKS(content); err != nil {
-				file.reject(err.Error())
-			}
-			r.JWT.JWKS = string(content)
-		}
-	}
+	rd.JWT = &token.Options{Issuers: nonEmptyListOf(s["issuer"], parseNonEmpty), Audiences: nonEmptyListOf(s["audience"], parseNonEmpty)}
+	parseInto(&rd.JWT.JWKSURL, s["jwks_url"].asSecret(), parseServiceURL)
+	parseInto(&rd.JWT.Secret, s["secret"].asSecret(), parseNonEmpty)
+	parseInto(&rd.JWT.PlanClaim, s["plan_claim"], parseNonEmpty)
+	rd.JWT.JWKS = readJWKSFile(s["jwks_file"])
 	if len(s.given("jwks_url", "jwks_file", "secret")) != 1 {
 		v.failf("jwt needs exactly one of jwks_url, jwks_file and secret")
 	}
-	if strings.Contains(r.JWT.Secret, "-----BEGIN") {
+	if strings.Contains(rd.JWT.Secret, "-----BEGIN") {
 		s["secret"].failf("secret is for HMAC, and anyone could sign with a public key; put that key in a jwks_file")
 	}
 }
 
-func parseWord(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("it cannot be empty")
+func readJWKSFile(v value) string {
+	if !v.present() {
+		return ""
 	}
-	return text, nil
+	content, ok := v.content()
+	if !ok {
+		return ""
+	}
+	if _, err := token.CheckJWKS(content); err != nil {
+		v.reject(err.Error())
+	}
+	return string(content)
 }

@@ -229,6 +229,9 @@ func repeated(n int, format string) string {
 }
 
 func TestInputPastItsBoundIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reading 100,001 clients and 2,000,000 values takes several seconds")
+	}
 	for want, text := range map[string]string{
 		"larger than 16 MiB": strings.Repeat("#\n", 8<<20+1),
 		"the most is 1000":   upstream + "limits:\n" + repeated(1001, "  - {name: l%d, rate: 1/s}\n"),
@@ -256,15 +259,15 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		c.Describe()
-		for _, l := range c.Limits {
-			for _, numbers := range append(slices.Collect(maps.Values(l.ByPlan)), l.Limit) {
-				if numbers == nil {
+		for _, r := range c.Limits {
+			for _, limit := range append(slices.Collect(maps.Values(r.ByPlan)), r.Limit) {
+				if limit == nil {
 					continue
 				}
-				named := numbers.Resolved()
-				named.Name = l.Counter
+				named := limit.Resolved()
+				named.Name = r.Counter
 				if err := named.Validate(); err != nil {
-					t.Errorf("accepted numbers that no store takes: %v", err)
+					t.Errorf("accepted a limit that no store takes: %v", err)
 				}
 			}
 		}

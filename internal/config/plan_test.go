@@ -67,12 +67,12 @@ func TestPlansThatDifferOnPurposeAreLegal(t *testing.T) {
 		// Neither makes a difference.
 		"clients: {a: {keys: [k], plan: free}, b: {keys: [l], plan: fre}}\n" + limitFor("pro"),
 	}
-	for held, named := range map[string]string{
+	for heldByClient, named := range map[string]string{
 		"free": "pro", "PRO": "pro", "tier1": "tier2", "tier10": "tier1", "pro2": "pro", "pro": "pro+", "plan-a": "plan-b", "s": "m",
 		"pro-eu": "pro-us", "pro-v2": "pro", "lite": "elite", "internal": "external", "unverified": "verified", "10k": "100k", "team": "test",
 		"unregistered": "registered", "xlarge": "large", "xl": "xxl", "tier-ii": "tier-iii", "高级版": "初级版",
 	} {
-		configs = append(configs, clientOn(held)+limitFor(named))
+		configs = append(configs, clientOn(heldByClient)+limitFor(named))
 	}
 	for _, text := range configs {
 		if _, err := Parse("noren.yaml", []byte(upstream+text)); err != nil {

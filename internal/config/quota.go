@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,24 +16,25 @@ type quota struct {
 	period noren.Period
 }
 
-// parseQuota reads 10,000/month or, for bytes, 10GB/month.
-func parseQuota(text string, inBytes bool) (q quota, err error) {
-	parts := splitAtPer(text)
-	if len(parts) != 2 {
-		return q, errors.New("write an amount and a period, as in 10000/month, 10GB/day or 500/lifetime")
+// quotaOf returns a parser for a quota such as 10,000/month or 10GB/month.
+// parseQuantity reads what stands before the slash.
+func quotaOf(parseQuantity func(string) (int64, error)) func(string) (quota, error) {
+	return func(text string) (quota, error) {
+		parts := splitAtPer(text)
+		if len(parts) != 2 {
+			return quota{}, errors.New("write an amount and a period, as in 10000/month, 10GB/day or 500/lifetime")
+		}
+		amount, err := parseQuantity(parts[0])
+		if err != nil {
+			return quota{}, err
+		}
+		period, err := parsePeriod(parts[1])
+		return quota{amount: amount, period: period}, err
 	}
-	if inBytes {
-		q.amount, err = parseSize(parts[0])
-	} else {
-		q.amount, err = between[int64](0, noren.MaxAmount)(parts[0])
-	}
-	if err == nil {
-		q.period, err = parsePeriod(parts[1])
-	}
-	return q, err
 }
 
-var calendarPeriod = regexp.MustCompile(`^(\d{0,3}) ?(?:(d|days?)|(w|wk|weeks?)|(mo|months?)|(quarters?)|(y|yr|years?))$`)
+// calendarPeriod matches a count, which may be left out, and a unit of the calendar.
+var calendarPeriod = regexp.MustCompile(`^(\d{0,3}) ?(d|days?|w|wk|weeks?|mo|months?|quarters?|y|yr|years?)$`)
 
 // Without a start of their own, periods count from the Unix epoch. Where that
 // comes to the same in UTC they count from a recent New Year's Day that was a
@@ -46,37 +48,44 @@ func parsePeriod(text string) (noren.Period, error) {
 	if strings.EqualFold(text, "lifetime") {
 		return noren.Period{}, nil
 	}
-	parts := calendarPeriod.FindStringSubmatch(strings.ToLower(text))
-	if parts == nil {
-		every, err := ParseDuration(text)
-		if err != nil {
-			return noren.Period{}, errors.New(err.Error() + "; a period may also be month, year or lifetime")
-		}
-		if day%every == 0 {
-			return noren.Period{Every: every, Start: recentMonday}, nil
-		}
-		return noren.Period{Every: every, Start: epoch}, nil
+	groups := calendarPeriod.FindStringSubmatch(strings.ToLower(text))
+	if groups == nil {
+		return parseFixedPeriod(text)
 	}
+	digits, unit := groups[1], groups[2]
 
 	count := 1
-	if parts[1] != "" {
-		count, _ = strconv.Atoi(parts[1])
+	if digits != "" {
+		count, _ = strconv.Atoi(digits)
 	}
 	period := noren.Period{Start: epoch}
-	switch {
-	case parts[2] != "":
+	switch unit {
+	case "d", "day", "days":
 		period.Days = count
-	case parts[3] != "":
-		period.Days, period.Start = 7*count, recentMonday
-	case parts[4] != "":
+	case "w", "wk", "week", "weeks":
+		period.Days = 7 * count
+		period.Start = recentMonday
+	case "mo", "month", "months":
 		period.Months = count
-	case parts[5] != "":
+	case "quarter", "quarters":
 		period.Months = 3 * count
-	default:
+	default: // years
 		period.Months = 12 * count
 	}
 	if count == 0 || period.Days > 366 || period.Months > 12 {
 		return period, errors.New("a period is longer than nothing and at most a year, or else lifetime")
 	}
 	return period, nil
+}
+
+// parseFixedPeriod reads a period that is always equally long, such as 6h.
+func parseFixedPeriod(text string) (noren.Period, error) {
+	length, err := ParseDuration(text)
+	if err != nil {
+		return noren.Period{}, fmt.Errorf("%w; a period may also be month, year or lifetime", err)
+	}
+	if day%length == 0 {
+		return noren.Period{Every: length, Start: recentMonday}, nil
+	}
+	return noren.Period{Every: length, Start: epoch}, nil
 }

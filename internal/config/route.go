@@ -11,41 +11,59 @@ import (
 	"github.com/noren/noren/internal/rule/match"
 )
 
-func (r *reader) readRoutes(v value) {
+func (rd *reader) readRoutes(v value) {
 	items := v.items()
 	if len(items) > maxRoutes {
 		v.failf("there are %d routes; the most is %d", len(items), maxRoutes)
 		return
 	}
-	caught := false
+	afterCatchAll := false
 	for _, item := range items {
 		item.label = "a route"
 		s := item.settings("name", "match", "upstream", "strip_prefix", "set_headers")
-		route := &Route{Upstream: r.Upstream}
-		if set(&route.Name, s["name"], parseText) { // a bad name is still one to refer to
-			if _, err := parseName(route.Name); err != nil {
-				s["name"].reject(err.Error())
-			} else if slices.Contains(r.routeNames, route.Name) {
-				s["name"].reject("another route has this name")
-			}
-			r.routeNames = append(r.routeNames, route.Name)
-		}
-		route.Match = r.readConditions(s["match"], false)
-		set(&route.Upstream, s["upstream"].hidden(), ParseUpstream)
-		route.SetHeaders = readSetHeaders(s["set_headers"])
-		if set(&route.StripPrefix, s["strip_prefix"], parseStripPrefix) && !mayStartWith(route.Match, route.StripPrefix) {
-			s["strip_prefix"].reject("it has no effect, because no path of the route's match starts with it")
-		}
+		route := rd.readRoute(s)
 
-		if !v.forMiddleware && !s["upstream"].present() && !r.top["upstream"].present() {
+		hasUpstream := s["upstream"].present() || rd.top["upstream"].present()
+		if !hasUpstream && !v.forMiddleware {
 			item.failf("the route has no upstream; give it one, or add one at the top")
 		}
-		if caught || slices.ContainsFunc(r.Routes, func(earlier *Route) bool { return shadows(earlier.Match, route.Match) }) {
+		shadowed := slices.ContainsFunc(rd.Routes, func(earlier *Route) bool { return shadows(earlier.Match, route.Match) })
+		if afterCatchAll || shadowed {
 			item.failf("the route is never reached, because an earlier one takes all its requests; move it up")
 		}
-		caught = caught || len(s) > 0 && !s["match"].present()
-		r.Routes = append(r.Routes, route)
+		if len(s) > 0 && !s["match"].present() {
+			afterCatchAll = true
+		}
+		rd.Routes = append(rd.Routes, route)
 	}
+}
+
+func (rd *reader) readRoute(s settings) *Route {
+	route := &Route{Upstream: rd.Upstream}
+	route.Name = rd.readRouteName(s["name"])
+	route.Match = rd.readConditions(s["match"], routeConditionFields)
+	parseInto(&route.Upstream, s["upstream"].asSecret(), ParseUpstream)
+	route.SetHeaders = readSetHeaders(s["set_headers"])
+	stripsPrefix := parseInto(&route.StripPrefix, s["strip_prefix"], parseStripPrefix)
+	if stripsPrefix && !mayStartWith(route.Match, route.StripPrefix) {
+		s["strip_prefix"].reject("it has no effect, because no path of the route's match starts with it")
+	}
+	return route
+}
+
+// readRouteName records even an invalid name, so that references to it are not
+// reported as well.
+func (rd *reader) readRouteName(v value) (name string) {
+	if !parseInto(&name, v, parseText) {
+		return ""
+	}
+	if _, err := parseName(name); err != nil {
+		v.reject(err.Error())
+	} else if slices.Contains(rd.routeNames, name) {
+		v.reject("another route has this name")
+	}
+	rd.routeNames = append(rd.routeNames, name)
+	return name
 }
 
 func parseFixedPath(text string) (string, error) {
@@ -66,42 +84,66 @@ func parseStripPrefix(text string) (string, error) {
 // shadows reports whether an earlier route plainly takes all of a later one's
 // requests.
 func shadows(earlier, later match.Conditions) bool {
-	var paths []*match.Pattern // that the earlier takes whatever else holds
+	var taken []*match.Pattern
 	for _, c := range earlier {
-		if reflect.DeepEqual(c, match.Condition{Paths: c.Paths}) {
-			paths = append(paths, c.Paths...)
+		testsOnlyPath := reflect.DeepEqual(c, match.Condition{Paths: c.Paths})
+		if testsOnlyPath {
+			taken = append(taken, c.Paths...)
 		}
 	}
-	return len(paths) > 0 && len(later) > 0 && !slices.ContainsFunc(later, func(c match.Condition) bool {
-		return len(c.Paths) == 0 || slices.ContainsFunc(c.Paths, func(path *match.Pattern) bool {
-			return !slices.ContainsFunc(paths, func(p *match.Pattern) bool { return p.Includes(path) })
-		})
-	})
+	if len(taken) == 0 || len(later) == 0 {
+		return false
+	}
+	for _, c := range later {
+		if len(c.Paths) == 0 {
+			return false
+		}
+		for _, path := range c.Paths {
+			if !slices.ContainsFunc(taken, func(p *match.Pattern) bool { return p.Includes(path) }) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // mayStartWith reports whether a path that meets the conditions can lie under
 // prefix.
 func mayStartWith(conditions match.Conditions, prefix string) bool {
-	return len(conditions) == 0 || slices.ContainsFunc(conditions, func(c match.Condition) bool {
-		return len(c.Paths) == 0 || slices.ContainsFunc(c.Paths, func(p *match.Pattern) bool {
-			fixed, _, _ := strings.Cut(p.String(), "{")
-			return strings.HasPrefix(fixed+"/", prefix+"/") || strings.HasSuffix(fixed, "/") && strings.HasPrefix(prefix, fixed)
-		})
-	})
+	if len(conditions) == 0 {
+		return true
+	}
+	for _, c := range conditions {
+		if len(c.Paths) == 0 {
+			return true
+		}
+		for _, pattern := range c.Paths {
+			fixed, _, _ := strings.Cut(pattern.String(), "{")
+			patternUnderPrefix := strings.HasPrefix(fixed+"/", prefix+"/")
+			prefixUnderPattern := strings.HasSuffix(fixed, "/") && strings.HasPrefix(prefix, fixed)
+			if patternUnderPrefix || prefixUnderPattern {
+				return true
+			}
+		}
+	}
+	return false
 }
+
+// connectionHeaders describe one connection or its framing, so a route cannot set them.
+var connectionHeaders = []string{"Connection", "Content-Length", "Trailer", "Transfer-Encoding", "Upgrade"}
 
 func readSetHeaders(v value) map[string]string {
 	headers := map[string]string{}
-	for _, entry := range v.hidden().entries(strings.ToLower) {
+	for _, entry := range v.asSecret().entries(strings.ToLower) {
 		name, err := parseHeaderName(entry.label)
 		if err != nil {
 			entry.failf("set_headers: %v", err)
 		}
-		if slices.Contains([]string{"Connection", "Content-Length", "Trailer", "Transfer-Encoding", "Upgrade"}, name) {
+		if slices.Contains(connectionHeaders, name) {
 			entry.reject("the gateway sets this header itself")
 		}
 		var content string
-		set(&content, entry, parseHeaderValue)
+		parseInto(&content, entry, parseHeaderValue)
 		if name == "Host" && !httpguts.ValidHostHeader(content) {
 			entry.reject("write a host name in ASCII, with or without a port")
 		}

@@ -9,18 +9,19 @@ import (
 	"github.com/noren/noren/internal/identity/token"
 )
 
-// Sources learn of callers at run time, and remember them. They outlive a reload
-// that leaves their settings alone, so an outage during it loses nobody.
+// Sources identify callers at run time, and cache what they learn. A reload keeps
+// those whose settings are unchanged, so cached callers still pass if the service
+// behind a source is down just then.
 type Sources struct {
 	Lookup *identity.Lookup
 	Tokens *token.Verifier
 
-	plans Plans // that both were made for
+	plans Plans // the plans with which both were made
 }
 
 // For returns the sources that c needs, keeping those of s that still serve.
-// New ones report to trouble, with one of a few fixed sentences and its cause.
-func (s Sources) For(c *Config, trouble func(what string, cause error)) Sources {
+// New ones call onFailure with one of a few fixed sentences and its cause.
+func (s Sources) For(c *Config, onFailure func(what string, cause error)) Sources {
 	next := Sources{plans: c.Plans}
 	samePlans := slices.Equal(s.plans, c.Plans)
 
@@ -29,9 +30,9 @@ func (s Sources) For(c *Config, trouble func(what string, cause error)) Sources 
 	case s.Lookup != nil && samePlans && s.Lookup.Options() == *c.Lookup:
 		next.Lookup = s.Lookup
 	default:
-		plans := watchedPlans(c.Plans, "The client lookup", trouble)
+		plans := plansWithTypoCheck(c.Plans, "The client lookup", onFailure)
 		next.Lookup = identity.NewLookup(*c.Lookup, plans, s.Lookup, func(err error) {
-			trouble("The client lookup failed: known keys keep their last answer, and new ones get 503.", err)
+			onFailure("The client lookup failed: known keys keep their last answer, and new ones get 503.", err)
 		})
 	}
 
@@ -40,19 +41,20 @@ func (s Sources) For(c *Config, trouble func(what string, cause error)) Sources 
 	case s.Tokens != nil && samePlans && reflect.DeepEqual(s.Tokens.Options(), *c.JWT):
 		next.Tokens = s.Tokens
 	default:
-		next.Tokens = token.NewVerifier(*c.JWT, watchedPlans(c.Plans, "A token", trouble), s.Tokens, trouble)
+		next.Tokens = token.NewVerifier(*c.JWT, plansWithTypoCheck(c.Plans, "A token", onFailure), s.Tokens, onFailure)
 	}
 	return next
 }
 
-// watchedPlans reports it when source gives a plan that is nearly one of plans.
-func watchedPlans(plans Plans, source string, trouble func(what string, cause error)) identity.Plans {
+// plansWithTypoCheck returns plans that call onFailure when source gives a name
+// that is nearly one of them.
+func plansWithTypoCheck(plans Plans, source string, onFailure func(what string, cause error)) identity.Plans {
 	what := source + " names a plan that looks misspelt, so the caller gets the default numbers."
 	return identity.Plans{
 		Has: plans.Has,
 		OnUnknown: func(plan string) {
 			if meant := plans.LikelyMeant(plan); meant != "" {
-				trouble(what, fmt.Errorf("the config has no plan %q, but has %q", plan, meant))
+				onFailure(what, fmt.Errorf("the config has no plan %q, but has %q", plan, meant))
 			}
 		},
 	}

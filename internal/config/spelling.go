@@ -10,36 +10,46 @@ import (
 	"unicode/utf8"
 )
 
-// LikelyFix suggests the known name that word is probably a slip for, or else
-// lists them.
+// LikelyFix suggests the known name that word is probably a typo of, or else
+// lists the known names.
 func LikelyFix(word string, known []string) string {
-	const worthListing = 30
-	word = strings.ToLower(word)
-	best, bestDistance := "", 2+len(word)/5
-	for _, name := range known[:min(len(known), 1000)] {
-		if len(word) > len(name)+bestDistance {
-			continue
-		}
-		if d := editDistance(word, strings.ToLower(name)); d < bestDistance {
-			best, bestDistance = name, d
-		}
-	}
+	const maxListed = 30
+	closest := closestName(word, known)
 	switch {
-	case best != "":
-		return fmt.Sprintf("did you mean %q?", best)
+	case closest != "":
+		return fmt.Sprintf("did you mean %q?", closest)
 	case len(known) == 0:
 		return "none is defined"
-	case len(known) > worthListing:
+	case len(known) > maxListed:
 		return "check the spelling"
 	default:
 		return "use one of " + strings.Join(known, ", ")
 	}
 }
 
+// closestName returns the known name that is fewest edits from word, or "" if none
+// is close. A longer word may be more edits away.
+func closestName(word string, known []string) (closest string) {
+	const maxCompared = 1000
+	word = strings.ToLower(word)
+	distanceToBeat := 2 + len(word)/5
+	for _, name := range known[:min(len(known), maxCompared)] {
+		if len(word) > len(name)+distanceToBeat {
+			continue
+		}
+		distance := editDistance(word, strings.ToLower(name))
+		if distance < distanceToBeat {
+			closest = name
+			distanceToBeat = distance
+		}
+	}
+	return closest
+}
+
 // editDistance counts insertions, deletions, changes and swaps of neighbours.
 func editDistance(from, to string) int {
 	a, b := []rune(from), []rune(to)
-	var before, above []int
+	var twoAbove, above []int
 	for i := range len(a) + 1 {
 		row := make([]int, len(b)+1)
 		for j := range row {
@@ -49,18 +59,18 @@ func editDistance(from, to string) int {
 			case a[i-1] == b[j-1]:
 				row[j] = above[j-1]
 			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				row[j] = 1 + min(before[j-2], above[j], row[j-1])
+				row[j] = 1 + min(twoAbove[j-2], above[j], row[j-1])
 			default:
 				row[j] = 1 + min(above[j-1], above[j], row[j-1])
 			}
 		}
-		before, above = above, row
+		twoAbove, above = above, row
 	}
 	return above[len(b)]
 }
 
-// commonPlans tell which of two similar names is the right one, and that two such
-// as lite and elite are both right.
+// commonPlans are names that plans often have. Of two similar names, a common one
+// is taken to be right. If both are common, as lite and elite are, both are right.
 var commonPlans = strings.Fields(`admin advanced anonymous basic bronze business developer elite enterprise
 	essential external free gold growth hobby internal lite paid partner personal platinum plus premium pro
 	professional scale silver standard starter startup team trial ultimate unlimited`)
@@ -80,13 +90,16 @@ type planSpelling struct {
 	// tier2, pro+, pro-eu, tier-iii and xlarge.
 	family string
 
-	// slips is how many edits may turn the name into a misspelling of it.
-	slips int
+	// maxTypos is how many edits may turn the name into a misspelling of it.
+	maxTypos int
 }
 
-func spellPlan(name string) planSpelling {
-	const longestMark, longWord = 2, 10
-	s := planSpelling{name: name, common: slices.Contains(commonPlans, name), slips: 1}
+func newPlanSpelling(name string) planSpelling {
+	const (
+		longestMark = 2
+		longWord    = 10 // letters, from which a word may have a second typo
+	)
+	s := planSpelling{name: name, common: slices.Contains(commonPlans, name), maxTypos: 1}
 	words := strings.FieldsFunc(name, isSeparator)
 	s.letters = strings.Join(words, "")
 	for _, letter := range s.letters {
@@ -100,11 +113,11 @@ func spellPlan(name string) planSpelling {
 			s.family += siblingPrefix.ReplaceAllString(word, "")
 		}
 		if length >= longWord {
-			s.slips = 2
+			s.maxTypos = 2
 		}
 	}
 	if strings.ContainsFunc(name, isIdeograph) {
-		s.slips = 0 // another character is another word
+		s.maxTypos = 0 // another character is another word
 	}
 	return s
 }
@@ -117,20 +130,20 @@ func isSeparator(r rune) bool { return unicode.IsPunct(r) || unicode.IsSpace(r) 
 
 func isNumbering(r rune) bool { return unicode.IsDigit(r) || r == '+' }
 
-// resembles reports whether one of two different names is probably a slip for the other.
+// resembles reports whether one of two different names is probably a typo of the other.
 func (s planSpelling) resembles(other planSpelling) bool {
-	const shortestWithSlips = 3
-	slips := min(s.slips, other.slips)
+	const shortestWithTypos = 3
+	maxTypos := min(s.maxTypos, other.maxTypos)
 	switch {
-	case bits.OnesCount64(s.letterSet^other.letterSet) > 2*slips:
+	case bits.OnesCount64(s.letterSet^other.letterSet) > 2*maxTypos:
 		return false // an edit takes away one letter and adds one, at most
 	case s.letters == other.letters:
 		return true
 	case s.family == other.family || (s.common && other.common):
 		return false
-	case max(utf8.RuneCountInString(s.letters), utf8.RuneCountInString(other.letters)) < shortestWithSlips:
+	case max(utf8.RuneCountInString(s.letters), utf8.RuneCountInString(other.letters)) < shortestWithTypos:
 		return false
 	default:
-		return editDistance(s.letters, other.letters) <= slips
+		return editDistance(s.letters, other.letters) <= maxTypos
 	}
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"maps"
 
 	"github.com/noren/noren/internal/calendar"
@@ -20,12 +19,13 @@ func (c *Config) Rules(sources Sources) (*rule.Set, error) {
 }
 
 func (c *Config) resolver(sources Sources) identity.Resolver {
-	r := identity.Resolver{
-		Place: c.APIKey, Lookup: sources.Lookup,
+	resolver := identity.Resolver{
+		Place:   c.APIKey,
+		Lookup:  sources.Lookup,
 		Clients: make(map[identity.Digest]*identity.Caller, len(c.Clients)),
 	}
-	if sources.Tokens != nil {
-		r.Tokens = sources.Tokens
+	if sources.Tokens != nil { // a nil pointer would make an interface that is not nil
+		resolver.Tokens = sources.Tokens
 	}
 	groups := groupCalendars(c.Clients)
 	for _, client := range c.Clients {
@@ -35,26 +35,28 @@ func (c *Config) resolver(sources Sources) identity.Resolver {
 			caller.GroupCalendar = groups[caller.Group]
 		}
 		for _, digest := range client.Keys {
-			r.Clients[digest] = &caller
+			resolver.Clients[digest] = &caller
 		}
 	}
-	return r
+	return resolver
 }
 
 // groupCalendars gives each group the zone and the start that its clients agree
 // on. One counter cannot follow two calendars.
 func groupCalendars(clients []*Client) map[string]calendar.Calendar {
-	agreed := map[string]calendar.Calendar{}
+	firstGiven := map[string]calendar.Calendar{}
 	for _, client := range clients {
-		agreed[client.Group] = agreed[client.Group].Or(client.Calendar)
+		firstGiven[client.Group] = firstGiven[client.Group].Or(client.Calendar)
 	}
-	first := maps.Clone(agreed)
+	agreed := maps.Clone(firstGiven)
 	for _, client := range clients {
-		own, group := client.Calendar, agreed[client.Group]
-		if cmp.Or(own.Zone, first[client.Group].Zone) != first[client.Group].Zone {
+		own := client.Calendar
+		first := firstGiven[client.Group]
+		group := agreed[client.Group]
+		if own.Zone != nil && own.Zone != first.Zone {
 			group.Zone = nil
 		}
-		if cmp.Or(own.Starts, first[client.Group].Starts) != first[client.Group].Starts {
+		if own.Starts != (calendar.Start{}) && own.Starts != first.Starts {
 			group.Starts = calendar.Start{}
 		}
 		agreed[client.Group] = group

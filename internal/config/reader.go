@@ -1,0 +1,147 @@
+package config
+
+import (
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule"
+)
+
+// A reader fills a Config from YAML.
+type reader struct {
+	*Config
+	top settings // those at the top level of the file
+
+	// What other settings may refer to, known before any of them is read.
+	routeNames, clientNames []string
+	isClient                map[string]bool
+
+	// What the checks across settings need once all are read.
+	ruleSettings map[*rule.Rule]settings
+	planUses     *planUses
+}
+
+// read reads every setting. The order matters: each comes after those that it
+// may refer to.
+func (rd *reader) read(top value) {
+	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
+		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
+		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane")
+	rd.top = s
+	if top.node.Kind != yaml.MappingNode {
+		return
+	}
+
+	parseInto(&rd.Listen, s["listen"], ParseListen)
+	parseInto(&rd.Upstream, s["upstream"].asSecret(), ParseUpstream)
+	parseInto(&rd.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
+	parseInto(&rd.ShutdownTimeout, s["shutdown_timeout"], ParseDuration)
+	parseInto(&rd.IPv6Prefix, s["ipv6_prefix"], intBetween(1, 128))
+	parseInto(&rd.APIKey, s["api_key"].asSecret(), parseKeyPlace)
+	parseInto(&rd.DryRun, s["dry_run"], parseBool)
+	parseInto(&rd.FastLane, s["fast_lane"], parseBool)
+	parseInto(&rd.Proxies.Header, s["client_ip_header"], parseHeaderName)
+	rd.Proxies.Trusted = listOf(s["trusted_proxies"], parseNetwork)
+	rd.CORSOrigins = listOf(s["cors_origins"], parseOrigin)
+	rd.readTLS(s["tls"])
+	rd.readStore(s["store"])
+	rd.readAdmin(s["admin"])
+	rd.readDialects(s["headers"])
+	rd.readAccessLog(s["access_log"])
+
+	parseInto(&rd.UsagePath, s["usage_path"], parseFixedPath)
+	rd.readLookup(s["client_lookup"])
+	rd.readJWT(s["jwt"])
+
+	clients := rd.findClients(s["clients"])
+	rd.readRoutes(s["routes"])
+	rd.readUpstreamCAs(s["upstream_ca"])
+	rd.readRules(s["limits"])
+	rd.readClients(clients)
+	rd.checkPlans()
+	rd.checkCounters()
+	rd.readForwardAuth(s["forward_auth"])
+	rd.checkTopLevel(top)
+}
+
+// checkTopLevel reports the top-level settings that are missing or have no effect.
+func (rd *reader) checkTopLevel(top value) {
+	s := rd.top
+	if !top.forMiddleware && !rd.mentionsUpstream() && !s["forward_auth"].present() {
+		top.report(top.file, 1, "there is nowhere to send requests; add upstream: http://HOST:PORT")
+	}
+	if !s["limits"].present() {
+		top.report(top.file, 1, "there are no limits; add some under limits:, or write limits: [] to run without")
+	}
+	if v := s["client_ip_header"]; v.present() && len(s["trusted_proxies"].items()) == 0 {
+		v.failf("client_ip_header has no effect until trusted_proxies lists the proxies that set it")
+	}
+	if v := s["api_key"]; v.present() && !rd.hasAPIKeys() {
+		v.failf("api_key has no effect without clients or client_lookup; to count by any value of a header, use key: header:NAME")
+	}
+}
+
+func (rd *reader) readAdmin(v value) {
+	if !v.present() {
+		return
+	}
+	s := v.settings("listen", "token")
+	rd.Admin.Listen = DefaultAdminListen
+	parseInto(&rd.Admin.Listen, s["listen"], ParseListen)
+	if parseInto(&rd.Admin.Token, s["token"].asSecret(), parseHeaderValue) && rd.Admin.Token == "" {
+		s["token"].failf("token cannot be empty")
+	}
+	if !request.IsLoopback(rd.Admin.Listen) && !s["token"].present() {
+		v.failf(`admin can reset any limit, so off loopback it needs a token; add token: "${NOREN_ADMIN_TOKEN}"`)
+	}
+	anyFreePort := strings.HasSuffix(rd.Listen, ":0")
+	if rd.Admin.Listen == rd.Listen && rd.mentionsUpstream() && !anyFreePort {
+		v.failf("admin listens where the gateway does; give it another port")
+	}
+}
+
+func (rd *reader) readDialects(v value) {
+	if !v.present() {
+		return
+	}
+	choices := map[string]header.Dialect{}
+	for _, dialect := range []header.Dialect{header.XRateLimit, header.Draft6, header.Draft8, header.Draft12} {
+		choices[string(dialect)] = dialect
+	}
+	rd.Dialects = listOf(v, oneOf(choices))
+	var xRateLimits, drafts int
+	for _, dialect := range rd.Dialects {
+		if dialect == header.XRateLimit {
+			xRateLimits++
+		} else {
+			drafts++
+		}
+	}
+	if drafts > 1 || xRateLimits > 1 {
+		v.failf("headers: the drafts use the same field names, so list x-ratelimit and at most one draft")
+	}
+}
+
+func (rd *reader) readAccessLog(v value) {
+	if !parseInto(&rd.AccessLog, v, parseText) {
+		return
+	}
+	switch strings.ToLower(rd.AccessLog) {
+	case LogToStdout, "/dev/stdout", "-", "on", "true":
+		rd.AccessLog = LogToStdout
+	case LogOff, "false", "no", "none":
+		rd.AccessLog = LogOff
+	case "stderr", "":
+		v.reject("write stdout, off or the path of a file")
+	default:
+		rd.AccessLog, _ = v.path()
+	}
+}
+
+// mentionsUpstream is [Config.HasGateway] for a file that may have mistakes.
+func (rd *reader) mentionsUpstream() bool {
+	return rd.top["upstream"].present() || len(rd.top["routes"].items()) > 0
+}
