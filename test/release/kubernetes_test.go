@@ -9,12 +9,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // TestKubernetesExample runs the example's containers as local processes, with
 // the manifests' own arguments, variables and config.
 func TestKubernetesExample(t *testing.T) {
-	binary := newSource(t).buildAsDockerDoes()
+	skipIfShort(t)
+	binary := norentest.StaticBinary(t) // TestDockerfileBuildsAGateway tries the image's own build
 	manifests := readManifests(t, "gateway.yaml")
 	gateway := manifests["Deployment"].container()
 	api := newUpstream(t)

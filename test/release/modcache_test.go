@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // moduleCache stands in for the user's. The tests make up versions of noren, and
@@ -18,7 +20,7 @@ func TestMain(m *testing.M) {
 	if moduleCache, err = os.MkdirTemp("", "noren-modules"); err != nil {
 		log.Fatal(err)
 	}
-	m.Run()
+	norentest.Main(m)
 	clean := exec.CommandContext(context.Background(), "go", "clean", "-modcache") // its files are read-only
 	clean.Env = append(os.Environ(), "GOMODCACHE="+moduleCache)
 	if output, err := clean.CombinedOutput(); err != nil {
