@@ -4,17 +4,13 @@ go 1.26.0
 
 require (
 	github.com/dunglas/httpsfv v1.1.2
-	go.yaml.in/yaml/v4 v4.0.0
-	golang.org/x/net v0.65.0
-)
-
-require (
 	github.com/go-jose/go-jose/v4 v4.1.9
 	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/prometheus/client_golang v1.25.0
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/spf13/cobra v1.10.2
-	go.uber.org/goleak v1.3.0
+	go.yaml.in/yaml/v4 v4.0.0
+	golang.org/x/net v0.65.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0
