@@ -48,14 +48,14 @@ func (s *smallStore) flood(limit noren.Limit, prefix string, keys int) {
 
 func TestOneOffKeysStayUnderTheCapAndAreFreedAfterExpiry(t *testing.T) {
 	if testing.Short() {
-		t.Skip("decides on a million keys, which takes seconds")
+		t.Skip("decides on half a million keys, which takes seconds")
 	}
 	t.Parallel()
-	const maxBytes = 4_000_000
+	const maxBytes = 2_200_000 // just enough for two shards
 	s := newSmallStore(t, maxBytes)
 	limit := noren.Limit{Name: "api", Rate: 100, Per: time.Hour}
-	for round := range 10 { // a million keys, 16 times what fits; a benchmark tries ten million
-		s.flood(limit, strconv.Itoa(round)+"-", 100_000)
+	for round := range 10 { // 16 times what fits; a benchmark tries ten million
+		s.flood(limit, strconv.Itoa(round)+"-", 55_000)
 		if stats := s.Stats(); stats.Bytes > maxBytes {
 			t.Fatalf("after round %d: %+v", round, stats)
 		}

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"sort"
 	"time"
 
 	"github.com/noren/noren"
@@ -87,11 +88,9 @@ var algorithmScenarios = []scenario{
 		const rate, step = 3000, 250 * time.Microsecond
 		limit := noren.Limit{Name: "busy", Rate: rate, Per: time.Second}
 		var admitted []time.Time
-		within := func(span time.Duration) (n int) {
-			for n < len(admitted) && s.now.Sub(admitted[len(admitted)-1-n]) < span {
-				n++
-			}
-			return n
+		within := func(span time.Duration) int {
+			first := sort.Search(len(admitted), func(i int) bool { return s.now.Sub(admitted[i]) < span })
+			return len(admitted) - first
 		}
 		for range 2 * time.Second / step {
 			s.wait(step)
