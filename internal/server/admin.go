@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/noren/noren/internal/network/admission"
@@ -17,6 +16,8 @@ import (
 	"github.com/noren/noren/internal/observe/monitor"
 )
 
+// An adminListener serves metrics, probes and the dashboard. It is nil if the config
+// has none, and its methods then do nothing.
 type adminListener struct {
 	monitor  *monitor.Monitor
 	handler  *admin.Handler
@@ -25,18 +26,21 @@ type adminListener struct {
 	done     chan struct{}
 }
 
-// openAdmin gives the listener descriptors of its own, which no caller of the others can take.
+// openAdmin starts the admin listener, if there is an address for it. It has file
+// descriptors of its own, so that it still answers while the other ports are flooded.
 func (s *Server) openAdmin(address string, descriptors int64) error {
 	if address == "" {
 		return nil
 	}
-	listener, err := Listen(address)
+	listener, err := listen(address, "admin.listen (in the demo, --admin)")
 	if err != nil {
-		return fmt.Errorf("admin: %s", strings.Replace(err.Error(), "--listen", "admin.listen (in the demo, --admin)", 1))
+		return fmt.Errorf("admin: %w", err)
 	}
 	a := &adminListener{monitor: monitor.New(s.store.State), listener: listener, done: make(chan struct{})}
-	a.handler = admin.New(a.monitor, func() bool { return !s.draining.Load() }, s.log.Logger)
-	a.monitor.WatchCallers(s.callers, func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() })
+	ready := func() bool { return !s.draining.Load() }
+	a.handler = admin.New(a.monitor, ready, s.log.Logger)
+	malformed := func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() }
+	a.monitor.WatchCallers(s.callers, malformed)
 	a.server = &http.Server{
 		Handler:        a.handler,
 		MaxHeaderBytes: httpserver.MaxHeaderBytes,
@@ -45,10 +49,10 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 		ConnState:      httpserver.TrackState,
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}
-	operators := admission.NewTable(descriptors, budget.New(budget.DefaultBytes), httpserver.StallTimeout)
+	connections := admission.NewTable(descriptors, budget.New(budget.DefaultBytes), httpserver.StallTimeout)
 	go func() {
 		defer close(a.done)
-		_ = a.server.Serve(httpserver.Listen(context.Background(), listener, operators))
+		_ = a.server.Serve(httpserver.Listen(context.Background(), listener, connections))
 	}()
 	s.admin = a
 	return nil
@@ -69,8 +73,8 @@ func (a *adminListener) close() {
 	}
 }
 
-func (a *adminListener) countReload(succeeded bool) {
+func (a *adminListener) countReload(err error) {
 	if a != nil {
-		a.monitor.CountReload(succeeded)
+		a.monitor.CountReload(err)
 	}
 }

@@ -20,14 +20,16 @@ func (s *Server) openLogs() {
 	var unreported int
 	var reportedAt time.Time
 	s.accessLog = spool.New(spool.LeftOpen(io.Discard), func(lines int, cause error) {
-		if unreported += lines; time.Since(reportedAt) < 10*time.Second {
+		unreported += lines
+		if time.Since(reportedAt) < warningInterval {
 			return
 		}
 		if cause == nil {
 			cause = errors.New("its reader is too slow")
 		}
 		s.log.Warn("The access log lost "+config.Plural(int64(unreported), "line")+".", "cause", cause)
-		unreported, reportedAt = 0, time.Now()
+		unreported = 0
+		reportedAt = time.Now()
 	})
 }
 
@@ -47,4 +49,24 @@ func (s *Server) openAccessLog(where string) error {
 func (s *Server) closeLogs() {
 	s.accessLog.Close()
 	s.stderr.Close()
+}
+
+func (s *Server) logAddresses() {
+	if url := s.AdminURL(); url != "" {
+		s.log.Info("The dashboard, metrics and probes are at " + url)
+	}
+	if url := s.ForwardAuthURL(); url != "" {
+		s.log.Info("Answering forward_auth on " + url + " with " + describeRules(s.initial) + ".")
+	}
+	if url := s.URL(); url != "" {
+		s.log.Info("Listening on " + url + " with " + describeRules(s.initial) + ".")
+	}
+}
+
+func describeRules(c *config.Config) string {
+	text := config.Plural(int64(len(c.Limits)), "limit")
+	if c.DryRun {
+		text += ", as a dry run"
+	}
+	return text
 }

@@ -1,11 +1,8 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"reflect"
-	"slices"
-	"time"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
@@ -17,39 +14,57 @@ import (
 )
 
 // Reload loads the configuration again and reopens the access log. Counters and
-// connections stay. If anything is wrong, so does the running configuration.
+// connections are kept. If anything is wrong, the running configuration stays.
 func (s *Server) Reload() {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	c, err := s.loadAndApply()
+	s.admin.countReload(err)
+	if err == nil {
+		s.log.Info("Reloaded the config: " + describeRules(c) + ".")
+		return
+	}
+	s.log.Error("Not reloaded: the running config stays.")
+	// The access log may have been rotated, and must not wait for a valid config.
+	_ = s.openAccessLog(s.config.Load().AccessLog)
+}
+
+// loadAndApply logs the problems of a configuration that it cannot use.
+func (s *Server) loadAndApply() (*config.Config, error) {
 	c, err := s.options.Load()
 	if invalid, ok := errors.AsType[*config.Invalid](err); ok {
 		s.watched.Store(&invalid.Files)
 		for _, problem := range invalid.Problems {
 			s.log.Error(problem.String())
 		}
-	} else if err == nil {
-		s.watched.Store(&c.Files)
-		if err = s.checkOpenDoors(c); err == nil {
-			s.keepRestartSettings(c)
-			err = s.apply(c)
-		}
-		if err == nil {
-			s.admin.countReload(true)
-			s.log.Info("Reloaded the config: " + summary(c) + ".")
-			return
-		}
-		s.log.Error(err.Error())
 	}
-	s.admin.countReload(false)
-	s.log.Error("Not reloaded: the running config stays.")
-	_ = s.openAccessLog(s.config.Load().AccessLog) // a rotated log must not wait for the mend
+	if err != nil {
+		return nil, err
+	}
+	s.watched.Store(&c.Files)
+	if err := s.replaceConfig(c); err != nil {
+		s.log.Error(err.Error())
+		return nil, err
+	}
+	return c, nil
 }
 
-// checkOpenDoors refuses a configuration that a listener, which stays open until
+func (s *Server) replaceConfig(c *config.Config) error {
+	if err := s.checkListenersCanServe(c); err != nil {
+		return err
+	}
+	for _, setting := range s.changesThatNeedRestart(c) {
+		s.log.Warn("The change to " + setting + " takes effect at the next restart.")
+	}
+	s.keepListenerSettings(c)
+	return s.apply(c)
+}
+
+// checkListenersCanServe refuses a configuration that a listener, which stays open until
 // the next restart, could not serve.
-func (s *Server) checkOpenDoors(c *config.Config) error {
+func (s *Server) checkListenersCanServe(c *config.Config) error {
 	switch {
-	case s.started.HasGateway() && !c.HasGateway():
+	case s.initial.HasGateway() && !c.HasGateway():
 		return errors.New("the gateway is open and would have nowhere to send requests; closing it needs a restart")
 	case s.listeners.forwardAuth != nil && !c.SuitsForwardAuth():
 		return errors.New("forward_auth is open and cannot serve usage_path or a limit that needs the response; closing it needs a restart")
@@ -58,28 +73,48 @@ func (s *Server) checkOpenDoors(c *config.Config) error {
 	}
 }
 
-func (s *Server) keepRestartSettings(c *config.Config) {
-	for setting, changed := range map[string]bool{
-		"listen":              c.Listen != s.started.Listen,
-		"admin.listen":        c.Admin.Listen != s.started.Admin.Listen,
-		"forward_auth.listen": c.ForwardAuth != s.started.ForwardAuth,
-		"upstream":            c.HasGateway() && s.listeners.gateway == nil,
-		"fast_lane":           c.FastLane != s.started.FastLane,
-		"store":               !reflect.DeepEqual(c.Store, s.started.Store),
-		"tls":                 (c.Certificate == nil) != (s.started.Certificate == nil),
-	} {
-		if changed {
-			s.log.Warn("The change to " + setting + " takes effect at the next restart.")
-		}
+// changesThatNeedRestart names the settings that c changes, but a reload cannot.
+func (s *Server) changesThatNeedRestart(c *config.Config) (settings []string) {
+	if c.Listen != s.initial.Listen {
+		settings = append(settings, "listen")
 	}
-	if c.Admin.Listen != s.started.Admin.Listen {
-		c.Admin = s.config.Load().Admin // the open listener keeps its token
+	if c.Admin.Listen != s.initial.Admin.Listen {
+		settings = append(settings, "admin.listen")
+	}
+	if c.ForwardAuth != s.initial.ForwardAuth {
+		settings = append(settings, "forward_auth.listen")
+	}
+	if c.HasGateway() && s.listeners.gateway == nil {
+		settings = append(settings, "upstream")
+	}
+	if c.FastLane != s.initial.FastLane {
+		settings = append(settings, "fast_lane")
+	}
+	if !reflect.DeepEqual(c.Store, s.initial.Store) {
+		settings = append(settings, "store")
+	}
+	hadTLS := s.initial.Certificate != nil
+	hasTLS := c.Certificate != nil
+	if hasTLS != hadTLS {
+		settings = append(settings, "tls")
+	}
+	return settings
+}
+
+// keepListenerSettings copies into c what the open listeners still need: the admin
+// token and the certificate.
+func (s *Server) keepListenerSettings(c *config.Config) {
+	running := s.config.Load()
+	if c.Admin.Listen != s.initial.Admin.Listen {
+		c.Admin = running.Admin
 	}
 	if c.Certificate == nil {
-		c.Certificate = s.config.Load().Certificate
+		c.Certificate = running.Certificate
 	}
 }
 
+// apply makes c the running configuration. All that can fail comes first, so an
+// error leaves the server as it was.
 func (s *Server) apply(c *config.Config) error {
 	upstreams := upstreamsOf(c)
 	if err := s.listeners.checkLoop(upstreams); err != nil {
@@ -95,7 +130,7 @@ func (s *Server) apply(c *config.Config) error {
 	}
 	store := noren.Store(s.store)
 	if s.admin != nil {
-		store = s.admin.monitor.Timed(store)
+		store = s.admin.monitor.InstrumentStore(store)
 	}
 	settings := gateway.Settings{
 		Door:            door.Settings{Engine: engine.New(rules, store, engine.Options{Now: s.options.Now})},
@@ -105,7 +140,8 @@ func (s *Server) apply(c *config.Config) error {
 	}
 	if a := s.admin; a != nil {
 		observer := a.monitor.Watch(rules)
-		settings.Door.Observer, settings.Traffic = observer, a.monitor
+		settings.Door.Observer = observer
+		settings.Traffic = a.monitor
 		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Door.Engine, Observer: observer})
 	}
 	if c.AccessLog != config.LogOff {
@@ -119,6 +155,7 @@ func (s *Server) apply(c *config.Config) error {
 	return nil
 }
 
+// upstreamsOf returns each route's upstream. The key nil is for requests with no route.
 func upstreamsOf(c *config.Config) map[*match.Route]gateway.Upstream {
 	upstreams := map[*match.Route]gateway.Upstream{}
 	if c.Upstream != nil {
@@ -128,40 +165,4 @@ func upstreamsOf(c *config.Config) map[*match.Route]gateway.Upstream {
 		upstreams[&route.Route] = gateway.Upstream{URL: route.Upstream, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders}
 	}
 	return upstreams
-}
-
-const watchInterval = 200 * time.Millisecond
-
-// watch reloads once a file has changed and then held still, so that one being
-// written is not read halfway.
-//
-// It polls. That sees renames, swapped links, bind mounts and network drives
-// alike, whereas a watch on the folder would miss some of them and would wake
-// for every write to a log or state file beside the config.
-func (s *Server) watch(ctx context.Context) {
-	var before []config.File
-	every(ctx, watchInterval, func() {
-		loaded := *s.watched.Load()
-		now := make([]config.File, len(loaded))
-		for i, file := range loaded {
-			now[i] = config.Stat(file.Path)
-		}
-		if !slices.EqualFunc(now, loaded, config.File.Same) && slices.EqualFunc(now, before, config.File.Same) {
-			s.Reload()
-		}
-		before = now
-	})
-}
-
-func every(ctx context.Context, interval time.Duration, work func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work()
-		}
-	}
 }

@@ -6,14 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/noren/noren/internal/config"
@@ -34,7 +30,8 @@ type Options struct {
 
 	Stdout, Stderr io.Writer
 
-	// Patience, if set, can end a stop's wait before shutdown_timeout does.
+	// Patience, if set, bounds a graceful stop: when it is done, the requests in
+	// progress are cut off without waiting for shutdown_timeout.
 	Patience context.Context
 
 	// Now, if set, is the clock that limits are decided on.
@@ -44,9 +41,9 @@ type Options struct {
 // A Server is a gateway, a decision endpoint or both, each on its port.
 type Server struct {
 	options     Options
-	started     *config.Config // for the settings that only a restart changes
+	initial     *config.Config // for the settings that only a restart changes
 	listeners   listeners
-	callers     *admission.Table // of both listeners
+	callers     *admission.Table // the connections of both front doors
 	store       storage.Store
 	gateway     *gateway.Gateway
 	forwardAuth *forwardauth.Endpoint
@@ -69,7 +66,7 @@ func New(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{options: options, started: c}
+	s := &Server{options: options, initial: c}
 	if s.listeners, err = openListeners(c); err != nil {
 		return nil, err
 	}
@@ -83,7 +80,8 @@ func New(options Options) (*Server, error) {
 	s.gateway = gateway.New(s.log, s.callers, int(shares.IdleUpstreams))
 	s.forwardAuth = forwardauth.New(s.log)
 	s.forwardAuth.LoopbackIsProxy = true
-	if err = s.openAdmin(c.Admin.Listen, shares.Admin); err == nil {
+	err = s.openAdmin(c.Admin.Listen, shares.Admin)
+	if err == nil {
 		err = s.apply(c)
 	}
 	if err != nil {
@@ -93,35 +91,6 @@ func New(options Options) (*Server, error) {
 	}
 	s.watched.Store(&c.Files)
 	return s, nil
-}
-
-// Listen opens a port, or says in a sentence why it cannot.
-func Listen(address string) (*net.TCPListener, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-	switch {
-	case err == nil:
-		tcp, _ := listener.(*net.TCPListener)
-		return tcp, nil
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what uses it, or choose another with --listen", address)
-	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("cannot listen on %s: permission denied; choose a port above 1023 with --listen", address)
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		return nil, fmt.Errorf("cannot listen on %s: this machine has no such address", address)
-	default:
-		return nil, fmt.Errorf("cannot listen on %s: %w", address, errors.Unwrap(err))
-	}
-}
-
-// URL returns where the gateway listens, if it does.
-func (s *Server) URL() string {
-	if s.listeners.gateway == nil {
-		return ""
-	}
-	if s.started.Certificate != nil {
-		return "https://" + s.listeners.gateway.Addr().String()
-	}
-	return "http://" + s.listeners.gateway.Addr().String()
 }
 
 // Run serves until ctx ends, then lets the requests in progress finish.
@@ -138,9 +107,9 @@ func (s *Server) Run(ctx context.Context) error {
 	background.Go(func() { s.watch(ctx) })
 	background.Go(func() { s.reportEvictions(ctx) })
 	background.Go(func() { s.reportShortage(ctx) })
-	for i, open := range doors {
+	for i, d := range doors {
 		background.Go(func() {
-			if err := open.serve(); !errors.Is(err, http.ErrServerClosed) {
+			if err := d.serve(); !errors.Is(err, http.ErrServerClosed) {
 				serveErrs[i] = err
 				stop(err)
 			}
@@ -148,62 +117,22 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.admin != nil {
 		defer s.admin.close()
-		background.Go(func() { every(ctx, time.Second, s.admin.monitor.Sample) })
-		s.log.Info("The dashboard, metrics and probes are at " + s.AdminURL())
+		background.Go(func() { runEvery(ctx, time.Second, s.admin.monitor.Sample) })
 	}
-	if url := s.ForwardAuthURL(); url != "" {
-		s.log.Info("Answering forward_auth on " + url + " with " + summary(s.started) + ".")
-	}
-	if url := s.URL(); url != "" {
-		s.log.Info("Listening on " + url + " with " + summary(s.started) + ".")
-	}
+	s.logAddresses()
 
 	<-ctx.Done()
 	s.draining.Store(true)
 	timeout := s.config.Load().ShutdownTimeout
 	s.log.Info("Stopping: requests in progress have " + timeout.String() + " to finish.")
-	grace, cancel := context.WithTimeout(cmp.Or(s.options.Patience, context.Background()), timeout)
+	parent := cmp.Or(s.options.Patience, context.Background())
+	grace, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
 	s.drain(grace, doors)
 	background.Wait()
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.sources.Close()
-	return errors.Join(errors.Join(serveErrs...), s.store.Shutdown(grace))
-}
-
-func summary(c *config.Config) string {
-	text := config.Plural(int64(len(c.Limits)), "limit")
-	if c.DryRun {
-		text += ", as a dry run"
-	}
-	return text
-}
-
-// reportShortage tells the operator when callers have used up descriptors or memory.
-func (s *Server) reportShortage(ctx context.Context) {
-	var reported admission.Stats
-	every(ctx, 10*time.Second, func() {
-		stats := s.callers.Stats()
-		evicted, refused := stats.Evictions-reported.Evictions, stats.Refusals-reported.Refusals
-		if evicted > 0 || refused > 0 {
-			s.log.Warn("Callers have used up their share of file descriptors or memory. If this is no flood, allow the process more.",
-				"evicted", evicted, "refused", refused,
-				"descriptors", fmt.Sprint(stats.Used.Descriptors, "/", stats.Size.Descriptors),
-				"bytes", fmt.Sprint(stats.Used.Bytes, "/", stats.Size.Bytes))
-		}
-		reported = stats
-	})
-}
-
-// reportEvictions tells the operator when max_memory has become too small.
-func (s *Server) reportEvictions(ctx context.Context) {
-	var reported int64
-	every(ctx, 10*time.Second, func() {
-		if evictions := s.store.State().Evictions; evictions > reported {
-			s.log.Warn("Memory for counters is full, so the least spent rate counters start afresh. If this is no flood, raise store.max_memory.",
-				"evicted", evictions-reported)
-			reported = evictions
-		}
-	})
+	serveErr := errors.Join(serveErrs...)
+	return errors.Join(serveErr, s.store.Shutdown(grace))
 }

@@ -10,12 +10,12 @@ import (
 // WatchCallers adds the metrics of callers' connections. malformed returns how many
 // requests have failed to parse.
 func (m *Monitor) WatchCallers(table *admission.Table, malformed func() int64) {
-	auto := promauto.With(m.registry)
+	factory := promauto.With(m.registry)
 	gauge := func(name, help string, read func() int64) {
-		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
 	}
 	counter := func(name, help string, read func() int64) {
-		auto.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+		factory.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
 	}
 	gauge("noren_connections", "Open connections of callers.",
 		func() int64 { return table.Stats().Open })

@@ -14,74 +14,107 @@ import (
 )
 
 const (
-	trackedKeys = 128
-	listedKeys  = 10
-	longestKey  = 512
+	maxTrackedKeys = 128
+	maxListedKeys  = 10
+	maxKeyBytes    = 512
+
+	// topKeysSeconds is how long one table of keys is filled before the next begins.
+	topKeysSeconds = historySeconds / 2
 )
 
 // A TopKey is a key that has been busy in the last minute or two. Its counts run
-// from when it was last taken up, so they may fall short.
+// from when it was last added to the table, so they may fall short.
 type TopKey struct {
 	Key      string `json:"key"`
 	Requests int64  `json:"requests"`
 	Refused  int64  `json:"refused"`
 
-	typed  key.Value
+	value  key.Value
 	weight int64
 }
 
-// topKeys finds the busiest keys in bounded memory, after Misra and Gries: a key
-// that finds the table full takes one from the weight of all the others. From
-// then on a key is taken up only if it comes twice in quick succession, as a busy
-// one soon does: taking one up costs more than deciding its request.
+// topKeys finds the busiest keys in bounded memory, with the Misra-Gries algorithm:
+// a new key that finds the table full lowers the weight of every key in it, and
+// those that reach zero leave.
+//
+// Adding a key costs more than deciding its request. So once the table has
+// overflowed, a key is added only if it comes twice in quick succession, as a busy
+// one soon does.
 type topKeys struct {
-	mu           sync.Mutex
-	newer, older map[string]*TopKey
-	crowded      bool
-	glimpsed     [2 * trackedKeys]uint32 // hashes of keys that were passed over
+	mu                sync.Mutex
+	current, previous map[string]*TopKey // by the key as the store has it
+	overflowed        bool
+	recentHashes      [2 * maxTrackedKeys]uint32 // of keys that were not in the table
 }
 
 func (t *topKeys) count(s *rule.Subject, effect engine.Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	top := t.newer[effect.Op.Key]
-	switch {
-	case top != nil:
-	case len(effect.Op.Key) > longestKey, t.crowded && !t.returnsSoon(effect.Op.Key):
-		return
-	case len(t.newer) >= trackedKeys:
-		t.crowded = true
-		maps.DeleteFunc(t.newer, func(_ string, other *TopKey) bool {
-			other.weight--
-			return other.weight == 0
-		})
-		return
-	default:
-		if top = (&TopKey{typed: s.Key(effect.Rule)}); t.newer == nil {
-			t.newer = map[string]*TopKey{}
+	stored := effect.Op.Key
+	top := t.current[stored]
+	if top == nil {
+		if !t.admit(stored) {
+			return
 		}
-		top.Key, t.newer[strings.Clone(effect.Op.Key)] = top.typed.Shown, top
+		top = t.add(stored, s.Key(effect.Rule))
 	}
 	top.weight++
-	if top.Requests++; effect.Result == engine.Rejected || effect.Result == engine.RejectedDryRun {
+	top.Requests++
+	if effect.Result == engine.Rejected || effect.Result == engine.RejectedDryRun {
 		top.Refused++
 	}
 }
 
-var glimpseSeed = maphash.MakeSeed()
-
-func (t *topKeys) returnsSoon(key string) bool {
-	hash := maphash.String(glimpseSeed, key)
-	slot, mark := &t.glimpsed[hash%uint64(len(t.glimpsed))], uint32(hash>>32)
-	returned := *slot == mark
-	*slot = mark
-	return returned
+// admit reports whether a new key may enter the table. If the table is full, it
+// lowers the weights instead.
+func (t *topKeys) admit(stored string) bool {
+	if len(stored) > maxKeyBytes {
+		return false
+	}
+	if t.overflowed && !t.seenRecently(stored) {
+		return false
+	}
+	if len(t.current) < maxTrackedKeys {
+		return true
+	}
+	t.overflowed = true
+	for other, top := range t.current {
+		top.weight--
+		if top.weight == 0 {
+			delete(t.current, other)
+		}
+	}
+	return false
 }
 
-func (t *topKeys) turn() {
+func (t *topKeys) add(stored string, value key.Value) *TopKey {
+	if t.current == nil {
+		t.current = map[string]*TopKey{}
+	}
+	top := &TopKey{Key: value.Shown, value: value}
+	t.current[strings.Clone(stored)] = top // the request's buffer will be reused
+	return top
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// seenRecently reports whether the key's hash is still remembered, and remembers it.
+func (t *topKeys) seenRecently(stored string) bool {
+	hash := maphash.String(hashSeed, stored)
+	slot := &t.recentHashes[hash%uint64(len(t.recentHashes))]
+	fingerprint := uint32(hash >> 32)
+	seen := *slot == fingerprint
+	*slot = fingerprint
+	return seen
+}
+
+// rotate starts a new table and drops the oldest, so that quiet keys age out.
+func (t *topKeys) rotate() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.newer, t.older, t.crowded = nil, t.newer, false
+	t.previous = t.current
+	t.current = nil
+	t.overflowed = false
 }
 
 // all returns the keys, the most refused first and then the busiest.
@@ -89,10 +122,14 @@ func (t *topKeys) all() []TopKey {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	merged := map[string]TopKey{}
-	for _, table := range []map[string]*TopKey{t.older, t.newer} {
+	for _, table := range []map[string]*TopKey{t.previous, t.current} {
 		for stored, top := range table {
 			sum := merged[stored]
-			merged[stored] = TopKey{Key: top.Key, typed: top.typed, Requests: sum.Requests + top.Requests, Refused: sum.Refused + top.Refused}
+			sum.Key = top.Key
+			sum.value = top.value
+			sum.Requests += top.Requests
+			sum.Refused += top.Refused
+			merged[stored] = sum
 		}
 	}
 	return slices.SortedFunc(maps.Values(merged), func(a, b TopKey) int {
@@ -100,18 +137,8 @@ func (t *topKeys) all() []TopKey {
 	})
 }
 
+// list returns the first few of all. It is never nil, which JSON would write as null.
 func (t *topKeys) list() []TopKey {
 	all := t.all()
-	return append([]TopKey{}, all[:min(len(all), listedKeys)]...)
-}
-
-// FindKey returns the busy key that is shown as text, with the caller last seen
-// behind it.
-func (o *Observer) FindKey(r *rule.Rule, text string) (key.Value, bool) {
-	for _, top := range o.limits[r.Index()].top.all() {
-		if top.Key == text {
-			return top.typed, true
-		}
-	}
-	return key.Value{}, false
+	return append([]TopKey{}, all[:min(len(all), maxListedKeys)]...)
 }
