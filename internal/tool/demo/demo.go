@@ -18,10 +18,12 @@ import (
 var configText string
 
 // Config returns the demo's configuration for an API at upstream. It trusts
-// loopback as a proxy, so that the crowd can have addresses of its own.
+// loopback as a proxy, so that each simulated caller can have its own address.
 func Config(upstream string) (*config.Config, error) {
-	text := strings.Replace(configText, "limits:", crowdClients+"limits:", 1)
-	return config.Parse("demo", []byte("upstream: "+upstream+"\ntrusted_proxies: [127.0.0.1, \"::1\"]\n"+text))
+	text := "upstream: " + upstream + "\n"
+	text += `trusted_proxies: [127.0.0.1, "::1"]` + "\n"
+	text += strings.Replace(configText, "limits:", simulatedClients+"limits:", 1)
+	return config.Parse("demo", []byte(text))
 }
 
 // API greets the client that the gateway names.
@@ -40,13 +42,14 @@ func Tour(ctx context.Context, out io.Writer, url, dashboard string) error {
 	fmt.Fprintf(&text, "A sample API is running behind noren, with this config:\n\n    %s\n\n",
 		strings.ReplaceAll(strings.TrimSpace(configText), "\n", "\n    "))
 	text.WriteString("The client bob sends seven requests:\n\n")
+	transport := &http.Transport{DisableKeepAlives: true}
 	for range 7 {
 		r, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/hello", nil)
 		if err != nil {
 			return err
 		}
 		r.Header.Set("X-API-Key", "bob-key")
-		response, err := new(http.Transport{DisableKeepAlives: true}).RoundTrip(r)
+		response, err := transport.RoundTrip(r)
 		if err != nil {
 			return err
 		}

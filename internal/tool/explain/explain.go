@@ -5,11 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
@@ -22,24 +19,24 @@ import (
 
 // An Explanation is what would become of a request if no limit had been used.
 type Explanation struct {
-	Method   string   `json:"method"`
-	Host     string   `json:"host"`
-	Path     string   `json:"path"`
-	IP       string   `json:"ip"`
-	Client   string   `json:"client"`
-	Group    string   `json:"group"`
-	User     string   `json:"user"`
-	Plan     string   `json:"plan"`
-	Route    string   `json:"route"`
-	Upstream string   `json:"upstream"`
-	Status   int      `json:"status"` // 0 if the request is forwarded
-	Outcome  string   `json:"outcome"`
-	Limits   []Limit  `json:"limits"`
-	Notices  []string `json:"notices,omitempty"`
+	Method   string       `json:"method"`
+	Host     string       `json:"host"`
+	Path     string       `json:"path"`
+	IP       string       `json:"ip"`
+	Client   string       `json:"client"`
+	Group    string       `json:"group"`
+	User     string       `json:"user"`
+	Plan     string       `json:"plan"`
+	Route    string       `json:"route"`
+	Upstream string       `json:"upstream"`
+	Status   int          `json:"status"` // 0 if the request is forwarded
+	Outcome  string       `json:"outcome"`
+	Limits   []RuleResult `json:"limits"`
+	Notices  []string     `json:"notices,omitempty"`
 }
 
-// A Limit is how one limit treats the request.
-type Limit struct {
+// A RuleResult is how one rule treats the request.
+type RuleResult struct {
 	Name    string `json:"name"`
 	Applies bool   `json:"applies"`
 	DryRun  bool   `json:"dry_run"`
@@ -57,13 +54,14 @@ func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explan
 	if err != nil {
 		return nil, err
 	}
-	limiter := engine.New(rules, noren.NewMemoryStore(noren.MemoryOptions{}), engine.Options{})
+	store := noren.NewMemoryStore(noren.MemoryOptions{})
+	limiter := engine.New(rules, store, engine.Options{})
 	ev, notes := limiter.Explain(ctx, r)
 	defer func() { _ = ev.Charges.Finish(ctx, &engine.Outcome{}) }()
 	answer, _ := door.AnswerFor(ctx, limiter, ev) // an empty memory store does not fail
 
 	e.describeRequest(&ev.Subject)
-	e.describeLimits(notes)
+	e.describeRules(notes)
 	e.describeOutcome(c, &ev.Subject, answer)
 	return e, nil
 }
@@ -86,10 +84,16 @@ func (e *Explanation) describeRequest(s *rule.Subject) {
 	e.Plan = s.Caller.Plan
 }
 
-func (e *Explanation) describeLimits(notes []engine.Note) {
-	e.Limits = make([]Limit, len(notes))
+func (e *Explanation) describeRules(notes []engine.Note) {
+	e.Limits = make([]RuleResult, len(notes))
 	for i, note := range notes {
-		e.Limits[i] = Limit{Name: note.Rule.Name, Applies: note.Limit != nil, DryRun: note.Rule.DryRun, Key: note.Key, Reason: note.Reason}
+		e.Limits[i] = RuleResult{
+			Name:    note.Rule.Name,
+			Applies: note.Limit != nil,
+			DryRun:  note.Rule.DryRun,
+			Key:     note.Key,
+			Reason:  note.Reason,
+		}
 		if note.Limit != nil {
 			e.Limits[i].Allows = config.Allows(note.Rule, note.Limit)
 		}
@@ -120,45 +124,4 @@ func (e *Explanation) describeOutcome(c *config.Config, s *rule.Subject, answer 
 	default:
 		e.Outcome = "Your proxy is told to let it pass while its limits have room."
 	}
-}
-
-// Print writes the explanation for a person.
-func (e *Explanation) Print(w io.Writer) error {
-	var caller []string
-	for _, part := range [][2]string{{"client", e.Client}, {"group", e.Group}, {"user", e.User}, {"plan", e.Plan}} {
-		if part[1] != "" {
-			caller = append(caller, part[0]+" "+part[1])
-		}
-	}
-	outcome := e.Outcome
-	if e.Status != 0 {
-		outcome = fmt.Sprintf("%d. %s", e.Status, outcome)
-	}
-	lines := []string{
-		"Request\t" + e.Method + " " + e.Host + e.Path,
-		"Address\t" + e.IP,
-		"Caller\t" + strings.Join(caller, ", "),
-		"Route\t" + cmp.Or(e.Route, "none"),
-		"Outcome\t" + outcome,
-		"",
-	}
-	for _, limit := range e.Limits {
-		switch {
-		case !limit.Applies:
-			lines = append(lines, fmt.Sprintf("%s\tdoes not count\t%s", limit.Name, limit.Reason))
-		case limit.DryRun:
-			lines = append(lines, fmt.Sprintf("%s\tdry run\t%s: %s", limit.Name, limit.Key, limit.Allows))
-		default:
-			lines = append(lines, fmt.Sprintf("%s\tcounts\t%s: %s", limit.Name, limit.Key, limit.Allows))
-		}
-	}
-	if len(e.Notices) > 0 && len(e.Limits) > 0 {
-		lines = append(lines, "")
-	}
-	lines = append(lines, e.Notices...)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, strings.Join(lines, "\n")+"\n"); err != nil {
-		return err
-	}
-	return table.Flush()
 }

@@ -42,7 +42,7 @@ func TestDryRunLimitsAreEnforcedOnTheLogsClock(t *testing.T) {
 	log := strings.Repeat(combinedLine(1, 0, "/"), 5) + combinedLine(2, 0, "/") + combinedLine(1, time.Hour, "/") + strings.Repeat(combinedLine(3, time.Hour, "/slow"), 3)
 	report := replayed(t, limits+"[{name: trial, rate: 3/1m, dry_run: true}, {name: queue, rate: 1/10s, queue: 2, match: {path: /slow}}]", strings.NewReader(log))
 	trial := report.Limits[0]
-	if report.Requests != 10 || report.Counts != (Counts{6, 2, 2}) || trial.Rejected != 2 || trial.Keys != 3 || trial.KeysRejected != 1 || trial.Top[0].Key != "10.0.0.1" {
+	if report.Requests != 10 || report.Counts != (Counts{Passed: 6, Delayed: 2, Rejected: 2}) || trial.Rejected != 2 || trial.Keys != 3 || trial.KeysRejected != 1 || trial.Top[0].Key != "10.0.0.1" {
 		t.Errorf("got %+v", report)
 	}
 }
