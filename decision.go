@@ -68,4 +68,8 @@ type Ticket struct {
 
 	// Hold identifies the open reservation or the slot, if there is one.
 	Hold int64
+
+	// Issuer is for a store that counts in several places. It names the one that has
+	// made the charge, and so must settle it.
+	Issuer uint8
 }

@@ -157,10 +157,11 @@ func (op *Op) toCounter(to *counter.Op) {
 	to.Name = op.Limit.Name
 	to.Key = op.Key
 	to.Cost = op.Cost
-	to.Ticket = counter.Ticket(op.Ticket)
+	to.Ticket = counter.Ticket{Cost: op.Ticket.Cost, Until: op.Ticket.Until, At: op.Ticket.At, Hold: op.Ticket.Hold}
 	to.Action = counter.Action(op.Action)
 	to.Reserve = op.Reserve
 	to.DryRun = op.DryRun
+	to.Refused = op.Refused
 	to.OtherCalendars = to.OtherCalendars[:0]
 	for _, period := range op.OtherPeriods {
 		to.OtherCalendars = append(to.OtherCalendars, counter.Calendar(period))
@@ -179,5 +180,5 @@ func (d *Decision) fromCounter(from *counter.Decision) {
 	d.RetryAfter = from.RetryAfter
 	d.RefillAfter = from.RefillAfter
 	d.ResetAfter = from.ResetAfter
-	d.Ticket = Ticket(from.Ticket)
+	d.Ticket = Ticket{Cost: from.Ticket.Cost, Until: from.Ticket.Until, At: from.Ticket.At, Hold: from.Ticket.Hold}
 }

@@ -68,6 +68,10 @@ type Op struct {
 	// DryRun marks a take whose lack of room holds back only the batch's other
 	// dry runs. Its counter moves as it would if every take were enforced.
 	DryRun bool
+
+	// Refused marks a take of a request that is refused whatever room there is. The
+	// whole batch then goes as if one of its takes had found none.
+	Refused bool
 }
 
 // Settlement returns the op that corrects a charge to cost. The ticket is the one

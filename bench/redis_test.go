@@ -72,7 +72,7 @@ func BenchmarkRedis(b *testing.B) {
 					for range 7 {
 						our := perSecond(b, keys, func(key string) bool {
 							d, err := ours.Allow(ctx, noren.Limit{Name: "api", Rate: rate, Per: time.Second, Burst: burst}, key)
-							return err == nil && d.Allowed && d.Ticket.Until > 0
+							return err == nil && d.Allowed && !d.Unchecked && d.Ticket.Issuer == 0
 						})
 						their := perSecond(b, keys, func(key string) bool {
 							result, err := peer.Allow(ctx, key, redis_rate.Limit{Rate: rate, Period: time.Second, Burst: burst})

@@ -88,15 +88,15 @@ func (t *transaction) recordDebts() {
 func (t *transaction) recordQuotaDebt(op *noren.Op, d *noren.Decision) {
 	tookUnchecked := op.Action == noren.Take && d.Unchecked && !op.DryRun
 	if tookUnchecked && !t.isRefused() {
-		d.Ticket = markLocal(noren.Ticket{Cost: op.Cost, Until: debtKeyOf(op, t.now).periodEnd})
+		d.Ticket = noren.Ticket{Cost: op.Cost, Until: debtKeyOf(op, t.now).periodEnd, Issuer: issuedLocally}
 	}
 	switch {
 	case op.Action == noren.Take && isLocalTicket(d.Ticket):
-		key := debtKey{counter: op.Key, periodEnd: unmarkLocal(d.Ticket).Until}
+		key := debtKey{counter: op.Key, periodEnd: d.Ticket.Until}
 		t.store.backlogOf(op).addQuotaDebt(op, t.now, key, op.Cost)
 	case op.Action == noren.Settle && isLocalTicket(op.Ticket):
 		// A refund goes to the period that was charged, an extra cost to the present one.
-		key := debtKey{counter: op.Key, periodEnd: unmarkLocal(op.Ticket).Until}
+		key := debtKey{counter: op.Key, periodEnd: op.Ticket.Until}
 		if op.Cost > op.Ticket.Cost {
 			key = debtKeyOf(op, t.now)
 		}

@@ -7,22 +7,13 @@ import (
 	"github.com/noren/noren"
 )
 
-// A ticket of this node's own store has its Until complemented, which makes it
-// negative. That brings its settlement back to the store that granted it.
-func isLocalTicket(ticket noren.Ticket) bool { return ticket.Until < 0 }
+// The issuers of tickets.
+const (
+	issuedByRedis uint8 = iota
+	issuedLocally       // by this node's own store, or without any
+)
 
-func markLocal(ticket noren.Ticket) noren.Ticket {
-	ticket.Until = ^ticket.Until
-	return ticket
-}
-
-func unmarkLocal(ticket noren.Ticket) noren.Ticket {
-	ticket.Until = ^ticket.Until
-	return ticket
-}
-
-// neverFits makes sure that a batch is refused.
-var neverFits = noren.Op{Limit: noren.Limit{Name: "\theld back", Per: time.Second}, Cost: 1}
+func isLocalTicket(ticket noren.Ticket) bool { return ticket.Issuer == issuedLocally }
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
@@ -79,9 +70,7 @@ func (s *Store) localOp(op noren.Op) noren.Op {
 	}
 	op.Cost = weighted(op.Cost)
 	op.Ticket.Cost = weighted(op.Ticket.Cost)
-	if isLocalTicket(op.Ticket) {
-		op.Ticket = unmarkLocal(op.Ticket)
-	} else {
+	if !isLocalTicket(op.Ticket) {
 		op.Ticket.Hold = 0 // the hold is in Redis
 	}
 	return op
@@ -92,12 +81,10 @@ func (t *transaction) decideLocally(indexes []int, refusedElsewhere bool) error 
 	if len(indexes) == 0 {
 		return nil
 	}
-	ops := make([]noren.Op, len(indexes), len(indexes)+1)
+	ops := make([]noren.Op, len(indexes))
 	for j, i := range indexes {
 		ops[j] = t.store.localOp(t.ops[i])
-	}
-	if refusedElsewhere {
-		ops = append(ops, neverFits)
+		ops[j].Refused = refusedElsewhere
 	}
 	out := make([]noren.Decision, len(ops))
 	if err := t.store.local.Apply(context.Background(), t.now, ops, out); err != nil {
@@ -107,7 +94,7 @@ func (t *transaction) decideLocally(indexes []int, refusedElsewhere bool) error 
 		op, d := &t.ops[i], &t.out[i]
 		*d = out[j]
 		if d.Ticket != (noren.Ticket{}) {
-			d.Ticket = markLocal(d.Ticket)
+			d.Ticket.Issuer = issuedLocally
 			d.Ticket.Cost = op.Cost // without the weight
 			if op.Action == noren.Renew {
 				d.Ticket.Cost = op.Ticket.Cost

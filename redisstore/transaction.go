@@ -75,10 +75,11 @@ const notRefused = false
 
 func (t *transaction) run() error {
 	clear(t.out)
-	if err := t.decideLocally(t.local, notRefused); err != nil {
+	refusedByCaller := t.isRefusedByCaller()
+	if err := t.decideLocally(t.local, refusedByCaller); err != nil {
 		return err
 	}
-	err := t.decideShared(t.refused(t.local))
+	err := t.decideShared(refusedByCaller || t.refused(t.local))
 	t.undo(err)
 	if err == nil {
 		t.recordDebts()
@@ -97,7 +98,18 @@ func (t *transaction) foundNoRoom(i int) bool {
 	return t.ops[i].Action == noren.Take && !t.out[i].Allowed
 }
 
-func (t *transaction) isRefused() bool { return t.refused(t.local) || t.refused(t.shared) }
+func (t *transaction) isRefusedByCaller() bool {
+	for i := range t.ops {
+		if t.ops[i].Refused && t.ops[i].Action == noren.Take {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *transaction) isRefused() bool {
+	return t.isRefusedByCaller() || t.refused(t.local) || t.refused(t.shared)
+}
 
 // anyFoundNoRoom is isRefused with dry runs included.
 func (t *transaction) anyFoundNoRoom() bool {

@@ -31,6 +31,17 @@ var batchScenarios = []scenario{
 		equal(s, "RetryAfter, now that the refusal has filled it", d.RetryAfter, time.Hour)
 	}},
 
+	{"a take that is refused already holds back its batch", func(s *session) {
+		counting := noren.Limit{Name: "counting", Rate: 3, Per: time.Hour, CountRefused: true}
+		refused := take(noren.Limit{Name: "roomy", Rate: 5, Per: time.Hour}, 1)
+		refused.Refused = true
+		d := s.apply(take(counting, 1), refused)[1]
+		equal(s, "Allowed, since it had room", d.Allowed, true)
+		equal(s, "Ticket", d.Ticket, noren.Ticket{})
+		s.remains(refused.Limit, 5)
+		s.remains(counting, 2)
+	}},
+
 	{"a dry run holds back only other dry runs", func(s *session) {
 		live := take(noren.Limit{Name: "live", Rate: 5, Per: time.Hour}, 1)
 		tight := take(noren.Limit{Name: "tight", Rate: 2, Per: time.Hour}, 1)

@@ -122,6 +122,8 @@ func (b *Batch) decide() error {
 		o.load()
 		switch {
 		case o.Action != Take:
+		case o.Refused:
+			refused = true
 		case o.DryRun:
 			dryRunRefused = dryRunRefused || !o.fits
 		case !o.fits:

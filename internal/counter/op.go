@@ -61,12 +61,13 @@ type Op struct {
 	Action         Action
 	Reserve        bool
 	DryRun         bool
+	Refused        bool
 }
 
 // needsBan reports whether the op reads or changes its key's ban.
 func (op *Op) needsBan() bool { return op.Limit.Ban > 0 || op.Action == Reset }
 
-// A Ticket is the receipt for a charge. It converts to and from a noren.Ticket.
+// A Ticket is the receipt for a charge. Its fields are those of a noren.Ticket.
 type Ticket struct {
 	Cost  int64
 	Until int64

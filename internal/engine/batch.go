@@ -155,12 +155,6 @@ func tighten(op *noren.Op, c *charge) {
 
 func capacity(limit *noren.Limit) int64 { return limit.Burst + limit.Queue }
 
-func (b *batch) setAction(action noren.Action) {
-	for i := range b.ops {
-		b.ops[i].Action = action
-	}
-}
-
 // leaseSlotsForGood makes up for there being no timer to renew them.
 func (b *batch) leaseSlotsForGood() {
 	for i := range b.ops {

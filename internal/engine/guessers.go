@@ -12,9 +12,6 @@ import (
 	"github.com/noren/noren/internal/rule"
 )
 
-// neverFits makes sure that a batch is refused.
-var neverFits = noren.Op{Limit: noren.Limit{Name: "\tnever", Per: time.Second}, Cost: 1}
-
 // rejectIfAddressIsSpent gives the verdict before any signature check or lookup, if
 // a limit by address would refuse the request whoever sent it. It reports whether
 // it has.
@@ -22,9 +19,10 @@ func (d *decider) rejectIfAddressIsSpent(ctx context.Context) bool {
 	err := d.addCharges(func(r *rule.Rule) bool { return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun })
 	if err == nil && d.peekFindsNoRoom(ctx) {
 		// Now be refused in earnest, since that may count or start a ban.
-		d.batch.setAction(noren.Take)
-		d.batch.ops = append(d.batch.ops, neverFits)
-		d.batch.decisions = append(d.batch.decisions, noren.Decision{})
+		for i := range d.batch.ops {
+			d.batch.ops[i].Action = noren.Take
+			d.batch.ops[i].Refused = true
+		}
 		d.askedAt = d.engine.Now()
 		if !d.askStore(ctx) {
 			return true
@@ -49,7 +47,9 @@ func (d *decider) peekFindsNoRoom(ctx context.Context) bool {
 // peek has the store decide on the batch's charges without making them.
 func (d *decider) peek(ctx context.Context) error {
 	d.batch.buildOps(&d.subject.Caller)
-	d.batch.setAction(noren.Peek)
+	for i := range d.batch.ops {
+		d.batch.ops[i].Action = noren.Peek
+	}
 	decidedAt, err := d.engine.apply(ctx, d.batch.ops, d.batch.decisions)
 	d.batch.takeDecisions(decidedAt)
 	return err

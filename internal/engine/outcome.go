@@ -83,8 +83,8 @@ func (o *Outcome) failsCountIf(r *rule.Rule) bool {
 }
 
 // statedCost returns the cost that a log, a handler or a header gives.
-func (o *Outcome) statedCost(r *rule.Rule) (cost int64, found bool) {
-	if cost, found = o.LoggedCosts[r.Name]; found {
+func (o *Outcome) statedCost(r *rule.Rule) (int64, bool) {
+	if cost, found := o.LoggedCosts[r.Name]; found {
 		return cost, true
 	}
 	if o.ReportedCost != nil && r.Cost.FromResponse() {
@@ -94,7 +94,7 @@ func (o *Outcome) statedCost(r *rule.Rule) (cost int64, found bool) {
 		return 0, false
 	}
 	for _, value := range slices.Backward(o.Header.Values(r.Cost.Header)) {
-		if cost, found = meter.ParseCost(value); found {
+		if cost, found := meter.ParseCost(value); found {
 			return cost, true
 		}
 	}
