@@ -89,7 +89,7 @@ func (p *Policy) Reload() error {
 }
 
 func (p *Policy) apply(c *config.Config) error {
-	sources := p.sources.For(c, p.middleware.Log().Failure)
+	sources := p.sources.For(c, p.middleware.Log().WarnError)
 	rules, err := c.Rules(sources)
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ func (o *demoOptions) run(cmd *cobra.Command, _ []string) error {
 		if err != nil && ctx.Err() == nil {
 			cmd.PrintErrln("noren: the demo's own requests failed:", err)
 		}
-		demo.Crowd(ctx, s.URL())
+		demo.SimulateTraffic(ctx, s.URL())
 	}
 	return runServer(cmd, load, sendTraffic)
 }

@@ -122,7 +122,7 @@ func runPaceProxy(cmd *cobra.Command, options paceproxy.Options, rate *paceRate,
 	}
 
 	handler := paceproxy.New(options, paceproxy.NewBase())
-	go handler.LimitGarbage(stop)
+	go handler.ManageMemoryLimit(stop)
 	proxy := paceproxy.NewServer(handler, paceproxy.MaxConnections)
 	failed := make(chan error, 1)
 	go func() { failed <- proxy.Serve(listener) }()

@@ -104,7 +104,7 @@ func (o *serveOptions) applyFlags(c *config.Config) error {
 // runServer runs a server until a signal stops it, and reloads it on SIGHUP. Once the
 // server listens, onListening runs in a goroutine of its own, unless it is nil.
 func runServer(cmd *cobra.Command, load configLoader, onListening func(context.Context, *server.Server)) error {
-	budget.LimitGarbage()
+	budget.SetGoMemoryLimit()
 	stop, force := notifyStop(cmd.Context())
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)

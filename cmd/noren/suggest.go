@@ -50,7 +50,7 @@ func (o *suggestOptions) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 
-	brief := replay.Brief{Upstream: o.upstream, TrustedProxies: o.trustedProxies, Spare: spare}
+	brief := replay.SuggestOptions{Upstream: o.upstream, TrustedProxies: o.trustedProxies, Spare: spare}
 	suggestion, err := replay.Suggest(cmd.Context(), logs.options, brief)
 	logs.close()
 	if err != nil {

@@ -38,7 +38,7 @@ type Config struct {
 	Routes          []*Route
 	FastLane        bool
 
-	APIKey  identity.KeyPlace
+	APIKey  identity.KeyLocation
 	Clients []*Client
 	Lookup  *identity.LookupOptions
 	JWT     *token.Options
@@ -63,7 +63,7 @@ func defaults() *Config {
 		ShutdownTimeout: 30 * time.Second,
 		FastLane:        true,
 		Settings:        rule.DefaultSettings(),
-		APIKey:          identity.KeyPlace{Header: "X-Api-Key"},
+		APIKey:          identity.KeyLocation{Header: "X-Api-Key"},
 		Store:           Store{MaxMemory: noren.DefaultMaxBytes, Wait: 5 * time.Second},
 		AccessLog:       LogToStdout,
 	}

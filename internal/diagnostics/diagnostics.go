@@ -28,10 +28,10 @@ func New(w io.Writer) *Log {
 	return &Log{Logger: slog.New(slog.NewTextHandler(w, nil))}
 }
 
-// Trouble warns of something that may go on happening, at most once in ten
+// WarnThrottled warns of something that may go on happening, at most once in ten
 // seconds. The log remembers each message, so that must be a fixed text, with
 // nothing from a caller in it.
-func (l *Log) Trouble(message string, attrs ...slog.Attr) {
+func (l *Log) WarnThrottled(message string, attrs ...slog.Attr) {
 	if l.allowWarning(message) {
 		l.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 	}
@@ -51,8 +51,10 @@ func (l *Log) allowWarning(message string) bool {
 	return true
 }
 
-// Failure is [Log.Trouble] with a cause that is safe to show whole.
-func (l *Log) Failure(message string, cause error) { l.Trouble(message, slog.Any("cause", cause)) }
+// WarnError is [Log.WarnThrottled] with a cause that is safe to show whole.
+func (l *Log) WarnError(message string, cause error) {
+	l.WarnThrottled(message, slog.Any("cause", cause))
+}
 
 // Cause returns an error's text as an attribute, cut off at its first quotation mark.
 // What follows may quote an HTTP message, and so hold a cookie or a key.
@@ -66,7 +68,7 @@ func Cause(text string) slog.Attr {
 func (l *Log) FromNetHTTP(marker, warning string) *log.Logger {
 	filter := writerFunc(func(line []byte) {
 		if _, cause, found := strings.Cut(string(line), marker); found {
-			l.Trouble(warning, Cause(cause))
+			l.WarnThrottled(warning, Cause(cause))
 		}
 	})
 	return log.New(filter, "", 0)

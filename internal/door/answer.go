@@ -51,7 +51,7 @@ func AnswerFor(ctx context.Context, e *engine.Engine, ev *engine.Evaluation) (_ 
 	verdict := &ev.Verdict
 	switch {
 	case verdict.Result == engine.Rejected:
-		return refusal(verdict, e.Rules().Identity.Place), verdict.StoreErr
+		return refusal(verdict, e.Rules().Identity.Location), verdict.StoreErr
 	case verdict.AsksUsage:
 		answer, err := usage(ctx, e, &ev.Subject)
 		return answer, cmp.Or(err, verdict.StoreErr)
@@ -60,7 +60,7 @@ func AnswerFor(ctx context.Context, e *engine.Engine, ev *engine.Evaluation) (_ 
 	}
 }
 
-func refusal(verdict *engine.Verdict, place identity.KeyPlace) Answer {
+func refusal(verdict *engine.Verdict, place identity.KeyLocation) Answer {
 	switch verdict.Reason {
 	case engine.Malformed:
 		return Problem(http.StatusBadRequest, "Bad request: "+verdict.Malformation.Error()+".")
@@ -90,7 +90,7 @@ func whyNoRoom(verdict *engine.Verdict) string {
 	}
 }
 
-func askForKey(missing key.Part, place identity.KeyPlace) Answer {
+func askForKey(missing key.Part, place identity.KeyLocation) Answer {
 	var needed string
 	var isBearer bool
 	switch {
@@ -99,7 +99,7 @@ func askForKey(missing key.Part, place identity.KeyPlace) Answer {
 		isBearer = true
 	case missing.FromCredentials():
 		needed = "a known API key in " + place.String()
-		isBearer = place == identity.KeyPlace{}
+		isBearer = place == identity.KeyLocation{}
 	default:
 		needed = "the " + strings.Replace(missing.String(), ":", " ", 1)
 		isBearer = missing == key.Part{Kind: key.Header, Name: "Authorization"}

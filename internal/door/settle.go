@@ -90,7 +90,7 @@ func (v *Visit) settle() {
 	}
 	v.reportSettlement(v.Charges.Finish(context.Background(), v.currentOutcome()))
 	if r := v.Charges.Estimated(); r != nil {
-		v.door.Log.Trouble("A response did not tell its cost, so the limit " + r.Name + " charged its estimate.")
+		v.door.Log.WarnThrottled("A response did not tell its cost, so the limit " + r.Name + " charged its estimate.")
 	}
 }
 
@@ -103,6 +103,6 @@ func (v *Visit) currentOutcome() *engine.Outcome {
 
 func (v *Visit) reportSettlement(err error) {
 	if err != nil {
-		v.door.Log.Failure("A request's charges could not be settled.", err)
+		v.door.Log.WarnError("A request's charges could not be settled.", err)
 	}
 }

@@ -111,9 +111,9 @@ func (v *Visit) decide(ctx context.Context, arrival *Arrival) {
 
 func (v *Visit) reportStoreError(err error) {
 	if v.answer.Status == http.StatusServiceUnavailable {
-		v.door.Log.Failure("Requests get 503 because they cannot be counted.", err)
+		v.door.Log.WarnError("Requests get 503 because they cannot be counted.", err)
 	} else {
-		v.door.Log.Failure("A dry run cannot count requests, so it does not tell whom it would refuse.", err)
+		v.door.Log.WarnError("A dry run cannot count requests, so it does not tell whom it would refuse.", err)
 	}
 }
 

@@ -48,9 +48,9 @@ func (d *decider) decide(ctx context.Context, r *request.Request, caller *identi
 	if caller != nil {
 		d.subject.Caller = *caller
 	} else {
-		// The turn lasts until the address is charged, so that its next request sees that.
-		endTurn, err := d.identify(ctx)
-		defer endTurn()
+		// The lookup slot is held until the address is charged, so that its next request sees that.
+		releaseSlot, err := d.identify(ctx)
+		defer releaseSlot()
 		if err != nil || d.verdict.Result == Rejected {
 			return err
 		}
@@ -77,33 +77,33 @@ func (d *decider) decide(ctx context.Context, r *request.Request, caller *identi
 }
 
 // identify sets the caller, or rejects the request if its address is over a limit.
-// It returns what ends the address's turn at the key lookup.
-func (d *decider) identify(ctx context.Context) (endTurn func(), err error) {
+// It returns what frees the address's slot at the key lookup.
+func (d *decider) identify(ctx context.Context) (releaseSlot func(), err error) {
 	rules := d.engine.rules
-	endTurn = func() {}
+	releaseSlot = func() {}
 	if d.subject.IsPreflight() {
-		return endTurn, nil
+		return releaseSlot, nil
 	}
 	credentials, err := rules.Identity.Read(&d.subject.View)
 	if err != nil {
-		return endTurn, err
+		return releaseSlot, err
 	}
 
-	caller, finding := rules.Identity.Recall(credentials, d.verdict.Time)
-	if finding == identity.Pending {
-		endTurn, err = rules.Identity.AwaitTurn(ctx, credentials, request.NetworkOf(d.subject.Addr, rules.IPv6Prefix))
+	caller, validity := rules.Identity.ResolveCached(credentials, d.verdict.Time)
+	if validity == identity.Pending {
+		releaseSlot, err = rules.Identity.AcquireLookupSlot(ctx, credentials, request.NetworkOf(d.subject.Addr, rules.IPv6Prefix))
 		if d.rejectIfAddressIsSpent(ctx) {
-			return endTurn, nil
+			return releaseSlot, nil
 		}
 		if err == nil {
-			caller, finding, err = rules.Identity.Resolve(ctx, credentials, d.verdict.Time)
+			caller, validity, err = rules.Identity.Resolve(ctx, credentials, d.verdict.Time)
 		}
 		d.askedAt = d.engine.Now()
 	}
 	d.subject.Caller = caller
 	d.identityFailed = err != nil && !rules.DryRun
-	d.badCredentials = finding == identity.Bad
-	return endTurn, nil
+	d.badCredentials = validity == identity.Invalid
+	return releaseSlot, nil
 }
 
 // askStore has the batch decided. If it reports false, the request has been rejected.

@@ -41,11 +41,11 @@ func (c *Caller) combine(client, user *Caller) {
 	}
 }
 
-// AnnouncementPrefix starts the names of the headers that only noren may set.
-const AnnouncementPrefix = "X-Noren-"
+// HeaderPrefix starts the names of the headers that only noren may set.
+const HeaderPrefix = "X-Noren-"
 
-// Announce names the caller in the headers of a request on its way to the API.
-func (c *Caller) Announce(add func(name, value string)) {
+// AddHeaders names the caller in the headers of a request on its way to the API.
+func (c *Caller) AddHeaders(add func(name, value string)) {
 	if c.Client != "" {
 		add("X-Noren-Client", c.Client)
 	}

@@ -23,14 +23,14 @@ func DigestOf(key string) Digest {
 	return sha256.Sum256(data)
 }
 
-// A KeyPlace says where requests carry their API key: in a header, in a query
+// A KeyLocation says where requests carry their API key: in a header, in a query
 // parameter or, if neither is named, as a bearer token.
-type KeyPlace struct {
+type KeyLocation struct {
 	Header string // in canonical form
 	Query  string
 }
 
-func (p KeyPlace) read(view *request.View) (string, error) {
+func (p KeyLocation) read(view *request.View) (string, error) {
 	switch {
 	case p.Header != "":
 		return view.HeaderValue(p.Header)
@@ -42,7 +42,7 @@ func (p KeyPlace) read(view *request.View) (string, error) {
 }
 
 // String describes the place to a caller.
-func (p KeyPlace) String() string {
+func (p KeyLocation) String() string {
 	switch {
 	case p.Header != "":
 		return "the " + p.Header + " header"

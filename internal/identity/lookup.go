@@ -83,9 +83,9 @@ func (l *Lookup) Options() LookupOptions { return l.options }
 func (l *Lookup) Close() { l.service.Close() }
 
 // find returns the owner of key.
-func (l *Lookup) find(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Finding, error) {
+func (l *Lookup) find(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Validity, error) {
 	if len(key) > maxKeyBytes || !httpguts.ValidHeaderFieldValue(key) {
-		return nil, Bad, nil
+		return nil, Invalid, nil
 	}
 	digest := DigestOf(key)
 	owner, fresh := l.cached(digest, now)
@@ -96,13 +96,13 @@ func (l *Lookup) find(ctx context.Context, key string, now time.Time, mode Mode)
 		var err error
 		owner, err = l.waitForRefresh(ctx, key, digest, owner, now)
 		if err != nil {
-			return nil, Bad, err
+			return nil, Invalid, err
 		}
 	}
 	if owner.client == nil {
-		return nil, Bad, nil
+		return nil, Invalid, nil
 	}
-	return owner.client, Good, nil
+	return owner.client, Valid, nil
 }
 
 func (l *Lookup) cached(digest Digest, now time.Time) (owner cachedOwner, fresh bool) {

@@ -15,17 +15,17 @@ import (
 
 // A Resolver identifies callers. Each of its sources may be absent.
 type Resolver struct {
-	Place   KeyPlace
-	Clients map[Digest]*Caller
-	Lookup  *Lookup
-	Tokens  TokenVerifier
+	Location KeyLocation
+	Clients  map[Digest]*Caller
+	Lookup   *Lookup
+	Tokens   TokenVerifier
 }
 
 // A TokenVerifier says who holds a bearer token.
 type TokenVerifier interface {
-	// Verify returns the token's holder. With [CacheOnly], the finding is [Pending]
+	// Verify returns the token's holder. With [CacheOnly], the validity is [Pending]
 	// for a token that it has not verified before.
-	Verify(ctx context.Context, token string, now time.Time, mode Mode) (*Caller, Finding, error)
+	Verify(ctx context.Context, token string, now time.Time, mode Mode) (*Caller, Validity, error)
 
 	// Known returns the holders of recent tokens, the newest first.
 	Known() []*Caller
@@ -43,7 +43,7 @@ const (
 // CarriesCredentials reports whether a header must be taken off a CORS preflight.
 // A browser sends no credentials with one, and a preflight spends no quota.
 func (r *Resolver) CarriesCredentials(header string) bool {
-	return header == "Authorization" || header == "Cookie" || header == r.Place.Header
+	return header == "Authorization" || header == "Cookie" || header == r.Location.Header
 }
 
 func (r *Resolver) usesKeys() bool { return len(r.Clients) > 0 || r.Lookup != nil }
@@ -52,7 +52,7 @@ func (r *Resolver) usesKeys() bool { return len(r.Clients) > 0 || r.Lookup != ni
 // them. An error says why the request deserves a 400.
 func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
 	if r.usesKeys() {
-		c.key, err = r.Place.read(view)
+		c.key, err = r.Location.read(view)
 	}
 	if r.Tokens != nil && err == nil {
 		c.token, err = view.Bearer()
@@ -60,24 +60,24 @@ func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
 	return c, err
 }
 
-// A Finding is the result of checking a caller's credentials.
-type Finding uint8
+// A Validity is the result of checking a caller's credentials.
+type Validity uint8
 
-// The findings, from best to worst.
+// The validities, from best to worst.
 const (
-	Good    Finding = iota // the credentials are valid, or there are none
-	Bad                    // an unknown key, or a token that does not verify
-	Pending                // it takes a signature check or a lookup to know
+	Valid   Validity = iota // the credentials are valid, or there are none
+	Invalid                 // an unknown key, or a token that does not verify
+	Pending                 // it takes a signature check or a lookup to know
 )
 
 // ErrUnavailable means that the lookup service failed on a key whose owner is not
 // cached, or that an issuer's keys have never been fetched.
 var ErrUnavailable = errors.New("the credentials cannot be checked")
 
-// Recall identifies a caller from what is already known, at almost no cost.
-func (r *Resolver) Recall(c Credentials, now time.Time) (Caller, Finding) {
-	caller, finding, _ := r.resolve(context.Background(), c, now, CacheOnly)
-	return caller, finding
+// ResolveCached identifies a caller from what is already known, at almost no cost.
+func (r *Resolver) ResolveCached(c Credentials, now time.Time) (Caller, Validity) {
+	caller, validity, _ := r.resolve(context.Background(), c, now, CacheOnly)
+	return caller, validity
 }
 
 // KnowsKey reports whether key is configured, or the lookup has named its owner,
@@ -93,22 +93,22 @@ func (r *Resolver) KnowsKey(key string) bool {
 	return r.Lookup != nil && r.Lookup.known.Contains(digest)
 }
 
-// RecallKey is [Resolver.Recall] for an API key alone.
-func (r *Resolver) RecallKey(key string) Caller {
-	caller, _ := r.Recall(Credentials{key: key}, time.Now())
+// ResolveCachedKey is [Resolver.ResolveCached] for an API key alone.
+func (r *Resolver) ResolveCachedKey(key string) Caller {
+	caller, _ := r.ResolveCached(Credentials{key: key}, time.Now())
 	return caller
 }
 
 // Resolve identifies a caller, with a signature check or a lookup if need be.
 // Credentials that fail the check are treated as absent.
-func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (Caller, Finding, error) {
+func (r *Resolver) Resolve(ctx context.Context, c Credentials, now time.Time) (Caller, Validity, error) {
 	c.key = strings.Clone(c.key) // a lookup may outlive the request's buffer, which the key points into
 	return r.resolve(ctx, c, now, FullCheck)
 }
 
-func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mode Mode) (caller Caller, finding Finding, err error) {
+func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mode Mode) (caller Caller, validity Validity, err error) {
 	if c.key == "" && c.token == "" {
-		return Caller{Plan: Anonymous}, Good, nil
+		return Caller{Plan: Anonymous}, Valid, nil
 	}
 	var client *Caller
 	if c.key != "" {
@@ -124,22 +124,22 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mo
 	}
 
 	var user *Caller
-	var tokenFinding, keyFinding Finding
+	var tokenFinding, keyValidity Validity
 	var tokenErr, keyErr error
 	if c.token != "" {
 		user, tokenFinding, tokenErr = r.Tokens.Verify(ctx, c.token, now, mode)
 	}
 	if c.key != "" && client == nil {
-		client, keyFinding, keyErr = r.lookUp(ctx, c.key, now, mode)
+		client, keyValidity, keyErr = r.lookUp(ctx, c.key, now, mode)
 	}
 	caller.combine(client, user)
-	return caller, max(tokenFinding, keyFinding), cmp.Or(tokenErr, keyErr)
+	return caller, max(tokenFinding, keyValidity), cmp.Or(tokenErr, keyErr)
 }
 
 // lookUp finds the owner of a key that is not configured.
-func (r *Resolver) lookUp(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Finding, error) {
+func (r *Resolver) lookUp(ctx context.Context, key string, now time.Time, mode Mode) (*Caller, Validity, error) {
 	if r.Lookup == nil {
-		return nil, Bad, nil
+		return nil, Invalid, nil
 	}
 	return r.Lookup.find(ctx, key, now, mode)
 }

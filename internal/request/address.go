@@ -129,11 +129,11 @@ func parseHop(hop string) (netip.Addr, bool) {
 		hop, _, _ = strings.Cut(hop, ":")
 	}
 	addr, err := netip.ParseAddr(hop)
-	return Plain(addr), err == nil
+	return CanonicalAddr(addr), err == nil
 }
 
-// Plain returns the canonical form of an address: not IPv4-mapped, and without a zone.
-func Plain(addr netip.Addr) netip.Addr {
+// CanonicalAddr returns the canonical form of an address: not IPv4-mapped, and without a zone.
+func CanonicalAddr(addr netip.Addr) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 

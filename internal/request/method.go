@@ -74,8 +74,8 @@ func (v *View) mayHaveMethod(method string) bool {
 	return slices.ContainsFunc(v.Methods, func(other string) bool { return strings.EqualFold(other, method) })
 }
 
-// AsksForEcho reports whether a server might answer with the request's own
+// MayBeTrace reports whether a server might answer with the request's own
 // headers. TRACK is what IIS calls TRACE.
-func (v *View) AsksForEcho() bool {
+func (v *View) MayBeTrace() bool {
 	return v.mayHaveMethod(http.MethodTrace) || v.mayHaveMethod("TRACK")
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// ClimbsOut is what a caller is told when [Rebase] refuses its path.
-const ClimbsOut = "Bad request: the path climbs out of its route."
+// PathEscapesMessage is what a caller is told when [Rebase] refuses its path.
+const PathEscapesMessage = "Bad request: the path climbs out of its route."
 
 // Rebase takes a path as it was sent, and replaces its prefix with base, which is the
 // upstream's own path. It refuses a path whose ".." would climb out of base.

@@ -73,7 +73,7 @@ var errTarget = errors.New("the request target holds a '#', a space or a control
 // Read fills the view from r. An error says why r deserves a 400.
 func (v *View) Read(r *Request, proxies *Proxies) error {
 	v.Request = *r
-	v.Peer = Plain(r.Peer)
+	v.Peer = CanonicalAddr(r.Peer)
 	v.Hostname = Hostname(r.Host)
 	v.Hops = proxies.appendHops(v.Hops[:0], v.Peer, r.Header)
 	slices.Reverse(v.Hops)

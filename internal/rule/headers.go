@@ -17,7 +17,7 @@ func (s *Set) ReadsHeader(name string) bool { return s.readHeaders[name] }
 // that read one of the less common ones have made it the caller's own.
 func (s *Set) IsReserved(name string) bool {
 	switch {
-	case strings.HasPrefix(name, identity.AnnouncementPrefix), name == s.Proxies.Header:
+	case strings.HasPrefix(name, identity.HeaderPrefix), name == s.Proxies.Header:
 		return true
 	case request.IsProxyHeader(name):
 		return !s.ReadsHeader(name) || slices.Contains(request.ForwardingHeaders, name)
@@ -42,7 +42,7 @@ func (s *Set) ExposedHeaders() string { return s.exposedHeaders }
 func (s *Set) findReadHeaders() map[string]bool {
 	names := map[string]bool{}
 	if len(s.Identity.Clients) > 0 || s.Identity.Lookup != nil {
-		names[s.Identity.Place.Header] = true
+		names[s.Identity.Location.Header] = true
 	}
 	var conditions match.Conditions
 	for _, route := range s.Routes {

@@ -31,7 +31,7 @@ func (s *Set) ownerOf(part key.Part, text string) (*identity.Caller, error) {
 	if part.FromToken() {
 		return nil, nil
 	}
-	if caller := s.Identity.RecallKey(text); caller.Client != "" {
+	if caller := s.Identity.ResolveCachedKey(text); caller.Client != "" {
 		return &caller, nil
 	}
 	if s.Identity.Lookup == nil {

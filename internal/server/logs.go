@@ -19,7 +19,7 @@ func (s *Server) openLogs() {
 
 	var unreported int
 	var reportedAt time.Time
-	s.accessLog = spool.New(spool.LeftOpen(io.Discard), func(lines int, cause error) {
+	s.accessLog = spool.New(spool.NopCloser(io.Discard), func(lines int, cause error) {
 		unreported += lines
 		if time.Since(reportedAt) < warningInterval {
 			return
@@ -35,7 +35,7 @@ func (s *Server) openLogs() {
 
 func (s *Server) openAccessLog(where string) error {
 	if where == config.LogToStdout || where == config.LogOff {
-		s.accessLog.Redirect(spool.LeftOpen(s.options.Stdout))
+		s.accessLog.Redirect(spool.NopCloser(s.options.Stdout))
 		return nil
 	}
 	file, err := os.OpenFile(where, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)

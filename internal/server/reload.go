@@ -120,7 +120,7 @@ func (s *Server) apply(c *config.Config) error {
 	if err := s.listeners.checkLoop(upstreams); err != nil {
 		return err
 	}
-	sources := s.sources.For(c, s.log.Failure)
+	sources := s.sources.For(c, s.log.WarnError)
 	rules, err := c.Rules(sources)
 	if err != nil {
 		return err

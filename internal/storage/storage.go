@@ -43,7 +43,7 @@ func Open(c config.Store, log *diagnostics.Log) (Store, error) {
 		MaxBytes: c.MaxMemory,
 		OnRepair: func(repair sqlitestore.Repair) { logRepair(log, repair) },
 		OnFailure: func(cause error) {
-			log.Failure("Counts are not being saved, so a crash would lose the latest. Trying again each second.", cause)
+			log.WarnError("Counts are not being saved, so a crash would lose the latest. Trying again each second.", cause)
 		},
 	})
 	switch {

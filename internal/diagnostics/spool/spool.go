@@ -130,10 +130,10 @@ func (s *Writer) writeBatch(b batch) {
 }
 
 // Quiet returns a writer into w that does not report lost lines, and leaves w open.
-func Quiet(w io.Writer) *Writer { return New(LeftOpen(w), func(int, error) {}) }
+func Quiet(w io.Writer) *Writer { return New(NopCloser(w), func(int, error) {}) }
 
-// LeftOpen wraps w so that a [Writer] does not close it.
-func LeftOpen(w io.Writer) io.WriteCloser { return leftOpen{w} }
+// NopCloser wraps w so that a [Writer] does not close it.
+func NopCloser(w io.Writer) io.WriteCloser { return leftOpen{w} }
 
 type leftOpen struct{ io.Writer }
 

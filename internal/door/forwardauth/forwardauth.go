@@ -43,9 +43,9 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	rules := settings.Engine.Rules()
 
 	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	asker := request.Plain(remote.Addr())
+	asker := request.CanonicalAddr(remote.Addr())
 	if !asker.IsLoopback() && !rules.Proxies.Trusts(asker) {
-		e.Log.Trouble("forward_auth refused to answer a peer. If it is your proxy, add it to trusted_proxies.", slog.Any("peer", asker))
+		e.Log.WarnThrottled("forward_auth refused to answer a peer. If it is your proxy, add it to trusted_proxies.", slog.Any("peer", asker))
 		http.Error(w, "Only loopback and trusted_proxies may ask.", http.StatusForbidden)
 		return
 	}
@@ -56,7 +56,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	original, err := originalRequest(r.Header, asker, rules)
 	if err != nil {
-		e.Log.Failure("forward_auth cannot tell which request it is asked about.", err)
+		e.Log.WarnError("forward_auth cannot tell which request it is asked about.", err)
 		http.Error(w, "Bad request: "+err.Error()+".", http.StatusBadRequest)
 		return
 	}

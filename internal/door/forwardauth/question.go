@@ -72,7 +72,7 @@ func takeLastHop(header http.Header) (peer netip.Addr, ok bool) {
 	if comma >= 0 {
 		header.Set(request.XForwardedFor, chain[:comma])
 	}
-	return request.Plain(peer), true
+	return request.CanonicalAddr(peer), true
 }
 
 // onlyCatchAllTrusts reports whether peer is trusted just by a range of all

@@ -48,13 +48,13 @@ func (x *exchange) upstreamFailed(err error) door.Answer {
 	netErr, isNetErr := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, fastlane.ErrTimeout):
-		log.Trouble(upstream + " did not answer within " + x.generation.UpstreamTimeout.String() + ".")
+		log.WarnThrottled(upstream + " did not answer within " + x.generation.UpstreamTimeout.String() + ".")
 		return door.Problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
 	case isNetErr && netErr.Op == "dial":
-		log.Trouble(upstream + " cannot be reached: " + rootCause(err).Error() + ".")
+		log.WarnThrottled(upstream + " cannot be reached: " + rootCause(err).Error() + ".")
 		return door.Problem(http.StatusBadGateway, "The upstream cannot be reached.")
 	default:
-		log.Trouble(upstream+" gave no usable answer.", diagnostics.Cause(err.Error()))
+		log.WarnThrottled(upstream+" gave no usable answer.", diagnostics.Cause(err.Error()))
 		return door.Problem(http.StatusBadGateway, "The upstream gave no usable answer.")
 	}
 }

@@ -72,7 +72,7 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 
 func (x *fastExchange) Queue() context.Context { return x.wire.Context() }
 
-func (x *fastExchange) CallerLeft() bool { return x.wire.LeftWithin(x.visit.Elapsed()) }
+func (x *fastExchange) CallerLeft() bool { return x.wire.CallerLeftAfter(x.visit.Elapsed()) }
 
 func (x *fastExchange) HangUp() door.Answer {
 	x.wire.Abort()
@@ -94,7 +94,7 @@ func (x *fastExchange) Forward() door.Answer {
 		return refusal
 	}
 	if !x.holdRoom(2 * wire.Size) { // the request is copied twice
-		return door.Unavailable(admission.NoRoom)
+		return door.Unavailable(admission.NoRoomMessage)
 	}
 	defer x.releaseRoom()
 
@@ -152,6 +152,6 @@ func (x *fastExchange) relay(response *fastlane.Response) {
 	var err error
 	x.bytes, err = wire.Relay(body, now)
 	if err != nil && !wire.CallerLeft() {
-		x.gateway.Log.Trouble(brokeOff, diagnostics.Cause(err.Error()))
+		x.gateway.Log.WarnThrottled(brokeOff, diagnostics.Cause(err.Error()))
 	}
 }

@@ -102,11 +102,11 @@ func (g *Gateway) Open(port *net.TCPListener, certificate func() *tls.Certificat
 	case withFastLane && fastlane.Supported:
 		g.lane = fastlane.Listen(port, fastlane.Options{
 			Handle:        g.serveFast,
-			OnPanic:       g.ReportFault,
+			OnPanic:       g.LogPanic,
 			Context:       g.Running,
 			TLS:           secure,
 			Callers:       g.callers,
-			OnAcceptError: func(err error) { g.Log.Failure(httpserver.CannotAccept, err) },
+			OnAcceptError: func(err error) { g.Log.WarnError(httpserver.CannotAccept, err) },
 			HeaderTimeout: httpserver.HeaderTimeout,
 			IdleTimeout:   httpserver.IdleTimeout,
 		})

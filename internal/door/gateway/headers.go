@@ -55,7 +55,7 @@ func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 		}
 	}
 	x.addForwarding(f, add, secure)
-	s.Caller.Announce(add)
+	s.Caller.AddHeaders(add)
 
 	encodings := s.Header.Values("Accept-Encoding")
 	for name, value := range x.upstream.SetHeaders {

@@ -47,7 +47,7 @@ func (x *standardExchange) Forward() door.Answer {
 		return refusal
 	}
 	if !x.holdRoom(x.extraBytes()) {
-		return door.Unavailable(admission.NoRoom)
+		return door.Unavailable(admission.NoRoomMessage)
 	}
 	defer x.releaseRoom()
 
@@ -118,7 +118,7 @@ func (x *standardExchange) accept(r *http.Response) error {
 	upgraded := r.StatusCode == http.StatusSwitchingProtocols
 	upgradedUnasked := upgraded && r.Request.Header.Get("Upgrade") == ""
 	if r.StatusCode < http.StatusContinue || upgradedUnasked {
-		return fastlane.ErrStatus
+		return fastlane.ErrUnexpectedStatus
 	}
 	if r.Header["Content-Length"] != nil && r.ContentLength >= 0 && r.StatusCode != http.StatusNotModified {
 		r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10)) // not as the upstream spelt it

@@ -44,7 +44,7 @@ func (r *response) WriteHeader(status int) {
 func dropHopByHop(header http.Header) {
 	named := header["Connection"]
 	maps.DeleteFunc(header, func(name string, _ []string) bool {
-		return fastlane.EndsHere(name) || httpguts.HeaderValuesContainsToken(named, name)
+		return fastlane.IsHopByHop(name) || httpguts.HeaderValuesContainsToken(named, name)
 	})
 }
 

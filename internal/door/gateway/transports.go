@@ -70,7 +70,7 @@ func (t *transports) newTransport(idleTimeout time.Duration) *http.Transport {
 		maxIdle = -1 // keep none; to net/http, a timeout of zero means for ever
 	}
 	return &http.Transport{
-		DialContext:            watchConns(dial.Within(dialTimeout)),
+		DialContext:            watchConns(dial.WithTimeout(dialTimeout)),
 		TLSClientConfig:        &tls.Config{RootCAs: t.roots},
 		TLSHandshakeTimeout:    dialTimeout,
 		ForceAttemptHTTP2:      true,

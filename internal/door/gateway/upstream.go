@@ -47,7 +47,7 @@ func (u Upstream) IsAt(open *net.TCPAddr) bool {
 // PathFor returns a request's path as the upstream is to see it, or else why the
 // request cannot be forwarded. The zero Upstream takes no request.
 func (u Upstream) PathFor(s *rule.Subject) (path string, refusal door.Answer) {
-	if s.AsksForEcho() {
+	if s.MayBeTrace() {
 		// The response might show the caller headers of ours, which may be secrets.
 		return "", door.MethodNotAllowed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS", "TRACE is not forwarded.")
 	}
@@ -56,7 +56,7 @@ func (u Upstream) PathFor(s *rule.Subject) (path string, refusal door.Answer) {
 	}
 	path, staysInside := request.Rebase(s.Path.Sent, u.StripPrefix, u.URL.EscapedPath())
 	if !staysInside {
-		return "", door.Problem(http.StatusBadRequest, request.ClimbsOut)
+		return "", door.Problem(http.StatusBadRequest, request.PathEscapesMessage)
 	}
 	return path, door.Answer{}
 }

@@ -111,9 +111,9 @@ func (x *exchange) headerForHandler() http.Header {
 	}
 	if x.namesCaller {
 		maps.DeleteFunc(h, func(name string, _ []string) bool {
-			return strings.HasPrefix(request.Hyphenated(name), identity.AnnouncementPrefix)
+			return strings.HasPrefix(request.Hyphenated(name), identity.HeaderPrefix)
 		})
-		s.Caller.Announce(h.Set)
+		s.Caller.AddHeaders(h.Set)
 	}
 	if metersBody {
 		h.Set("Accept-Encoding", meter.ReadableEncoding(h.Values("Accept-Encoding")))

@@ -92,7 +92,7 @@ func (v *Verifier) Known() (callers []*identity.Caller) {
 }
 
 // Verify implements [identity.TokenVerifier].
-func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mode identity.Mode) (*identity.Caller, identity.Finding, error) {
+func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mode identity.Mode) (*identity.Caller, identity.Validity, error) {
 	if !identity.LooksLikeJWT(token) {
 		return v.reject(errMalformed)
 	}
@@ -106,7 +106,7 @@ func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mode
 		var failed *failure
 		verified, failed = v.check(ctx, token, keys, now)
 		if v.keyring.isEmpty() {
-			return nil, identity.Bad, identity.ErrUnavailable // without keys, a good token fails too
+			return nil, identity.Invalid, identity.ErrUnavailable // without keys, a good token fails too
 		}
 		if failed != nil {
 			return v.reject(failed)
@@ -117,12 +117,12 @@ func (v *Verifier) Verify(ctx context.Context, token string, now time.Time, mode
 		v.cache.Remove(digest)
 		return v.reject(errExpired)
 	}
-	return verified.caller, identity.Good, nil
+	return verified.caller, identity.Valid, nil
 }
 
-func (v *Verifier) reject(failed *failure) (*identity.Caller, identity.Finding, error) {
+func (v *Verifier) reject(failed *failure) (*identity.Caller, identity.Validity, error) {
 	v.report(failed.message, failed)
-	return nil, identity.Bad, nil
+	return nil, identity.Invalid, nil
 }
 
 // check makes every check but that of expiry, which each use of a token repeats.

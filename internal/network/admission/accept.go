@@ -15,12 +15,12 @@ const (
 	extraTLSBytes   = 40 << 10
 )
 
-// NoRoom is the text of the 503 for a caller that there is no room for.
-const NoRoom = "The server has no room for this request now."
+// NoRoomMessage is the text of the 503 for a caller that there is no room for.
+const NoRoomMessage = "The server has no room for this request now."
 
-const refusalBody = NoRoom + "\n"
+const refusalBody = NoRoomMessage + "\n"
 
-// Refusal is the whole HTTP/1.1 response that carries [NoRoom]. It states its length,
+// Refusal is the whole HTTP/1.1 response that carries [NoRoomMessage]. It states its length,
 // so a caller knows that it is complete even if the close that follows is a TCP reset.
 var Refusal = "HTTP/1.1 503 Service Unavailable\r\n" +
 	"Retry-After: 1\r\n" +
@@ -43,7 +43,7 @@ func (t *Table) Accept(ctx context.Context, port *net.TCPListener, withTLS bool)
 			return nil, err
 		}
 		remote, _ := tcp.RemoteAddr().(*net.TCPAddr)
-		peer := request.Plain(remote.AddrPort().Addr())
+		peer := request.CanonicalAddr(remote.AddrPort().Addr())
 		c := t.add(ctx, tcp, peer)
 		if c.HoldUntilClosed(cost) {
 			limitUnsent(tcp)

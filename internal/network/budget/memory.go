@@ -25,10 +25,10 @@ func ProcessBytes() int64 {
 	return halfOfMemory(os.DirFS("/"), goLimit)
 }
 
-// LimitGarbage sets Go's soft memory limit just below what the process is allowed,
+// SetGoMemoryLimit sets Go's soft memory limit just below what the process is allowed,
 // unless GOMEMLIMIT is set. A full budget takes half of the memory, and without a limit
 // its garbage could take the other half.
-func LimitGarbage() {
+func SetGoMemoryLimit() {
 	memory := systemMemory(os.DirFS("/"))
 	if os.Getenv("GOMEMLIMIT") == "" && memory != unlimited {
 		debug.SetMemoryLimit(memory / 8 * 7)

@@ -11,13 +11,13 @@ import (
 // earlyResponseTimeout is how long a failed write waits for a response to be read.
 const earlyResponseTimeout = time.Second
 
-// Within returns a DialContext function that gives up after timeout, and whose
+// WithTimeout returns a DialContext function that gives up after timeout, and whose
 // connections do not lose an early response.
 //
 // An upstream may refuse an upload midway and close the connection. net/http then
 // reports whichever it sees first, the response or the failed write. These connections
 // delay the write's error, so that it sees the response first.
-func Within(timeout time.Duration) func(ctx context.Context, network, address string) (net.Conn, error) {
+func WithTimeout(timeout time.Duration) func(ctx context.Context, network, address string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		dialer := net.Dialer{Timeout: timeout}
 		conn, err := dialer.DialContext(ctx, network, address)

@@ -115,7 +115,7 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	w.Header().Set("Retry-After", "1")
-	http.Error(w, admission.NoRoom, http.StatusServiceUnavailable)
+	http.Error(w, admission.NoRoomMessage, http.StatusServiceUnavailable)
 }
 
 // Malformed returns how many requests have failed to parse.
@@ -123,7 +123,7 @@ func (s *Server) Malformed() int64 { return s.malformed.Load() }
 
 func (s *Server) countMalformed() {
 	s.malformed.Add(1)
-	s.Log.Trouble("A request could not be parsed, and was refused.")
+	s.Log.WarnThrottled("A request could not be parsed, and was refused.")
 }
 
 // countHTTP2Error leaves out the errors that well-formed requests can meet.
@@ -153,12 +153,12 @@ func (s *Server) abortOnPanic() {
 		return
 	}
 	if fault != http.ErrAbortHandler { //nolint:errorlint // a panic's value is never wrapped
-		s.ReportFault(fault)
+		s.LogPanic(fault)
 	}
 	panic(http.ErrAbortHandler)
 }
 
-// ReportFault logs the value of a panic. Call it where that was recovered.
-func (s *Server) ReportFault(fault any) {
+// LogPanic logs the value of a panic. Call it where that was recovered.
+func (s *Server) LogPanic(fault any) {
 	s.Log.Error("A request failed through a fault in noren.", "panic", fault, "stack", string(debug.Stack()))
 }

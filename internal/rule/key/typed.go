@@ -133,7 +133,7 @@ func parseAddress(text string) (netip.Addr, bool) {
 		return network.Addr().Unmap(), true
 	}
 	addr, err := netip.ParseAddr(text)
-	return request.Plain(addr), err == nil
+	return request.CanonicalAddr(addr), err == nil
 }
 
 // FindCaller returns the first of callers that has a value for a part that comes

@@ -32,9 +32,9 @@ var simulatedCallers = []simulatedCaller{
 	{address: "203.0.113.66", path: "/prices", meanInterval: 700 * time.Millisecond},
 }
 
-// Crowd sends the requests of a few simulated callers to the gateway at url, until
+// SimulateTraffic sends the requests of a few simulated callers to the gateway at url, until
 // ctx ends.
-func Crowd(ctx context.Context, url string) {
+func SimulateTraffic(ctx context.Context, url string) {
 	transport := new(http.Transport)
 	defer transport.CloseIdleConnections()
 	var requests sync.WaitGroup

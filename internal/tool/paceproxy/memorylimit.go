@@ -11,11 +11,11 @@ import (
 // is being forwarded.
 const bytesPerRequest = 128 << 10
 
-// LimitGarbage sets the process's soft memory limit until ctx ends, unless GOMEMLIMIT
+// ManageMemoryLimit sets the process's soft memory limit until ctx ends, unless GOMEMLIMIT
 // does. Without one, large bodies turn to garbage faster than Go collects them, and
 // take three times the budget. The limit rises with the requests being forwarded, or
 // thousands of streams would keep the collector busy.
-func (p *Proxy) LimitGarbage(ctx context.Context) {
+func (p *Proxy) ManageMemoryLimit(ctx context.Context) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}

@@ -95,7 +95,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	sent, _, _ := strings.Cut(r.RequestURI, "?")
 	if _, inside := request.Rebase(sent, "", p.options.Origin.EscapedPath()); !inside {
-		http.Error(w, request.ClimbsOut, http.StatusBadRequest)
+		http.Error(w, request.PathEscapesMessage, http.StatusBadRequest)
 		return
 	}
 	body, err := p.bufferBody(w, r)

@@ -24,7 +24,7 @@ const (
 func NewBase() *http.Transport {
 	return &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            dial.Within(30 * time.Second),
+		DialContext:            dial.WithTimeout(30 * time.Second),
 		TLSHandshakeTimeout:    30 * time.Second,
 		ForceAttemptHTTP2:      true,
 		MaxIdleConnsPerHost:    256,

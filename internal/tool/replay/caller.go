@@ -19,7 +19,7 @@ func (r *run) callerOf(logged *request.Request, user string) *identity.Caller {
 	rules := r.forOtherLogs.Rules()
 	_ = r.view.Read(logged, &rules.Proxies) // the engine finds the same fault
 	credentials, _ := rules.Identity.Read(&r.view)
-	caller, _ := rules.Identity.Recall(credentials, r.now)
+	caller, _ := rules.Identity.ResolveCached(credentials, r.now)
 	caller.User = user
 	if rules.IsCredential(user) || looksLikeKey(user) {
 		caller.User = string(key.AppendDigest(nil, user))

@@ -68,7 +68,7 @@ func TestASuggestionSparesWhatItPromises(t *testing.T) {
 		log.WriteString(combinedLine(int(random.ExpFloat64()*random.ExpFloat64()*100), time.Duration(i)*time.Second, "/"))
 	}
 	for _, spare := range []float64{0.5, 0.9, 0.99, 1} {
-		suggestion, err := Suggest(t.Context(), from(strings.NewReader(log.String())), Brief{Upstream: "http://127.0.0.1:9001", Spare: spare})
+		suggestion, err := Suggest(t.Context(), from(strings.NewReader(log.String())), SuggestOptions{Upstream: "http://127.0.0.1:9001", Spare: spare})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -32,14 +32,14 @@ type Suggestion struct {
 	Report *Report // of the traffic; it says what was skipped
 }
 
-// A Brief is what a suggestion starts from.
-type Brief struct {
+// SuggestOptions are what a suggestion starts from.
+type SuggestOptions struct {
 	Upstream       string
 	TrustedProxies []string
 	Spare          float64 // the share of addresses to leave untouched
 }
 
-func (b Brief) settings() string {
+func (b SuggestOptions) settings() string {
 	text := "upstream: " + strconv.Quote(b.Upstream) + "\n"
 	if len(b.TrustedProxies) > 0 {
 		list, _ := json.Marshal(b.TrustedProxies)
@@ -49,7 +49,7 @@ func (b Brief) settings() string {
 }
 
 // Suggest fits limits by address to logged traffic.
-func Suggest(ctx context.Context, options Options, brief Brief) (*Suggestion, error) {
+func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Suggestion, error) {
 	text := []byte(brief.settings() + "limits:\n")
 	for _, w := range windows {
 		text = fmt.Appendf(text, "  - {name: %s, rate: 1000000000M/%s}\n", w.ruleName, w.per)
@@ -76,7 +76,7 @@ func Suggest(ctx context.Context, options Options, brief Brief) (*Suggestion, er
 }
 
 // suggestedConfig writes the config, below comments that say whom it would stop.
-func suggestedConfig(report *Report, callers []caller, amounts []int64, brief Brief) string {
+func suggestedConfig(report *Report, callers []caller, amounts []int64, brief SuggestOptions) string {
 	stopped := outliers(callers, amounts)
 	slices.SortFunc(stopped, func(a, b caller) int {
 		return cmp.Or(cmp.Compare(b.peaks[0], a.peaks[0]), cmp.Compare(a.address, b.address))

@@ -25,8 +25,8 @@ type Outbound struct {
 
 // These errors mean that the connection works, but the upstream has not answered properly.
 var (
-	ErrTimeout = errors.New("the upstream did not answer in time")
-	ErrStatus  = errors.New("its status is no answer to the request")
+	ErrTimeout          = errors.New("the upstream did not answer in time")
+	ErrUnexpectedStatus = errors.New("its status is no answer to the request")
 )
 
 // Forward sends x.Outbound to the pool's upstream, passes on its 1xx responses,
@@ -117,7 +117,7 @@ func (x *Exchange) roundTrip(upstream *upstreamConn) error {
 		}
 		// The lane never asks for an upgrade, so a 101 is an error too.
 		if response.Status < http.StatusContinue || response.Status == http.StatusSwitchingProtocols {
-			return ErrStatus
+			return ErrUnexpectedStatus
 		}
 		if response.Status >= http.StatusOK {
 			break

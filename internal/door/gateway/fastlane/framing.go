@@ -48,10 +48,10 @@ func (f *framing) addField(name, value string) (plain bool) {
 	}
 }
 
-// EndsHere reports whether the field with this canonical name is hop-by-hop: it is
+// IsHopByHop reports whether the field with this canonical name is hop-by-hop: it is
 // about one connection, so a proxy never passes it on. That includes Content-Length,
 // because the lane writes each message's framing itself.
-func EndsHere(name string) bool {
+func IsHopByHop(name string) bool {
 	switch name {
 	case "Connection", "Keep-Alive", "Upgrade",
 		"Content-Length", "Te", "Trailer", "Transfer-Encoding",
@@ -65,7 +65,7 @@ func EndsHere(name string) bool {
 // CleanTrailer removes the fields that must not follow a body, and returns trailer.
 func CleanTrailer(trailer http.Header) http.Header {
 	maps.DeleteFunc(trailer, func(name string, _ []string) bool {
-		return !isToken(name) || EndsHere(name) || !httpguts.ValidTrailerHeader(name)
+		return !isToken(name) || IsHopByHop(name) || !httpguts.ValidTrailerHeader(name)
 	})
 	return trailer
 }

@@ -24,9 +24,9 @@ func (x *Exchange) CallerLeft() bool {
 	return x.isWatchingForHangUp() && x.hangUpContext.Err() != nil
 }
 
-// LeftWithin is like CallerLeft, for a request that has waited for the given time. If
+// CallerLeftAfter is like CallerLeft, for a request that has waited for the given time. If
 // that was long and nothing was watching for a hang-up, it checks the connection first.
-func (x *Exchange) LeftWithin(waited time.Duration) bool {
+func (x *Exchange) CallerLeftAfter(waited time.Duration) bool {
 	if waited >= watchAfter && !x.isWatchingForHangUp() && x.callerErr == nil {
 		x.conn.socket.nonblockingReads = true
 		x.callerErr = x.conn.readUntilHangUp()

@@ -74,7 +74,7 @@ func (h *Header) Del(name string) {
 func (h *Header) EndToEnd() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for i, name := range h.names {
-			if EndsHere(name) {
+			if IsHopByHop(name) {
 				continue
 			}
 			if !yield(name, h.values[i]) {
