@@ -40,7 +40,7 @@ func (rd *reader) read(top value) {
 	parseInto(&rd.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
 	parseInto(&rd.ShutdownTimeout, s["shutdown_timeout"], ParseDuration)
 	parseInto(&rd.IPv6Prefix, s["ipv6_prefix"], intBetween(1, 128))
-	parseInto(&rd.APIKey, s["api_key"].asSecret(), parseKeyPlace)
+	parseInto(&rd.APIKey, s["api_key"].asSecret(), parseKeyLocation)
 	parseInto(&rd.DryRun, s["dry_run"], parseBool)
 	parseInto(&rd.FastLane, s["fast_lane"], parseBool)
 	parseInto(&rd.Proxies.Header, s["client_ip_header"], parseHeaderName)

@@ -69,7 +69,7 @@ func parseHeaderValue(text string) (string, error) {
 	return text, nil
 }
 
-func parseKeyPlace(text string) (place identity.KeyLocation, err error) {
+func parseKeyLocation(text string) (place identity.KeyLocation, err error) {
 	kind, name, _ := strings.Cut(text, ":")
 	kind = strings.ToLower(strings.TrimSpace(kind))
 	name = strings.TrimSpace(name)

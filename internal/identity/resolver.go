@@ -124,16 +124,16 @@ func (r *Resolver) resolve(ctx context.Context, c Credentials, now time.Time, mo
 	}
 
 	var user *Caller
-	var tokenFinding, keyValidity Validity
+	var tokenValidity, keyValidity Validity
 	var tokenErr, keyErr error
 	if c.token != "" {
-		user, tokenFinding, tokenErr = r.Tokens.Verify(ctx, c.token, now, mode)
+		user, tokenValidity, tokenErr = r.Tokens.Verify(ctx, c.token, now, mode)
 	}
 	if c.key != "" && client == nil {
 		client, keyValidity, keyErr = r.lookUp(ctx, c.key, now, mode)
 	}
 	caller.combine(client, user)
-	return caller, max(tokenFinding, keyValidity), cmp.Or(tokenErr, keyErr)
+	return caller, max(tokenValidity, keyValidity), cmp.Or(tokenErr, keyErr)
 }
 
 // lookUp finds the owner of a key that is not configured.

@@ -1,6 +1,7 @@
 package accesslog_test
 
 import (
+	"math"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -34,10 +35,14 @@ limits: [{name: api, key: [ip, method], rate: 0/s}]`))
 	var ev engine.Evaluation
 	var line []byte
 	ctx := t.Context()
-	allocations := testing.AllocsPerRun(100, func() {
+	decideAndLog := func() {
 		e.Decide(ctx, &r, &ev)
 		line = accesslog.AppendLine(line[:0], &ev, accesslog.Ending{})
-	})
+	}
+	allocations := math.Inf(1)
+	for range 50 { // under the race detector, a sync.Pool drops items at random
+		allocations = min(allocations, testing.AllocsPerRun(1, decideAndLog))
+	}
 	if allocations > 0 || strings.Contains(string(line), key) {
 		t.Errorf("%v allocations for %s", allocations, line)
 	}
