@@ -81,7 +81,8 @@ func timeUntilTurn(limit *Limit, d *Decision, cost int64) time.Duration {
 	if cost > limit.Burst+limit.Queue || d.RefillAfter == Never {
 		return Never
 	}
-	// The decision tells when one unit passes, or else when a whole burst does.
+	// The decision gives two known moments: RefillAfter, when the first unit may pass, and
+	// ResetAfter, when a whole burst may. The rest of the cost follows at the rate.
 	known, unitsLeft := d.RefillAfter, cost-1
 	if d.Remaining > 0 {
 		known, unitsLeft = d.ResetAfter, cost-limit.Burst

@@ -12,9 +12,9 @@ import (
 func (rd *reader) checkCounters() {
 	firstByCounter := map[string]*rule.Rule{}
 	for _, r := range rd.Limits {
-		first := firstByCounter[r.Counter]
-		if first == nil || r.Counter == "" {
-			firstByCounter[r.Counter] = r
+		first := firstByCounter[r.CounterName]
+		if first == nil || r.CounterName == "" {
+			firstByCounter[r.CounterName] = r
 			continue
 		}
 		conflict := conflictingSettings(first, r)
@@ -26,7 +26,7 @@ func (rd *reader) checkCounters() {
 		if !blamed.present() {
 			blamed = s["name"]
 		}
-		blamed.failf("%q and %q share the counter %q, so they need the same %s", first.Name, r.Name, r.Counter, conflict)
+		blamed.failf("%q and %q share the counter %q, so they need the same %s", first.Name, r.Name, r.CounterName, conflict)
 	}
 }
 

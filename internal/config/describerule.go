@@ -50,8 +50,8 @@ func (c *Config) describeRule(r *rule.Rule) sentences {
 	if r.Limit.CountRefused {
 		s.addf("Refused requests count too")
 	}
-	if r.Counter != r.Name {
-		s.addf("Counts in the counter %s", r.Counter)
+	if r.CounterName != r.Name {
+		s.addf("Counts in the counter %s", r.CounterName)
 	}
 	if r.Status != http.StatusTooManyRequests {
 		s.addf("Refuses with status %d", r.Status)

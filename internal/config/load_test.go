@@ -265,7 +265,7 @@ func FuzzParse(f *testing.F) {
 					continue
 				}
 				named := limit.Resolved()
-				named.Name = r.Counter
+				named.Name = r.CounterName
 				if err := named.Validate(); err != nil {
 					t.Errorf("accepted a limit that no store takes: %v", err)
 				}

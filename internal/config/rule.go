@@ -60,8 +60,8 @@ func (rd *reader) readRule(v value) *rule.Rule {
 		r.Kind = rule.Kind(kinds[0].label)
 	}
 	parseInto(&r.Name, s["name"], parseName)
-	r.Counter = r.Name
-	parseInto(&r.Counter, s["counter"], parseName)
+	r.CounterName = r.Name
+	parseInto(&r.CounterName, s["counter"], parseName)
 	parseInto(&r.DryRun, s["dry_run"], parseBool)
 	r.Match = rd.readConditions(s["match"], ruleConditionFields)
 	r.Except = rd.readConditions(s["except"], ruleConditionFields)

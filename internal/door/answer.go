@@ -25,7 +25,7 @@ type Answer struct {
 	exceeded   *rule.Rule // whose limit had no room
 	allow      string     // the methods that a 405 lists
 	challenge  string     // the scheme that a 401 asks for
-	document   []byte     // the body of an answer that is no problem at all
+	document   []byte     // the body of an answer that is not an error
 }
 
 // IsSet reports whether there is an answer.

@@ -57,7 +57,7 @@ func (a *Answer) appendProblem(dst []byte, ev *engine.Evaluation) []byte {
 	if verdict := &ev.Verdict; verdict.Result == engine.Rejected && verdict.By != nil {
 		dst = append(dst, `,"violated-policies":[`...)
 		dst = append(dst, verdict.By.PolicyName().Quoted()...)
-		for r := range ev.Charges.ExceededRules() {
+		for r := range ev.ExceededRules() {
 			if r != verdict.By {
 				dst = append(dst, ',')
 				dst = append(dst, r.PolicyName().Quoted()...)

@@ -57,16 +57,16 @@ type Arrival struct {
 // Steps are the parts of a request's life in which front doors differ. [Door.Serve]
 // calls them in the right order.
 type Steps interface {
-	// Queue is called if the request must wait its turn. It returns a context that
+	// OnQueued is called if the request must wait its turn. It returns a context that
 	// ends when the caller hangs up, and may read the body ahead in order to notice that.
-	Queue() context.Context
+	OnQueued() context.Context
 
 	// CallerLeft reports whether the caller has hung up already.
 	CallerLeft() bool
 
-	// HangUp ends a request whose caller has left. A front door that cannot end one
+	// OnCallerLeft ends a request whose caller has left. A front door that cannot end one
 	// without a response returns an answer.
-	HangUp() Answer
+	OnCallerLeft() Answer
 
 	// Forward hands the request to the API and relays the response, of which it
 	// tells [Visit.Responded]. If it has no response to relay, it returns an answer.
@@ -98,13 +98,14 @@ func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival 
 	v.begin(d, settings, arrival.Progress)
 	v.decide(ctx, arrival)
 	defer v.end(steps)
+	v.reportDecision()
 
 	v.waitTurn(steps)
 	if !v.callerLeft && !v.answer.IsSet() {
 		v.forward(steps)
 	}
 	if v.callerLeft {
-		v.answer = steps.HangUp()
+		v.answer = steps.OnCallerLeft()
 	}
 	if v.answer.IsSet() {
 		v.settleByAnswer()

@@ -64,14 +64,14 @@ func (f *front) serve() {
 	f.door.Serve(f.caller, &f.settings, &f.visit, &door.Arrival{Request: order, Steps: f, Progress: &f.progress})
 }
 
-func (f *front) Queue() context.Context {
+func (f *front) OnQueued() context.Context {
 	f.steps = append(f.steps, "queue")
 	return f.caller
 }
 
 func (f *front) CallerLeft() bool { return f.caller.Err() != nil }
 
-func (f *front) HangUp() door.Answer {
+func (f *front) OnCallerLeft() door.Answer {
 	f.steps = append(f.steps, "hang up")
 	return door.Answer{}
 }

@@ -22,7 +22,7 @@ type headerWriter struct {
 
 func (w *headerWriter) write(ev *engine.Evaluation, answer *Answer, now time.Time) *header.Fields {
 	w.fields.Reset()
-	w.allowances = ev.Charges.AppendAllowances(w.allowances[:0])
+	w.allowances = ev.AppendAllowances(w.allowances[:0])
 	w.addNamedHeaders()
 	w.addDialects(ev.Subject.Set().Dialects, answer, now)
 	w.addCORS(&ev.Subject, answer)
@@ -49,7 +49,7 @@ func (w *headerWriter) addNamedHeaders() {
 // the one that refused, or else the one that allows the fewest further requests.
 func (w *headerWriter) addDialects(dialects []header.Dialect, answer *Answer, now time.Time) {
 	w.shown = w.shown[:0]
-	single := -1
+	primary := -1
 	for i := range w.allowances {
 		a := &w.allowances[i]
 		if a.Rule.Key.Has(key.Global) && !a.Exceeded {
@@ -59,17 +59,17 @@ func (w *headerWriter) addDialects(dialects []header.Dialect, answer *Answer, no
 		w.shown = append(w.shown, forHeaders(a))
 		if answer.exceeded != nil {
 			if a.Rule == answer.exceeded {
-				single = latest
+				primary = latest
 			}
-		} else if single < 0 || isTighter(&w.shown[latest], &w.shown[single]) {
-			single = latest
+		} else if primary < 0 || isTighter(&w.shown[latest], &w.shown[primary]) {
+			primary = latest
 		}
 	}
-	if single < 0 {
+	if primary < 0 {
 		return
 	}
 	for _, dialect := range dialects {
-		dialect.Write(&w.fields, now, w.shown, single)
+		dialect.Write(&w.fields, now, w.shown, primary)
 	}
 }
 

@@ -89,7 +89,7 @@ func (v *Visit) settle() {
 		v.outcome.Meter.Close()
 	}
 	v.reportSettlement(v.Charges.Finish(context.Background(), v.currentOutcome()))
-	if r := v.Charges.Estimated(); r != nil {
+	if r := v.Estimated(); r != nil {
 		v.door.Log.WarnThrottled("A response did not tell its cost, so the limit " + r.Name + " charged its estimate.")
 	}
 }

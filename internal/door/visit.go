@@ -103,6 +103,9 @@ func (v *Visit) decide(ctx context.Context, arrival *Arrival) {
 	if storeErr != nil && ctx.Err() == nil {
 		v.reportStoreError(storeErr)
 	}
+}
+
+func (v *Visit) reportDecision() {
 	if observer := v.settings.Observer; observer != nil {
 		observer.Decided(&v.Evaluation)
 	}
@@ -134,7 +137,7 @@ func (v *Visit) waitTurn(steps Steps) {
 		return
 	}
 	turn := time.After(v.Verdict.Delay)
-	caller := steps.Queue()
+	caller := steps.OnQueued()
 	select {
 	case <-turn:
 	case <-caller.Done():
@@ -145,7 +148,7 @@ func (v *Visit) waitTurn(steps Steps) {
 
 func (v *Visit) forward(steps Steps) {
 	v.needs = v.Charges.Needs()
-	if v.needs.Caller && steps.CallerLeft() {
+	if v.needs.LiveCaller && steps.CallerLeft() {
 		v.callerLeft = true
 		return
 	}

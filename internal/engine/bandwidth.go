@@ -25,149 +25,156 @@ const (
 	stepsPerRemainder = 16
 )
 
-// unbounded is what remains under a limit that ends no socket.
+// unbounded is what remains under a dry run, or a limit that the store could not
+// check. Neither closes a socket.
 const unbounded = math.MaxInt64
 
-// Attach makes t's bytes count against the bandwidth limits, if there are any. Call
-// it before any bytes pass.
-func (cs *Charges) Attach(t *Transfer) {
-	if !cs.dependOnOutcome {
-		return
-	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	for i := range cs.batch.charges {
-		c := &cs.batch.charges[i]
+// A byteCharger charges a transfer's bytes to the bandwidth limits as they pass.
+type byteCharger struct {
+	open     *openBatch
+	ticker   ticker
+	transfer *Transfer // nil if there is none
+	counters []byteCounter
+	err      error // of the first charge that failed
+
+	statusKnown     bool      // so count_if has been decided
+	socket          io.Closer // nil unless the transfer is an open socket
+	requestFinished bool      // and only that socket is left of it
+}
+
+// A byteCounter is how a transfer stands with one of the request's ops.
+type byteCounter struct {
+	op            int
+	hasCountIf    bool // so only the response's status tells whether the bytes count
+	failedCountIf bool
+	charged       int64 // bytes, beyond the reservation
+	remaining     int64 // as last heard, less what has been charged since
+}
+
+// start does nothing if the batch has no open charge of bandwidth.
+func (bc *byteCharger) start(open *openBatch, t *Transfer) {
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	for i := range open.charges {
+		c := &open.charges[i]
 		if c.rule.Kind != rule.Bandwidth {
 			continue
 		}
 		for op := c.firstOp; op < c.endOp(); op++ {
-			cs.bandwidth.track(op, c.rule, &cs.batch.decisions[op])
+			bc.addCounter(op, c.rule, &open.decisions[op])
 		}
 	}
-	if len(cs.bandwidth.counters) > 0 {
-		cs.bandwidth.transfer = t
-		t.charges = cs
-		t.nextCharge.Store(minStep)
+	if len(bc.counters) == 0 {
+		return
 	}
+	if bc.open == nil { // only once, since a late tick or transfer reads it without the lock
+		bc.open = open
+	}
+	bc.transfer = t
+	t.charger = bc
+	t.nextCharge.Store(minStep)
+	bc.ticker.start(transferInterval, bc)
 }
 
-func (cs *Charges) hasOpenBandwidth() bool {
-	for i := range cs.batch.charges {
-		if c := &cs.batch.charges[i]; c.rule.Kind == rule.Bandwidth && c.isOpen() {
-			return true
+func (bc *byteCharger) addCounter(op int, r *rule.Rule, decision *noren.Decision) {
+	if decision.Ticket == (noren.Ticket{}) {
+		return
+	}
+	hasCountIf := len(r.CountIf) > 0
+	if shared := bc.counterOf(op); shared != nil {
+		shared.hasCountIf = shared.hasCountIf && hasCountIf
+		return
+	}
+	counter := byteCounter{op: op, hasCountIf: hasCountIf, remaining: decision.Remaining}
+	if decision.Unchecked || r.DryRun {
+		counter.remaining = unbounded
+	}
+	bc.counters = append(bc.counters, counter)
+}
+
+func (bc *byteCharger) counterOf(op int) *byteCounter {
+	for i := range bc.counters {
+		if bc.counters[i].op == op {
+			return &bc.counters[i]
 		}
 	}
-	return false
+	return nil
 }
 
-// chargeBytesAndUnlock also closes a socket whose limit is used up. Closing may
-// block, so it is done without the lock.
-func (cs *Charges) chargeBytesAndUnlock() {
-	usedUp := false
-	if cs.bandwidth.transfer != nil {
-		charged := cs.chargeBytes()
-		usedUp = charged && cs.bandwidth.remaining() <= 0
+// finish stops the charger, or has it go on until its socket is closed.
+func (bc *byteCharger) finish() {
+	if bc.socket != nil {
+		bc.requestFinished = true
+		return
 	}
-	socket := cs.bandwidth.socket
-	cs.mu.Unlock()
+	bc.ticker.stop()
+	bc.transfer = nil
+	bc.counters = bc.counters[:0]
+	bc.err = nil
+	bc.statusKnown = false
+	bc.requestFinished = false
+}
+
+func (bc *byteCharger) tick() {
+	bc.open.mu.Lock()
+	if !bc.ticker.advance() {
+		bc.open.mu.Unlock()
+		return
+	}
+	bc.chargeAndUnlock()
+}
+
+// chargeAndUnlock also closes a socket whose limit is used up. Closing may block, so
+// it is done without the lock.
+func (bc *byteCharger) chargeAndUnlock() {
+	charged := bc.charge()
+	usedUp := charged && bc.remaining() <= 0
+	socket := bc.socket
+	bc.open.mu.Unlock()
 	if socket != nil && usedUp {
 		_ = socket.Close()
 	}
 }
 
-// chargeBytes charges the bytes since the last charge, and reports whether there
-// were any.
-func (cs *Charges) chargeBytes() bool {
-	m, f := &cs.bandwidth, &cs.followUp
-	total := min(m.transfer.Bytes(), noren.MaxAmount)
+// charge charges the bytes since the last time, and reports whether there were any.
+func (bc *byteCharger) charge() bool {
+	f := &bc.open.followUp
+	total := min(bc.transfer.Bytes(), noren.MaxAmount)
 	f.reset()
-	for i := range m.counters {
-		counter := &m.counters[i]
-		if m.isCounted(counter) && total > counter.charged {
-			f.add(counter.op, cs.batch.ops[counter.op].Settlement(noren.Ticket{}, total-counter.charged))
-			counter.charged = total // even if the store fails: nothing is charged twice
+	for i := range bc.counters {
+		counter := &bc.counters[i]
+		undecided := counter.hasCountIf && !bc.statusKnown
+		if undecided || counter.failedCountIf || total <= counter.charged {
+			continue
 		}
+		f.add(counter.op, bc.open.ops[counter.op].Settlement(noren.Ticket{}, total-counter.charged))
+		counter.charged = total // even if the store fails: nothing is charged twice
 	}
 
 	var err error
 	if len(f.ops) > 0 {
-		_, err = cs.engine.apply(context.Background(), f.ops, f.decisions)
-		m.err = cmp.Or(m.err, err)
+		_, err = bc.open.engine.apply(context.Background(), f.ops, f.decisions)
+		bc.err = cmp.Or(bc.err, err)
 	}
-	for i, op := range f.about {
-		counter := m.counterOf(op)
+	for i, op := range f.opIndexes {
+		counter := bc.counterOf(op)
 		switch {
-		case cs.batch.ops[op].DryRun:
+		case bc.open.ops[op].DryRun:
 		case err != nil || f.decisions[i].Unchecked:
 			counter.remaining -= f.ops[i].Cost
 		default:
 			counter.remaining = f.decisions[i].Remaining
 		}
 	}
-	m.transfer.nextCharge.Store(total + m.step())
+	bc.transfer.nextCharge.Store(total + bc.step())
 	return len(f.ops) > 0
 }
 
-// A bandwidthMeter knows how many of a transfer's bytes each counter has been charged.
-type bandwidthMeter struct {
-	transfer *Transfer // nil if there is none
-	counters []byteCounter
-	err      error // of the first charge that failed
-
-	statusKnown    bool      // so count_if has been decided
-	socket         io.Closer // nil unless the transfer is an open socket
-	onlySocketLeft bool      // the request has been finished
-}
-
-// A byteCounter is how a transfer stands with one of the request's ops.
-type byteCounter struct {
-	op          int
-	conditional bool  // only the response's status tells whether the bytes count
-	exempt      bool  // it has told that they do not
-	charged     int64 // bytes, beyond the reservation
-	remaining   int64 // as last heard, less what has been charged since
-}
-
-func (m *bandwidthMeter) reset() { *m = bandwidthMeter{counters: m.counters[:0]} }
-
-// track adds the counter of an op that r has been charged to.
-func (m *bandwidthMeter) track(op int, r *rule.Rule, decision *noren.Decision) {
-	if decision.Ticket == (noren.Ticket{}) {
-		return
-	}
-	conditional := len(r.CountIf) > 0
-	if shared := m.counterOf(op); shared != nil {
-		shared.conditional = shared.conditional && conditional
-		return
-	}
-	counter := byteCounter{op: op, conditional: conditional, remaining: decision.Remaining}
-	if decision.Unchecked || r.DryRun {
-		counter.remaining = unbounded
-	}
-	m.counters = append(m.counters, counter)
-}
-
-func (m *bandwidthMeter) counterOf(op int) *byteCounter {
-	for i := range m.counters {
-		if m.counters[i].op == op {
-			return &m.counters[i]
-		}
-	}
-	return nil
-}
-
-// isCounted reports whether the bytes are known to count against a counter.
-func (m *bandwidthMeter) isCounted(counter *byteCounter) bool {
-	undecided := counter.conditional && !m.statusKnown
-	return !counter.exempt && !undecided
-}
-
 // remaining returns how many more bytes the enforced limits allow.
-func (m *bandwidthMeter) remaining() int64 {
+func (bc *byteCharger) remaining() int64 {
 	least := int64(unbounded)
-	for _, counter := range m.counters {
-		if !counter.exempt {
+	for _, counter := range bc.counters {
+		if !counter.failedCountIf {
 			least = min(least, counter.remaining)
 		}
 	}
@@ -175,24 +182,25 @@ func (m *bandwidthMeter) remaining() int64 {
 }
 
 // step returns after how many more bytes the next charge is due.
-func (m *bandwidthMeter) step() int64 {
-	step := m.transfer.Bytes() / stepsPerTotal
-	if m.socket == nil {
+func (bc *byteCharger) step() int64 {
+	step := bc.transfer.Bytes() / stepsPerTotal
+	if bc.socket == nil {
 		return max(step, minStep)
 	}
-	remaining := m.remaining()
+	remaining := bc.remaining()
 	step = min(step, remaining/stepsPerRemainder)
 	step = max(step, minSocketStep)
 	return min(step, max(remaining, 1))
 }
 
 // deductCharged returns what is left to settle of an op's whole cost.
-func (m *bandwidthMeter) deductCharged(op int, cost int64, when stage) int64 {
-	counter := m.counterOf(op)
+func (bc *byteCharger) deductCharged(op int, cost int64, when stage) int64 {
+	counter := bc.counterOf(op)
 	if counter == nil {
 		return cost
 	}
-	counter.exempt = when != atEnd // before the end, only count_if settles a bandwidth
+	// Bandwidth is settled before the end only if the status has failed count_if.
+	counter.failedCountIf = when != atEnd
 	rest := max(cost-counter.charged, 0)
 	counter.charged += rest
 	return rest

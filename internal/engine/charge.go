@@ -12,7 +12,7 @@ type charge struct {
 	keyMissing bool         // the address stands in for a part of the key
 
 	// The names of its counters. Most charges have no second one.
-	key, secondKey string
+	counter, secondCounter string
 
 	// firstOp indexes the batch's ops and decisions. A second counter's comes next.
 	firstOp int
@@ -27,7 +27,7 @@ type charge struct {
 
 // endOp returns the index after the charge's last op.
 func (c *charge) endOp() int {
-	if c.secondKey != "" {
+	if c.secondCounter != "" {
 		return c.firstOp + 2
 	}
 	return c.firstOp + 1

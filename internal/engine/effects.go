@@ -27,14 +27,14 @@ type Effect struct {
 // Effects yields one for each rule that covers the request.
 func (ev *Evaluation) Effects() iter.Seq[Effect] {
 	return func(yield func(Effect) bool) {
-		b := &ev.Charges.batch
+		b := &ev.Charges.open
 		for i := range b.charges {
 			c := &b.charges[i]
 			if !yield(Effect{Rule: c.rule, Result: ev.resultOf(c), Op: &b.ops[c.firstOp], KeyMissing: c.keyMissing}) {
 				return
 			}
 		}
-		for _, r := range ev.omissions.skipped {
+		for _, r := range ev.selector.skipped {
 			if !yield(Effect{Rule: r, KeyMissing: true}) {
 				return
 			}
@@ -46,9 +46,9 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 }
 
 func (ev *Evaluation) resultOf(c *charge) Result {
-	ev.Charges.mu.Lock()
-	defer ev.Charges.mu.Unlock()
-	refuses := ev.Charges.batch.refuses(c)
+	ev.Charges.open.mu.Lock()
+	defer ev.Charges.open.mu.Unlock()
+	refuses := ev.Charges.open.refuses(c)
 	delays := c.decision.Delay > 0
 	switch {
 	case refuses && c.rule.DryRun:
@@ -77,19 +77,19 @@ type Allowance struct {
 }
 
 // AppendAllowances adds those that the store has told, as they now stand.
-func (cs *Charges) AppendAllowances(dst []Allowance) []Allowance {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	for i := range cs.batch.charges {
-		c := &cs.batch.charges[i]
+func (ev *Evaluation) AppendAllowances(dst []Allowance) []Allowance {
+	ev.Charges.open.mu.Lock()
+	defer ev.Charges.open.mu.Unlock()
+	for i := range ev.Charges.open.charges {
+		c := &ev.Charges.open.charges[i]
 		if !c.rule.DryRun && !c.decision.Unchecked {
-			dst = append(dst, cs.batch.allowanceOf(c))
+			dst = append(dst, allowanceOf(&ev.Charges.open.batch, c))
 		}
 	}
 	return dst
 }
 
-func (b *batch) allowanceOf(c *charge) Allowance {
+func allowanceOf(b *batch, c *charge) Allowance {
 	op := &b.ops[c.firstOp]
 	return Allowance{
 		Rule:      c.rule,
@@ -102,11 +102,11 @@ func (b *batch) allowanceOf(c *charge) Allowance {
 }
 
 // ExceededRules yields the enforced rules that had no room for a rejected request.
-func (cs *Charges) ExceededRules() iter.Seq[*rule.Rule] {
+func (ev *Evaluation) ExceededRules() iter.Seq[*rule.Rule] {
 	return func(yield func(*rule.Rule) bool) {
-		for i := range cs.batch.charges {
-			c := &cs.batch.charges[i]
-			if !c.rule.DryRun && cs.batch.refuses(c) && !yield(c.rule) {
+		for i := range ev.Charges.open.charges {
+			c := &ev.Charges.open.charges[i]
+			if !c.rule.DryRun && ev.Charges.open.refuses(c) && !yield(c.rule) {
 				return
 			}
 		}
@@ -114,10 +114,10 @@ func (cs *Charges) ExceededRules() iter.Seq[*rule.Rule] {
 }
 
 // MeasuredCosts yields, by rule, the costs that came from the response.
-func (cs *Charges) MeasuredCosts() iter.Seq2[*rule.Rule, int64] {
+func (ev *Evaluation) MeasuredCosts() iter.Seq2[*rule.Rule, int64] {
 	return func(yield func(*rule.Rule, int64) bool) {
-		for i := range cs.batch.charges {
-			c := &cs.batch.charges[i]
+		for i := range ev.Charges.open.charges {
+			c := &ev.Charges.open.charges[i]
 			if c.isMeasured && !yield(c.rule, c.measuredCost) {
 				return
 			}
@@ -127,4 +127,4 @@ func (cs *Charges) MeasuredCosts() iter.Seq2[*rule.Rule, int64] {
 
 // Estimated returns a rule whose estimate stood, because the response did not tell
 // its cost, or nil.
-func (cs *Charges) Estimated() *rule.Rule { return cs.estimated }
+func (ev *Evaluation) Estimated() *rule.Rule { return ev.Charges.estimated }

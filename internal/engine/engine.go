@@ -45,7 +45,7 @@ type Evaluation struct {
 	Verdict Verdict
 	Charges Charges
 
-	omissions omissions
+	selector selector
 }
 
 // Decide judges r, charges the limits that it passes, and overwrites ev with the

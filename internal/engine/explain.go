@@ -14,42 +14,69 @@ type Note struct {
 	Rule *rule.Rule
 
 	// If the rule counts the request: under which key, and by which limit.
-	Key   string
-	Limit *noren.Limit
+	ShownKey string
+	Limit    *noren.Limit
 
 	// If it does not: why.
-	Reason string
+	WhyOmitted string
 }
 
 // Explain decides on r as [Engine.Decide] does, and gives a note for each rule, in
 // their order.
 func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Evaluation, []Note) {
-	ev := &Evaluation{omissions: omissions{reasons: map[*rule.Rule]omission{}}}
+	ev := &Evaluation{selector: selector{omissions: omissions{}}}
 	e.Decide(ctx, r, ev)
 
 	notes := make([]Note, len(e.rules.Rules))
 	for i, r := range e.rules.Rules {
-		notes[i] = Note{Rule: r, Reason: ev.omissions.reasons[r].String()}
+		notes[i] = Note{Rule: r, WhyOmitted: ev.selector.omissions[r].String()}
 	}
-	for i := range ev.Charges.batch.charges {
-		c := &ev.Charges.batch.charges[i]
-		notes[c.rule.Index()] = Note{Rule: c.rule, Key: ev.Subject.ShownKey(c.rule), Limit: c.limit}
+	for i := range ev.Charges.open.charges {
+		c := &ev.Charges.open.charges[i]
+		notes[c.rule.Index()] = Note{Rule: c.rule, ShownKey: ev.Subject.ShownKey(c.rule), Limit: c.limit}
 	}
 	return ev, notes
+}
+
+// omissions say why each rule that does not count a request leaves it out. The map is
+// nil unless the request is being explained.
+type omissions map[*rule.Rule]omission
+
+type omission struct {
+	cause  cause
+	detail string // the field that does not match, or the kind of key that is missing
+}
+
+type cause uint8
+
+const (
+	stoppedEarly cause = iota
+	unmatched
+	exempt
+	freePreflight
+	skippedForKey
+	rejectedForKey
+	unlimited
+)
+
+func (o omissions) note(r *rule.Rule, why cause, detail string) {
+	if o != nil {
+		o[r] = omission{cause: why, detail: detail}
+	}
 }
 
 func (o omission) String() string {
 	switch o.cause {
 	case unmatched:
-		return fmt.Sprintf("the %s does not match", o.subject)
+		return fmt.Sprintf("the %s does not match", o.detail)
 	case exempt:
 		return "the request is among its exceptions"
 	case freePreflight:
 		return "a preflight spends no quota"
 	case skippedForKey:
-		return fmt.Sprintf("the request has no %s, and on_missing_key is skip", o.subject)
+		return fmt.Sprintf("the request has no %s, and on_missing_key is skip", o.detail)
 	case rejectedForKey:
-		return fmt.Sprintf("the request has no %s, and on_missing_key is reject", o.subject)
+		return fmt.Sprintf("the request has no %s, and on_missing_key is reject", o.detail)
 	case unlimited:
 		return "the caller is unlimited"
 	default:

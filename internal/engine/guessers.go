@@ -16,7 +16,7 @@ import (
 // a limit by address would refuse the request whoever sent it. It reports whether
 // it has.
 func (d *decider) rejectIfAddressIsSpent(ctx context.Context) bool {
-	err := d.addCharges(func(r *rule.Rule) bool { return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun })
+	err := d.selector.addCharges(func(r *rule.Rule) bool { return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun })
 	if err == nil && d.peekFindsNoRoom(ctx) {
 		// Now be refused in earnest, since that may count or start a ban.
 		for i := range d.batch.ops {
@@ -27,13 +27,12 @@ func (d *decider) rejectIfAddressIsSpent(ctx context.Context) bool {
 		if !d.askStore(ctx) {
 			return true
 		}
-		if d.batch.longestRefusal(enforced) != nil {
+		if longestRefusal(d.batch, enforced) != nil {
 			d.judge()
 			return true
 		}
 	}
-	d.batch.reset()
-	d.omissions.reset()
+	d.selector.forget()
 	return false
 }
 
@@ -41,18 +40,8 @@ func (d *decider) peekFindsNoRoom(ctx context.Context) bool {
 	if len(d.batch.charges) == 0 {
 		return false
 	}
-	return d.peek(ctx) == nil && d.batch.longestRefusal(enforced) != nil
-}
-
-// peek has the store decide on the batch's charges without making them.
-func (d *decider) peek(ctx context.Context) error {
-	d.batch.buildOps(&d.subject.Caller)
-	for i := range d.batch.ops {
-		d.batch.ops[i].Action = noren.Peek
-	}
-	decidedAt, err := d.engine.apply(ctx, d.batch.ops, d.batch.decisions)
-	d.batch.takeDecisions(decidedAt)
-	return err
+	err := d.batch.peek(ctx, d.engine, &d.subject.Caller)
+	return err == nil && longestRefusal(d.batch, enforced) != nil
 }
 
 // hideKeysFromGuessers makes an address that has shown bad credentials get the
@@ -73,7 +62,7 @@ func (d *decider) hideKeysFromGuessers() {
 	}
 
 	now := d.verdict.Time
-	suspectUntil := d.engine.guessers.slot(request.NetworkOf(d.subject.Addr, d.engine.rules.IPv6Prefix))
+	suspectUntil := d.engine.guessers.cellOf(request.NetworkOf(d.subject.Addr, d.engine.rules.IPv6Prefix))
 	if d.badCredentials {
 		suspectUntil.Store(max(suspectUntil.Load(), now.Add(untilReset).UnixMicro()))
 	}
@@ -83,13 +72,13 @@ func (d *decider) hideKeysFromGuessers() {
 }
 
 // guessers holds, by a hash of the address, the Unix microsecond until which it is
-// suspected of guessing credentials. Addresses that share a slot are treated alike,
+// suspected of guessing credentials. Addresses that share a cell are treated alike,
 // which errs on the safe side.
 type guessers [1 << 14]atomic.Int64
 
 var guesserSeed = maphash.MakeSeed()
 
-func (g *guessers) slot(network netip.Prefix) *atomic.Int64 {
+func (g *guessers) cellOf(network netip.Prefix) *atomic.Int64 {
 	hash := maphash.Comparable(guesserSeed, network.Addr().As16())
 	return &g[hash%uint64(len(g))]
 }

@@ -5,98 +5,69 @@ import (
 	"github.com/noren/noren/internal/rule/key"
 )
 
-// omissions are the rules that do not count a request, as far as anyone needs to
-// know of them.
-type omissions struct {
-	// The first rules that reject the request for want of their key.
-	missingKey, dryRunMissingKey missingKey
+// A selector finds the rules that count a request, and puts their charges in a batch.
+// It is reused.
+type selector struct {
+	subject *rule.Subject
+	batch   *batch
+	names   counterNames
 
-	skipped []*rule.Rule // let it by for want of their key
+	// The first enforced rule, and the first dry run, that cannot count the request and
+	// so rejects it.
+	obstacle, dryRunObstacle obstacle
 
-	// reasons has every rule that is left out. It is nil unless the request is explained.
-	reasons map[*rule.Rule]omission
+	skipped   []*rule.Rule // let the request by for want of their key
+	omissions omissions
 }
 
-type missingKey struct {
-	rule *rule.Rule
-	part *key.Part // nil if a dry run could not read its key
+// An obstacle is why a rule cannot count a request.
+type obstacle struct {
+	rule        *rule.Rule // nil if there is no obstacle
+	missingPart *key.Part  // nil if a dry run could not read its key
 }
 
-// An omission is why a rule does not count a request.
-type omission struct {
-	cause   cause
-	subject string // the field that does not match, or the kind of key that is missing
+func (s *selector) reset(subject *rule.Subject, b *batch) {
+	s.subject = subject
+	s.batch = b
+	s.batch.reset()
+	s.names.reset()
+	s.obstacle = obstacle{}
+	s.dryRunObstacle = obstacle{}
+	s.skipped = s.skipped[:0]
 }
 
-type cause uint8
-
-const (
-	stoppedEarly cause = iota
-	unmatched
-	exempt
-	freePreflight
-	skippedForKey
-	rejectedForKey
-	unlimited
-)
-
-func (o *omissions) reset() {
-	o.missingKey = missingKey{}
-	o.dryRunMissingKey = missingKey{}
-	o.skipped = o.skipped[:0]
-}
-
-func (o *omissions) note(r *rule.Rule, why cause, subject string) {
-	if o.reasons != nil {
-		o.reasons[r] = omission{cause: why, subject: subject}
-	}
-}
-
-func (o *omissions) skip(r *rule.Rule, missing *key.Part) {
-	o.note(r, skippedForKey, missing.Kind.String())
-	o.skipped = append(o.skipped, r)
-}
-
-func (o *omissions) reject(r *rule.Rule, missing *key.Part) {
-	o.note(r, rejectedForKey, missing.Kind.String())
-	first := &o.missingKey
-	if r.DryRun {
-		first = &o.dryRunMissingKey
-	}
-	if first.rule == nil {
-		*first = missingKey{rule: r, part: missing}
-	}
-}
+// forget undoes the selection.
+func (s *selector) forget() { s.reset(s.subject, s.batch) }
 
 func everyRule(*rule.Rule) bool { return true }
 
 // addCharges finds the request's route, and adds a charge for each of the chosen
 // rules that counts it. An error says why the request is malformed.
-func (d *decider) addCharges(chosen func(*rule.Rule) bool) error {
-	rules := d.engine.rules
-	if err := d.subject.ChooseRoute(rules.Routes); err != nil {
+func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
+	rules := s.subject.Set()
+	if err := s.subject.ChooseRoute(rules.Routes); err != nil {
 		return err
 	}
 	for _, r := range rules.Rules {
-		if !chosen(r) || !d.isCoveredBy(r) {
+		if !chosen(r) || !s.isCoveredBy(r) {
 			continue
 		}
-		if err := d.addCharge(r); err != nil {
+		if err := s.addCharge(r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *decider) isCoveredBy(r *rule.Rule) bool {
-	covered, failedField := r.Match.Covers(&d.subject.Subject)
+func (s *selector) isCoveredBy(r *rule.Rule) bool {
+	covered, failedField := r.Match.Covers(&s.subject.Subject)
 	switch {
 	case !covered:
-		d.omissions.note(r, unmatched, failedField)
-	case r.Except.Exempts(&d.subject.Subject):
-		d.omissions.note(r, exempt, "")
-	case r.ChargesForService() && d.subject.IsPreflight():
-		d.omissions.note(r, freePreflight, "")
+		s.omissions.note(r, unmatched, failedField)
+	case r.Except.Exempts(&s.subject.Subject):
+		s.omissions.note(r, exempt, "")
+	case r.ChargesForService() && s.subject.IsPreflight():
+		s.omissions.note(r, freePreflight, "")
 	default:
 		return true
 	}
@@ -105,39 +76,64 @@ func (d *decider) isCoveredBy(r *rule.Rule) bool {
 
 // addCharge adds r's charge to the batch, unless the key is missing or the caller is
 // unlimited.
-func (d *decider) addCharge(r *rule.Rule) error {
-	storedKey, missing, err := d.batch.readKey(r, d.subject.KeySource(r))
+func (s *selector) addCharge(r *rule.Rule) error {
+	storedKey, missing, err := s.names.readKey(r, s.subject.KeySource(r))
 	switch {
 	case err != nil && r.DryRun:
-		d.omissions.dryRunMissingKey = missingKey{rule: r}
+		s.block(obstacle{rule: r})
 		return nil
 	case err != nil:
 		return err
-	case missing != nil && r.OnMissingKey == rule.Skip:
-		d.omissions.skip(r, missing)
-		return nil
-	case missing != nil && r.OnMissingKey == rule.Reject && !d.subject.IsPreflight():
-		d.omissions.reject(r, missing)
+	case missing != nil && !s.countsWithoutKey(r, missing):
 		return nil
 	}
 
-	limit := r.LimitFor(&d.subject.Caller)
+	limit := r.LimitFor(&s.subject.Caller)
 	if limit == nil {
-		d.omissions.note(r, unlimited, "")
+		s.omissions.note(r, unlimited, "")
 		return nil
 	}
 	c := charge{rule: r, limit: limit, keyMissing: missing != nil}
-	return d.batch.add(&c, storedKey, d.subject)
+	if err := s.names.name(&c, storedKey, s.subject); err != nil {
+		return err
+	}
+	s.batch.charges = append(s.batch.charges, c)
+	return nil
 }
 
-// dropChargesForService leaves only the rates by address on a request that will go
-// no further than the gateway. Dry runs do the same among themselves.
-func (d *decider) dropChargesForService(asksUsage bool) {
-	stopsHere := asksUsage || d.omissions.missingKey.rule != nil || d.identityFailed
+// countsWithoutKey follows r's on_missing_key, and reports whether that counts the request.
+func (s *selector) countsWithoutKey(r *rule.Rule, missing *key.Part) bool {
 	switch {
-	case stopsHere:
-		d.batch.keepOnly((*rule.Rule).IsRateByAddress)
-	case d.omissions.dryRunMissingKey.rule != nil:
-		d.batch.keepOnly(func(r *rule.Rule) bool { return r.IsRateByAddress() || !r.DryRun })
+	case r.OnMissingKey == rule.Skip:
+		s.omissions.note(r, skippedForKey, missing.Kind.String())
+		s.skipped = append(s.skipped, r)
+		return false
+	case r.OnMissingKey == rule.Reject && !s.subject.IsPreflight():
+		s.omissions.note(r, rejectedForKey, missing.Kind.String())
+		s.block(obstacle{rule: r, missingPart: missing})
+		return false
+	default:
+		return true
+	}
+}
+
+func (s *selector) block(o obstacle) {
+	first := &s.obstacle
+	if o.rule.DryRun {
+		first = &s.dryRunObstacle
+	}
+	if first.rule == nil {
+		*first = o
+	}
+}
+
+// keepOnlyAddressRatesIf drops the other charges of a request that will go no further
+// than the gateway. Dry runs do the same among themselves.
+func (s *selector) keepOnlyAddressRatesIf(stopsHere bool) {
+	switch {
+	case stopsHere || s.obstacle.rule != nil:
+		s.batch.keepOnly((*rule.Rule).IsRateByAddress)
+	case s.dryRunObstacle.rule != nil:
+		s.batch.keepOnly(func(r *rule.Rule) bool { return r.IsRateByAddress() || !r.DryRun })
 	}
 }

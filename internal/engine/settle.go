@@ -13,9 +13,9 @@ func (cs *Charges) SettleByHeaders(ctx context.Context, outcome *Outcome) error 
 	if !cs.dependOnOutcome {
 		return nil
 	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	cs.bandwidth.statusKnown = true
+	cs.open.mu.Lock()
+	defer cs.open.mu.Unlock()
+	cs.bytes.statusKnown = true
 	return cs.settle(ctx, outcome, afterHeaders)
 }
 
@@ -24,40 +24,31 @@ func (cs *Charges) Finish(ctx context.Context, outcome *Outcome) error {
 	if !cs.dependOnOutcome && !outcome.Abandoned {
 		return nil
 	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	err := cmp.Or(cs.settle(ctx, outcome, atEnd), cs.bandwidth.err)
-	if cs.bandwidth.socket == nil {
-		cs.stop()
-	} else {
-		cs.bandwidth.onlySocketLeft = true
-	}
+	cs.open.mu.Lock()
+	defer cs.open.mu.Unlock()
+	err := cmp.Or(cs.settle(ctx, outcome, atEnd), cs.bytes.err)
+	cs.renewer.ticker.stop()
+	cs.bytes.finish()
 	return err
 }
 
-// stop is for a request of which nothing is left.
-func (cs *Charges) stop() {
-	cs.timer.stop()
-	cs.bandwidth.reset()
-}
-
 func (cs *Charges) settle(ctx context.Context, outcome *Outcome, when stage) error {
-	b := &cs.batch
+	b := &cs.open
 	cs.priceOps(outcome, when)
-	cs.followUp.reset()
+	b.followUp.reset()
 	for op, price := range cs.prices {
 		ticket := b.decisions[op].Ticket
 		if price.pending || ticket == (noren.Ticket{}) {
 			continue
 		}
-		cost := cs.bandwidth.deductCharged(op, price.cost, when)
+		cost := cs.bytes.deductCharged(op, price.cost, when)
 		if cost != ticket.Cost || ticket.Hold != 0 {
-			cs.followUp.add(op, b.ops[op].Settlement(ticket, cost))
+			b.followUp.add(op, b.ops[op].Settlement(ticket, cost))
 		}
 		b.decisions[op].Ticket = noren.Ticket{} // even if the store fails: nothing is settled twice
 	}
 	b.updateCharges()
-	return cs.applyFollowUp(ctx)
+	return b.applyFollowUp(ctx)
 }
 
 // A price is what an op comes to: the highest cost among the charges that share it.
@@ -67,9 +58,9 @@ type price struct {
 }
 
 func (cs *Charges) priceOps(outcome *Outcome, when stage) {
-	cs.prices = append(cs.prices[:0], make([]price, len(cs.batch.ops))...)
-	for i := range cs.batch.charges {
-		c := &cs.batch.charges[i]
+	cs.prices = append(cs.prices[:0], make([]price, len(cs.open.ops))...)
+	for i := range cs.open.charges {
+		c := &cs.open.charges[i]
 		if !c.isOpen() {
 			continue
 		}

@@ -63,7 +63,7 @@ func TestWhatAnOutcomeLeavesCharged(t *testing.T) {
 				}
 				expectUsed(t, e, test.want)
 			}
-			if estimated := ev.Charges.Estimated() != nil; estimated != test.estimated {
+			if estimated := ev.Estimated() != nil; estimated != test.estimated {
 				t.Errorf("that the estimate stood is %t", estimated)
 			}
 		})

@@ -11,11 +11,11 @@ import (
 type Transfer struct {
 	bytes      atomic.Int64
 	nextCharge atomic.Int64 // the count of bytes at which it is due
-	charges    *Charges     // nil unless it is attached
+	charger    *byteCharger // nil unless it is attached
 }
 
 // IsCharged reports whether any limit counts the bytes.
-func (t *Transfer) IsCharged() bool { return t.charges != nil }
+func (t *Transfer) IsCharged() bool { return t.charger != nil }
 
 // Bytes returns how many have passed.
 func (t *Transfer) Bytes() int64 { return t.bytes.Load() }
@@ -26,52 +26,52 @@ func (t *Transfer) Add(n int) {
 	if !t.IsCharged() || total < t.nextCharge.Load() {
 		return
 	}
-	if !t.lockCharges() {
+	if !t.lock() {
 		return
 	}
 	if total < t.nextCharge.Load() { // the other direction has just charged them
-		t.charges.mu.Unlock()
+		t.unlock()
 		return
 	}
-	t.charges.chargeBytesAndUnlock()
+	t.charger.chargeAndUnlock()
 }
 
 // OpenSocket says that the bytes are now those of a socket. It is closed once an
 // enforced limit is used up. Until [Transfer.CloseSocket] its bytes are charged
 // even if the charges are finished, so they must not be reused before then.
 func (t *Transfer) OpenSocket(socket io.Closer) {
-	if !t.lockCharges() {
+	if !t.lock() {
 		return
 	}
-	defer t.charges.mu.Unlock()
-	bandwidth := &t.charges.bandwidth
-	bandwidth.socket = socket
-	t.nextCharge.Store(t.Bytes() + bandwidth.step())
+	defer t.unlock()
+	t.charger.socket = socket
+	t.nextCharge.Store(t.Bytes() + t.charger.step())
 }
 
 // CloseSocket says that the socket has been closed.
 func (t *Transfer) CloseSocket() {
-	if !t.lockCharges() {
+	if !t.lock() {
 		return
 	}
-	cs := t.charges
-	defer cs.mu.Unlock()
-	cs.bandwidth.socket = nil
-	if cs.bandwidth.onlySocketLeft {
-		cs.chargeBytes()
-		cs.stop()
+	defer t.unlock()
+	t.charger.socket = nil
+	if t.charger.requestFinished {
+		t.charger.charge()
+		t.charger.finish()
 	}
 }
 
-// lockCharges locks the charges, if t is still attached to them.
-func (t *Transfer) lockCharges() bool {
-	if t.charges == nil {
+// lock locks the charger, unless that has finished with t.
+func (t *Transfer) lock() bool {
+	if t.charger == nil {
 		return false
 	}
-	t.charges.mu.Lock()
-	if t.charges.bandwidth.transfer != t {
-		t.charges.mu.Unlock()
+	t.charger.open.mu.Lock()
+	if t.charger.transfer != t {
+		t.unlock()
 		return false
 	}
 	return true
 }
+
+func (t *Transfer) unlock() { t.charger.open.mu.Unlock() }

@@ -39,15 +39,17 @@ type Figures struct {
 func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error) {
 	caller := &s.Caller
 	usage := CallerUsage{Client: caller.Client, Group: caller.Group, User: caller.User, Plan: caller.Plan, Limits: []LimitUsage{}}
-	d := decider{engine: e, subject: s, batch: new(batch), omissions: new(omissions)}
+	var selection selector
+	b := new(batch)
+	selection.reset(s, b)
 	var rows []int // of usage.Limits, by charge
 	for _, r := range e.rules.Rules {
 		if !isCallersOwn(r, s) {
 			continue
 		}
 		row := LimitUsage{Name: r.Name, Kind: r.Kind, Unlimited: r.LimitFor(caller) == nil}
-		_ = d.addCharge(r) // a rule whose key cannot be read is left out
-		isCounted := len(d.batch.charges) > len(rows)
+		_ = selection.addCharge(r) // a rule whose key cannot be read is left out
+		isCounted := len(b.charges) > len(rows)
 		if isCounted {
 			rows = append(rows, len(usage.Limits))
 		}
@@ -59,11 +61,11 @@ func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error
 		return usage, nil
 	}
 
-	if err := d.peek(ctx); err != nil {
+	if err := b.peek(ctx, e, caller); err != nil {
 		return usage, err
 	}
 	for i, row := range rows {
-		usage.Limits[row].Figures = figuresOf(d.batch.allowanceOf(&d.batch.charges[i]))
+		usage.Limits[row].Figures = figuresOf(allowanceOf(b, &b.charges[i]))
 	}
 	return usage, nil
 }

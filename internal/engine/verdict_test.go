@@ -139,8 +139,9 @@ func (brokenStore) Apply(context.Context, time.Time, []noren.Op, []noren.Decisio
 
 func TestAFailingStoreRejectsUnlessAllRulesAreDryRuns(t *testing.T) {
 	for limits, want := range map[string]verdict{
-		"{name: a, rate: 1/m}, {name: b, rate: 1/m, dry_run: true}": rejected(engine.StoreUnavailable, "", 0),
-		"{name: b, rate: 1/m, dry_run: true}":                       passed,
+		"{name: a, rate: 1/m}, {name: b, rate: 1/m, dry_run: true}":                                               rejected(engine.StoreUnavailable, "", 0),
+		`{name: a, key: "header:X-Team", rate: 1/m, on_missing_key: reject}, {name: b, rate: 1/m, dry_run: true}`: rejected(engine.MissingKey, "a", 0),
+		"{name: b, rate: 1/m, dry_run: true}":                                                                     passed,
 	} {
 		ev := decide(t, build(t, "limits: ["+limits+"]", brokenStore{}), order)
 		if got := verdictOf(ev); got != want || ev.Verdict.StoreErr == nil {

@@ -26,10 +26,10 @@ type addressQueue struct {
 	requests int           // running or waiting; guarded by addressQueues.mu
 }
 
-// AcquireLookupSlot waits, if the credentials hold a key that is new to the lookup, until
+// AcquireLookupPermit waits, if the credentials hold a key that is new to the lookup, until
 // their address has few other lookups in progress. So a flood of unknown keys from
 // one address delays nobody else. The caller must call end, even after an error.
-func (r *Resolver) AcquireLookupSlot(ctx context.Context, c Credentials, address netip.Prefix) (end func(), err error) {
+func (r *Resolver) AcquireLookupPermit(ctx context.Context, c Credentials, address netip.Prefix) (end func(), err error) {
 	if r.Lookup == nil || !r.isNewKey(c) {
 		return func() {}, nil
 	}

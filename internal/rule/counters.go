@@ -17,24 +17,24 @@ import (
 // apart:
 //
 //	                                  First counter    Second counter
-//	A quota                           key              key@window, if the window differs
+//	A quota                           key              key@timing, if the timing differs
 //	A rate, on the caller's own key   key              key#window, if a plan has a shorter one
-//	A rate, on a key that is shared   key@window       key#entry, for a plan or an override
+//	A rate, on a key that is shared   key@timing       key#entry, for a plan or an override
 //	Concurrency                       key              -
 //
-// "@window" is left out where the window is that of the rule's own limit.
+// "@timing" is left out where the timing is that of the rule's own limit.
 //
 // Where a method override leads to another key, that key's first counter takes the
 // place of the second.
 
 // AppendFirstSuffix adds what follows the key in the first counter's name. On a
-// shared key, rates with different windows count apart, or the faster one would
+// shared key, rates with different timings count apart, or the faster one would
 // forget what the slower one has used.
 func (r *Rule) AppendFirstSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
 	if limit == r.Limit || r.Kind != Rate || r.hasOwnCounter(caller) {
 		return name
 	}
-	return r.appendWindow(name, limit)
+	return r.appendTiming(name, limit)
 }
 
 // Only a window beyond longWindow is worth a second counter, since a change of plan
@@ -51,7 +51,7 @@ func (r *Rule) HasSecondCounter(limit *noren.Limit, caller *identity.Caller) boo
 	case r.Kind == Rate:
 		return true
 	default:
-		return windowOf(limit) != windowOf(r.Limit)
+		return timingOf(limit) != timingOf(r.Limit)
 	}
 }
 
@@ -63,7 +63,7 @@ func (r *Rule) HasSecondCounter(limit *noren.Limit, caller *identity.Caller) boo
 // kept the count: stores hold names as hashes, so it cannot be moved.
 func (r *Rule) AppendSecondSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
 	if r.Kind != Rate {
-		return r.appendWindow(name, limit)
+		return r.appendTiming(name, limit)
 	}
 	_, overridden := r.ByClient[caller.Client]
 	switch {
@@ -80,31 +80,31 @@ func (r *Rule) AppendSecondSuffix(name []byte, limit *noren.Limit, caller *ident
 	return append(name, '#')
 }
 
-// A window is the numbers that decide how fast a counter forgets: a quota's months,
-// days and fixed length, or a rate's algorithm, length and refill.
-type window [3]int64
+// A timing is the three numbers that decide how fast a counter forgets: a quota's months,
+// days and fixed length, or a rate's algorithm, window and refill.
+type timing [3]int64
 
-func windowOf(l *noren.Limit) window {
+func timingOf(l *noren.Limit) timing {
 	switch {
 	case l.Period != nil:
-		return window{int64(l.Period.Months), int64(l.Period.Days), int64(l.Period.Every)}
+		return timing{int64(l.Period.Months), int64(l.Period.Days), int64(l.Period.Every)}
 	case l.Algorithm.IsBucket():
-		return window{int64(noren.TokenBucket), int64(l.Per), l.Rate}
+		return timing{int64(noren.TokenBucket), int64(l.Per), l.Rate}
 	default:
-		return window{int64(l.Algorithm), int64(l.Per), 0}
+		return timing{int64(l.Algorithm), int64(l.Per), 0}
 	}
 }
 
-// appendWindow adds the limit's window, unless it is that of the rule's own limit.
-func (r *Rule) appendWindow(name []byte, limit *noren.Limit) []byte {
-	w := windowOf(limit)
-	if w == windowOf(r.Limit) {
+// appendTiming adds the limit's timing, unless it is that of the rule's own limit.
+func (r *Rule) appendTiming(name []byte, limit *noren.Limit) []byte {
+	w := timingOf(limit)
+	if w == timingOf(r.Limit) {
 		return name
 	}
 	return w.appendTo(name)
 }
 
-func (w window) appendTo(name []byte) []byte {
+func (w timing) appendTo(name []byte) []byte {
 	for _, n := range w {
 		name = append(name, '@')
 		name = strconv.AppendInt(name, n, 36)
@@ -153,7 +153,7 @@ func (r *Rule) AllCounters(value key.Value) []Counter {
 	}
 	if r.Limit.Period != nil {
 		// This second counter is out of use, until an edit changes the rule's own period.
-		name := windowOf(r.Limit).appendTo([]byte(value.Stored))
+		name := timingOf(r.Limit).appendTo([]byte(value.Stored))
 		all = append(all, Counter{Limit: *r.Limit, Key: string(name)})
 	}
 	return all

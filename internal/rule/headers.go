@@ -6,7 +6,6 @@ import (
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
 
@@ -52,7 +51,7 @@ func (s *Set) findReadHeaders() map[string]bool {
 		conditions = append(conditions, r.Match...)
 		conditions = append(conditions, r.Except...)
 		for _, part := range r.Key {
-			if part.Kind == key.Header {
+			if part.NamesHeader() {
 				names[part.Name] = true
 			}
 		}

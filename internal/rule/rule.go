@@ -16,10 +16,10 @@ import (
 
 // A Rule applies a limit to requests. It is one entry of a config's limits.
 type Rule struct {
-	Name    string
-	Counter string // rules with the same one count together
-	Kind    Kind
-	DryRun  bool
+	Name        string
+	CounterName string // rules with the same one count together
+	Kind        Kind
+	DryRun      bool
 
 	Match, Except match.Conditions
 	Key           key.Key
@@ -47,7 +47,7 @@ type Rule struct {
 func New(name string) *Rule {
 	return &Rule{
 		Name:         name,
-		Counter:      name,
+		CounterName:  name,
 		Kind:         Rate,
 		Key:          key.Key{{Kind: key.IP}},
 		OnMissingKey: CountByAddress,
@@ -100,7 +100,7 @@ func (r *Rule) Index() int { return r.derived.index }
 // PolicyName returns the name as the RateLimit fields write it.
 func (r *Rule) PolicyName() header.Name { return r.derived.policyName }
 
-// SharesCounter reports whether another rule of its set has the same Counter.
+// SharesCounter reports whether another rule of its set has the same CounterName.
 func (r *Rule) SharesCounter() bool { return r.derived.sharesCounter }
 
 // IgnoresIdentity reports whether the rule treats a request alike whoever sent it.

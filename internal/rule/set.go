@@ -10,7 +10,6 @@ import (
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
 
@@ -143,7 +142,7 @@ func (r *Rule) forStore(limit *noren.Limit) *noren.Limit {
 		return nil
 	}
 	resolved := r.Resolve(limit)
-	resolved.Name = r.Counter
+	resolved.Name = r.CounterName
 	if r.Kind == Bandwidth {
 		resolved.Name = bytesPrefix + resolved.Name
 	}
@@ -168,16 +167,16 @@ func (s *Set) needsIdentity(r *Rule) bool {
 		return true
 	}
 	namesRoute := slices.ContainsFunc(conditions, func(c match.Condition) bool { return len(c.Routes) > 0 })
-	usesRoutes := namesRoute || r.Key.Has(key.Route) || r.Key.Has(key.Param)
+	usesRoutes := namesRoute || r.Key.UsesRoute()
 	return usesRoutes && slices.ContainsFunc(s.Routes, func(route *match.Route) bool { return route.Match.NeedIdentity() })
 }
 
 func markSharedCounters(rules []*Rule) {
 	users := map[string]int{}
 	for _, r := range rules {
-		users[r.Counter]++
+		users[r.CounterName]++
 	}
 	for _, r := range rules {
-		r.derived.sharesCounter = users[r.Counter] > 1
+		r.derived.sharesCounter = users[r.CounterName] > 1
 	}
 }

@@ -29,7 +29,8 @@ func (s *Subject) Read(set *Set, r *request.Request) error {
 	s.Route = nil
 	err := s.View.Read(r, &set.Proxies)
 	if s.IsPreflight() && s.hasComputedKey() {
-		s.KeepsCredentials = true // whatever the function found cannot be taken from the handler
+		// There is no telling where the function found its key, so it cannot be stripped.
+		s.KeepsCredentials = true
 	}
 	return err
 }
@@ -88,8 +89,7 @@ func findReplayParts(rules []*Rule) (parts []replayPart) {
 	for _, r := range rules {
 		for _, part := range r.Key {
 			found := replayPart{Part: part, name: part.String()}
-			needed := part.Secret() || part.Kind == key.Claim
-			if needed && !slices.Contains(parts, found) {
+			if part.NeedsOwnLogField() && !slices.Contains(parts, found) {
 				parts = append(parts, found)
 			}
 		}

@@ -22,11 +22,11 @@ type exchange struct {
 	bytes  int64
 }
 
-func (x *exchange) Queue() context.Context { return x.question }
+func (x *exchange) OnQueued() context.Context { return x.question }
 
 func (x *exchange) CallerLeft() bool { return x.question.Err() != nil }
 
-func (x *exchange) HangUp() door.Answer {
+func (x *exchange) OnCallerLeft() door.Answer {
 	panic(http.ErrAbortHandler) // merely returning would send 200
 }
 

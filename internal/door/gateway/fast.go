@@ -70,11 +70,11 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 	})
 }
 
-func (x *fastExchange) Queue() context.Context { return x.wire.Context() }
+func (x *fastExchange) OnQueued() context.Context { return x.wire.Context() }
 
 func (x *fastExchange) CallerLeft() bool { return x.wire.CallerLeftAfter(x.visit.Elapsed()) }
 
-func (x *fastExchange) HangUp() door.Answer {
+func (x *fastExchange) OnCallerLeft() door.Answer {
 	x.wire.Abort()
 	return door.Answer{}
 }
@@ -116,7 +116,7 @@ func (x *fastExchange) Forward() door.Answer {
 		x.relay(response)
 		return door.Answer{}
 	case wire.CallerLeft():
-		return x.HangUp()
+		return x.OnCallerLeft()
 	default:
 		return x.upstreamFailed(err)
 	}

@@ -63,8 +63,8 @@ func headerBytes(r *http.Request) int {
 	return size
 }
 
-// Queue starts to read the body. HTTP/2 needs none of that to notice a hang-up.
-func (x *standardExchange) Queue() context.Context {
+// OnQueued starts to read the body. HTTP/2 needs none of that to notice a hang-up.
+func (x *standardExchange) OnQueued() context.Context {
 	if x.body != nil && x.request.ProtoMajor == 1 {
 		x.body.ahead = startReadAhead(x.body, x.request.ContentLength, x.gateway.callers.Memory())
 	}
@@ -73,8 +73,8 @@ func (x *standardExchange) Queue() context.Context {
 
 func (x *standardExchange) CallerLeft() bool { return x.request.Context().Err() != nil }
 
-// HangUp panics, because merely returning would send 200.
-func (x *standardExchange) HangUp() door.Answer {
+// OnCallerLeft panics, because merely returning would send 200.
+func (x *standardExchange) OnCallerLeft() door.Answer {
 	x.response.status = accesslog.StatusHungUp
 	panic(http.ErrAbortHandler)
 }

@@ -154,7 +154,7 @@ func (x *standardExchange) failed(r *http.Request, err error) {
 	case errors.Is(bodyErr, os.ErrDeadlineExceeded):
 		x.failure = door.Problem(http.StatusRequestTimeout, "The request's body stopped arriving.")
 	case x.request.Context().Err() != nil:
-		x.HangUp()
+		x.OnCallerLeft()
 	case bodyErr != nil:
 		x.failure = door.Problem(http.StatusBadRequest, "Bad request: the body is malformed.")
 	default:

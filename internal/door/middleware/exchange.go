@@ -28,16 +28,16 @@ type exchange struct {
 	namesCaller bool
 }
 
-func (x *exchange) Queue() context.Context {
+func (x *exchange) OnQueued() context.Context {
 	x.readAhead.read(x.request)
 	return x.request.Context()
 }
 
 func (x *exchange) CallerLeft() bool { return x.request.Context().Err() != nil }
 
-// HangUp gives an answer, since the context may have ended at a deadline with the
+// OnCallerLeft gives an answer, since the context may have ended at a deadline with the
 // caller still there.
-func (x *exchange) HangUp() door.Answer {
+func (x *exchange) OnCallerLeft() door.Answer {
 	if x.visit.Abandoned() {
 		return door.Problem(http.StatusServiceUnavailable, "The request ended while it waited its turn.")
 	}

@@ -77,7 +77,7 @@ func (l line) fieldsForReplay(ev *engine.Evaluation, end Ending) line {
 	if ev.Verdict.Reason != engine.Malformed {
 		l = l.keys(s)
 	}
-	return l.costs(&ev.Charges)
+	return l.costs(ev)
 }
 
 func (l line) overrides(methods []string) line {
@@ -102,9 +102,9 @@ func (l line) keys(s *rule.Subject) line {
 	return l.unlessEmpty(object)
 }
 
-func (l line) costs(charges *engine.Charges) line {
+func (l line) costs(ev *engine.Evaluation) line {
 	object := l.raw(`,"costs":{`)
-	for r, cost := range charges.MeasuredCosts() {
+	for r, cost := range ev.MeasuredCosts() {
 		object = object.text(r.Name).raw(":").number(cost).raw(",")
 	}
 	return l.unlessEmpty(object)

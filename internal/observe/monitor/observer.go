@@ -52,7 +52,7 @@ func (o *Observer) Decided(ev *engine.Evaluation) {
 // Finished counts a response.
 func (o *Observer) Finished(ev *engine.Evaluation, status int) {
 	o.monitor.responseCounter(status).Inc()
-	if r := ev.Charges.Estimated(); r != nil {
+	if r := ev.Estimated(); r != nil {
 		o.monitor.missingCosts.WithLabelValues(r.Name).Inc()
 	}
 }

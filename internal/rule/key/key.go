@@ -43,7 +43,7 @@ func ParsePart(text string) (Part, error) {
 	if !kind.allowsName(part.Name) {
 		return part, fmt.Errorf("write %s:NAME, where NAME is one word", kind)
 	}
-	if kind == Header {
+	if kind.inHeader {
 		part.Name = http.CanonicalHeaderKey(part.Name)
 		if part.Name == "Host" {
 			return part, errors.New("write it as host")
@@ -76,7 +76,7 @@ func listKinds() string {
 
 func (k *Kind) allowsName(name string) bool {
 	switch k.naming {
-	case namedByToken:
+	case namedByWord:
 		return httpguts.ValidHeaderFieldName(name)
 	case namedFreely:
 		return name != ""
@@ -108,6 +108,13 @@ func (p Part) Secret() bool { return p.Kind.secret }
 
 // Optional reports whether a request can lack the part.
 func (p Part) Optional() bool { return p.Kind.optional }
+
+// NamesHeader reports whether the part's name is that of a request header.
+func (p Part) NamesHeader() bool { return p.Kind.inHeader }
+
+// NeedsOwnLogField reports whether a replay can learn the part's value only from the
+// access log's keys.
+func (p Part) NeedsOwnLogField() bool { return p.Kind.secret || p.Kind.unlogged }
 
 // String lists the parts.
 func (k Key) String() string {
@@ -144,7 +151,12 @@ func (k Key) IsAddress() bool {
 // NamesCaller reports whether the key says only who asks, so that one caller has
 // one counter whatever it asks for.
 func (k Key) NamesCaller() bool {
-	return !slices.ContainsFunc(k, func(p Part) bool { return p.Kind.varies })
+	return !slices.ContainsFunc(k, func(p Part) bool { return p.Kind.perRequest })
+}
+
+// UsesRoute reports whether the key may depend on the request's route.
+func (k Key) UsesRoute() bool {
+	return slices.ContainsFunc(k, func(p Part) bool { return p.Kind.usesRoute })
 }
 
 // ReadsPath reports whether the key holds some of the request's path.

@@ -7,8 +7,8 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// A Kind is a property of a request that can tell callers apart. All that is
-// particular to one stands in this file.
+// A Kind is a property of a request that can tell callers apart. A new one needs
+// only an entry here: its flags tell the rest of noren how to treat it.
 type Kind struct {
 	word   string // as a config writes it
 	phrase string // as `noren check` says it; NAME stands for the part's name
@@ -16,11 +16,14 @@ type Kind struct {
 	naming naming
 	origin origin
 
-	optional bool // a request can lack it
-	secret   bool // it is only ever kept or shown as a digest
-	caseless bool // its letter case makes no difference
-	varies   bool // it says what is asked for, not who asks
-	inPath   bool // it is, or is part of, the path
+	optional   bool // a request can lack it
+	secret     bool // it is only ever kept or shown as a digest
+	caseless   bool // its letter case makes no difference
+	perRequest bool // it says what is asked for, not who asks
+	inPath     bool // it is, or is part of, the path
+	inHeader   bool // the part's name is that of a header
+	usesRoute  bool // it may depend on the request's route
+	unlogged   bool // the access log has no field that it can be told from; a secret never has
 
 	// read returns the request's value. An error says why the request is malformed.
 	read func(from Source, part Part) (string, error)
@@ -34,7 +37,7 @@ type naming uint8
 
 const (
 	unnamed naming = iota
-	namedByToken
+	namedByWord
 	namedFreely
 )
 
@@ -58,20 +61,20 @@ var (
 	Client = &Kind{word: "client", phrase: "client", origin: fromAPIKey, optional: true, read: readClient}
 	Group  = &Kind{word: "group", phrase: "group", origin: fromAPIKey, optional: true, read: readGroup}
 	User   = &Kind{word: "user", phrase: "user", origin: fromToken, optional: true, read: readUser}
-	Claim  = &Kind{word: "claim", phrase: "NAME claim", naming: namedFreely, origin: fromToken, optional: true, read: readClaim}
+	Claim  = &Kind{word: "claim", phrase: "NAME claim", naming: namedFreely, origin: fromToken, optional: true, unlogged: true, read: readClaim}
 
-	Global = &Kind{word: "global", varies: true, read: readGlobal, clean: cleanGlobal}
+	Global = &Kind{word: "global", perRequest: true, read: readGlobal, clean: cleanGlobal}
 	Host   = &Kind{word: "host", phrase: "host", caseless: true, read: readHost, clean: cleanHost}
-	Method = &Kind{word: "method", phrase: "method", caseless: true, varies: true, read: readMethod, clean: cleanPath}
-	Route  = &Kind{word: "route", phrase: "route", varies: true, read: readRoute}
-	Path   = &Kind{word: "path", phrase: "path", caseless: true, varies: true, inPath: true, read: readPath, clean: cleanPath}
+	Method = &Kind{word: "method", phrase: "method", caseless: true, perRequest: true, read: readMethod}
+	Route  = &Kind{word: "route", phrase: "route", perRequest: true, usesRoute: true, read: readRoute}
+	Path   = &Kind{word: "path", phrase: "path", caseless: true, perRequest: true, inPath: true, read: readPath, clean: cleanPath}
 	Param  = &Kind{
-		word: "param", phrase: "{NAME}", naming: namedByToken,
-		optional: true, caseless: true, varies: true, inPath: true, read: readParam, clean: cleanPath,
+		word: "param", phrase: "{NAME}", naming: namedByWord,
+		optional: true, caseless: true, perRequest: true, inPath: true, usesRoute: true, read: readParam, clean: cleanPath,
 	}
 
-	Header = &Kind{word: "header", phrase: "NAME header value", naming: namedByToken, optional: true, secret: true, read: readHeader, clean: cleanHeader}
-	Cookie = &Kind{word: "cookie", phrase: "NAME cookie value", naming: namedByToken, optional: true, secret: true, read: readCookie}
+	Header = &Kind{word: "header", phrase: "NAME header value", naming: namedByWord, optional: true, secret: true, inHeader: true, read: readHeader, clean: cleanHeader}
+	Cookie = &Kind{word: "cookie", phrase: "NAME cookie value", naming: namedByWord, optional: true, secret: true, read: readCookie}
 	Query  = &Kind{word: "query", phrase: "NAME query value", naming: namedFreely, optional: true, secret: true, read: readQuery}
 
 	// Computed is what a Go function returns; see [ComputedBy].

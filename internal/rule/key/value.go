@@ -84,9 +84,9 @@ func (p Part) appendValue(dst []byte, from Source, digestBytes int) ([]byte, Par
 	if p.Kind == IP || (p.Secret() && s.IsPreflight()) {
 		return appendAddress(dst, s.Addr, from.IPv6Prefix), addressPart, nil
 	}
-	if p.Secret() && s.LoggedKeys != nil {
-		if digest := s.LoggedKeys[p.String()]; digest != "" {
-			return append(dst, digest...), p, nil
+	if s.LoggedKeys != nil && p.NeedsOwnLogField() {
+		if logged := s.LoggedKeys[p.String()]; logged != "" {
+			return append(dst, logged...), p, nil
 		}
 	}
 

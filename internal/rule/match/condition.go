@@ -53,7 +53,7 @@ const (
 )
 
 // Covers reports whether the request may be one that the conditions mean. If
-// not, field names the first field that failed. No conditions cover everything.
+// not, field names the first field that failed. An empty list covers every request.
 func (cs Conditions) Covers(s *Subject) (ok bool, field string) {
 	for i := range cs {
 		failed := cs[i].failedField(s, generous, s.Methods, s.Path.Readings...)

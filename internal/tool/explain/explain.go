@@ -91,8 +91,8 @@ func (e *Explanation) describeRules(notes []engine.Note) {
 			Name:    note.Rule.Name,
 			Applies: note.Limit != nil,
 			DryRun:  note.Rule.DryRun,
-			Key:     note.Key,
-			Reason:  note.Reason,
+			Key:     note.ShownKey,
+			Reason:  note.WhyOmitted,
 		}
 		if note.Limit != nil {
 			e.Limits[i].Allows = config.Allows(note.Rule, note.Limit)

@@ -35,8 +35,8 @@ func summarize(c *config.Config) (limits []string) {
 			per = fmt.Sprintf("%dmo%dd%s", period.Months, period.Days, period.Every)
 		}
 		text := fmt.Sprintf("%s [%s] %s %d/%s %d", l.Name, l.Key, l.Kind, l.Limit.Rate, per, l.Status)
-		if l.Counter != l.Name {
-			text += " counter=" + l.Counter
+		if l.CounterName != l.Name {
+			text += " counter=" + l.CounterName
 		}
 		if l.Cost.Amount != 1 {
 			text += fmt.Sprint(" cost=", l.Cost.Amount)
