@@ -160,6 +160,7 @@ func (op *Op) toCounter(to *counter.Op) {
 	to.Ticket = counter.Ticket{Cost: op.Ticket.Cost, Until: op.Ticket.Until, At: op.Ticket.At, Hold: op.Ticket.Hold}
 	to.Action = counter.Action(op.Action)
 	to.Reserve = op.Reserve
+	to.Overdraft = op.Overdraft
 	to.DryRun = op.DryRun
 	to.Refused = op.Refused
 	to.OtherCalendars = to.OtherCalendars[:0]

@@ -59,6 +59,11 @@ type Op struct {
 	// it counts, but starts no ban.
 	Reserve bool
 
+	// Overdraft marks a take or a peek that needs room for only one unit. A take is
+	// then charged its whole Cost, which may leave the key in debt. It has no
+	// effect under [Concurrency].
+	Overdraft bool
+
 	// OtherPeriods are those under which other callers spend this quota's counter.
 	// The store keeps an exact count for each. For a period that it has not been
 	// told of, it must assume that all earlier charges may lie within it. Give the

@@ -20,6 +20,14 @@ func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 // capacity returns how many units of a resolved limit pass or queue.
 func capacity(l *noren.Limit) int64 { return l.Burst + l.Queue }
 
+// roomNeeded returns how many units must be free for an op to pass.
+func roomNeeded(op *noren.Op) int64 {
+	if op.Overdraft && op.Limit.Algorithm != noren.Concurrency {
+		return min(op.Cost, 1)
+	}
+	return op.Cost
+}
+
 // share returns the limit that this node enforces alone, and the weight by which it
 // multiplies each cost.
 //
@@ -141,7 +149,7 @@ func (s *Store) translateForCaller(op *noren.Op, d *noren.Decision, now time.Tim
 		return
 	}
 	d.Remaining = max(0, op.Limit.Rate-d.Used)
-	if !d.Allowed && d.Remaining >= op.Cost {
+	if !d.Allowed && d.Remaining >= roomNeeded(op) {
 		// Only the share is spent. There is room again as soon as Redis is back.
 		d.Busy = true
 		d.RetryAfter = time.Second

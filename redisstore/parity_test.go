@@ -46,7 +46,7 @@ func (t *timeline) changeLimit(i int) {
 
 func (t *timeline) nextOp(i int) noren.Op {
 	l := t.limits[i]
-	op := noren.Op{Limit: l, Key: "key", Reserve: t.IntN(3) == 0, DryRun: t.IntN(6) == 0}
+	op := noren.Op{Limit: l, Key: "key", Reserve: t.IntN(3) == 0, DryRun: t.IntN(6) == 0, Overdraft: t.IntN(6) == 0}
 	op.Cost = min(pick(t, 1, t.Int64N(2+(l.Burst+l.Queue)>>t.IntN(8))), noren.MaxAmount)
 	if l.Period != nil {
 		op.OtherPeriods = pick(t, nil, nil, []noren.Period{{Days: 1}}, []noren.Period{{Every: time.Minute}, {Months: 1}})

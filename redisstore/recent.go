@@ -49,13 +49,13 @@ type cachedDecision struct {
 
 // inputs are what a decision depends on, besides the count.
 type inputs struct {
-	limit  noren.Limit
-	period noren.Period
-	cost   int64
+	limit      noren.Limit
+	period     noren.Period
+	roomNeeded int64
 }
 
 func inputsOf(op *noren.Op) inputs {
-	n := inputs{limit: op.Limit, cost: op.Cost}
+	n := inputs{limit: op.Limit, roomNeeded: roomNeeded(op)}
 	if op.Limit.Period != nil {
 		n.period = *op.Limit.Period
 		n.limit.Period = nil // so that periods are compared by value

@@ -187,7 +187,7 @@ func (t *transaction) undo(failure error) {
 		}
 		refund.ops[i] = op.Settlement(ticket, 0)
 		if op.Limit.CountRefused && !failed {
-			refund.ops[i].Cost = op.Cost
+			refund.ops[i].Cost = roomNeeded(&op)
 		}
 		if isLocalTicket(ticket) {
 			refund.local = append(refund.local, i)
@@ -207,10 +207,10 @@ func (t *transaction) undo(failure error) {
 // setRetryAfterCountedRefusal gives a wait to a limit that has kept the charge of a
 // refused request, if that has left no room for a retry.
 func setRetryAfterCountedRefusal(op *noren.Op, d *noren.Decision) {
-	if !op.Limit.CountRefused || d.Used+op.Cost <= capacity(&op.Limit) {
+	if !op.Limit.CountRefused || d.Used+roomNeeded(op) <= capacity(&op.Limit) {
 		return
 	}
-	if op.Cost == 1 {
+	if roomNeeded(op) == 1 {
 		d.RetryAfter = d.RefillAfter
 	} else {
 		d.RetryAfter = d.ResetAfter

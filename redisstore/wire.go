@@ -17,7 +17,7 @@ import (
 //	          d rate, window or lease, burst, capacity, ban, period's start, end, longest length, months, days, fixed length
 //	          I a limit with another period of the same counter, or 0
 //	batch     d time (-1 for the server's), I ops, repeats, B refused elsewhere; then its ops
-//	op        I key, limit, B action, reserves, dry run, d cost, ticket's cost, until, at, hold
+//	op        I key, limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold
 //	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold
 //	repeated  B flags, I decisions, d used, a bucket's fraction, a bucket's time or else ticket's until
 
@@ -108,7 +108,7 @@ func (m *message) add(sub *subBatch, serverNow time.Time) {
 		b = b.index(m.keyOf(op))
 		b = b.index(m.limitOf(op, sub.now, serverNow))
 		b = append(b, byte(op.Action))
-		b = b.flags(op.Reserve, op.DryRun)
+		b = b.flags(op.Reserve, op.DryRun, op.Overdraft)
 		b = b.numbers(op.Cost, op.Ticket.Cost, op.Ticket.Until, op.Ticket.At, op.Ticket.Hold)
 	}
 	m.scratch = b

@@ -20,6 +20,29 @@ func (s *session) reserve(limit noren.Limit, estimate int64) noren.Decision {
 }
 
 var holdScenarios = []scenario{
+	{"an overdraft passes while anything is left, and is charged in full", func(s *session) {
+		s.forEachAlgorithm(10, time.Hour, func(s *session, limit noren.Limit) {
+			overdraft := take(limit, 25)
+			overdraft.Reserve = true
+			overdraft.Overdraft = true
+			s.take(limit, 9)
+			first := s.apply(overdraft)[0]
+			equal(s, "Allowed", first.Allowed, true)
+			equal(s, "Delay", first.Delay, 0)
+			equal(s, "Used", first.Used, 34)
+
+			second := s.apply(overdraft)[0]
+			equal(s, "Allowed, behind a reservation", second.Allowed, false)
+			equal(s, "Busy", second.Busy, true)
+
+			s.apply(overdraft.Settlement(first.Ticket, 1))
+			spent := s.apply(overdraft)[0]
+			equal(s, "Allowed, once all is spent", spent.Allowed, false)
+			equal(s, "Busy, once all is spent", spent.Busy, false)
+			equal(s, "that waiting will not help", spent.RetryAfter == noren.Never, false)
+		})
+	}},
+
 	{"reservations bound what parallel calls can spend", func(s *session) {
 		budget := monthly(1000)
 		first := s.reserve(budget, 400)

@@ -23,13 +23,13 @@ func (o *operation) loadBan() {
 // startBan bans a key that has been refused, if its limit has a ban and one is due.
 // A cost that could never fit earns none.
 func (o *operation) startBan() {
-	if o.Limit.Ban == 0 || o.Cost > o.Limit.Capacity {
+	if o.Limit.Ban == 0 || o.roomNeeded() > o.Limit.Capacity {
 		return
 	}
 	if o.now < max(o.ban.bannedUntil, o.ban.nextBanAt) {
 		return
 	}
-	excess := o.counter.used + o.Cost - o.Limit.Capacity
+	excess := o.counter.used + o.roomNeeded() - o.Limit.Capacity
 	o.saveBan(ban{
 		startedAt:   o.now,
 		bannedUntil: o.now + o.Limit.Ban,
@@ -62,7 +62,7 @@ func (o *operation) describeBan(out *Decision) {
 	out.RefillAfter = max(out.RefillAfter, wait)
 	out.ResetAfter = max(out.ResetAfter, wait)
 	if !out.Allowed {
-		waitForRoom := o.counter.waitFor(o.now, o.Limit.Capacity-o.Cost)
+		waitForRoom := o.counter.waitFor(o.now, o.Limit.Capacity-o.roomNeeded())
 		out.RetryAfter = max(waitForRoom, wait)
 	}
 }

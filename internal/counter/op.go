@@ -60,8 +60,17 @@ type Op struct {
 	OtherCalendars []Calendar
 	Action         Action
 	Reserve        bool
+	Overdraft      bool
 	DryRun         bool
 	Refused        bool
+}
+
+// roomNeeded returns how many units must be free for the op to pass.
+func (op *Op) roomNeeded() int64 {
+	if op.Overdraft {
+		return min(op.Cost, 1)
+	}
+	return op.Cost
 }
 
 // needsBan reports whether the op reads or changes its key's ban.

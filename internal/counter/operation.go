@@ -61,7 +61,7 @@ func (o *operation) load() {
 	if o.needsBan() {
 		o.loadBan()
 	}
-	o.fits = o.counter.fits(o.Cost) && o.now >= o.ban.bannedUntil
+	o.fits = o.counter.fits(o.roomNeeded()) && o.now >= o.ban.bannedUntil
 }
 
 // cannotInsert reports whether a charge would need an entry that there is no room for.
@@ -130,7 +130,8 @@ func (o *operation) admit(out *Decision) {
 	c.makeRoomForEvent(o.now)
 	c.charge(o.now, o.Cost)
 	if c.used > c.burst && o.Cost > 0 {
-		out.Delay = c.waitFor(o.now, c.burst)
+		overdrawn := o.Cost - o.roomNeeded() // is for later requests to wait out
+		out.Delay = c.waitFor(o.now, c.burst+overdrawn)
 	}
 	resetAt := o.finish(out)
 
@@ -155,10 +156,10 @@ func (o *operation) refuse(out *Decision) {
 	}
 	if isTake && o.Limit.CountRefused {
 		c.makeRoomForEvent(o.now)
-		c.chargeRefused(o.now, o.Cost)
+		c.chargeRefused(o.now, o.roomNeeded())
 	}
 	out.Allowed = o.fits
-	out.RetryAfter = c.waitFor(o.now, c.capacity-o.Cost)
+	out.RetryAfter = c.waitFor(o.now, c.capacity-o.roomNeeded())
 	o.finish(out)
 
 	if out.RetryAfter > 0 && o.fitsWithoutHolds() {

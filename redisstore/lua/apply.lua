@@ -9,7 +9,7 @@
 
 local LIMIT = '<BBBdddddddddddI4'
 local BATCH = '<dI4I4B'
-local OP = '<I4I4BBBddddd'
+local OP = '<I4I4BBBBddddd'
 local RECEIPT_LIFETIME = '86400000' -- a day, unless the node acknowledges it sooner
 
 -- Returns nil if a period was guessed wrong.
@@ -45,13 +45,14 @@ end
 
 -- Fills op from the packed text, and returns the offset after it.
 local function unpack_op(op, text, offset, limits, counters)
-  local key, limit, reserves, dry_run
-  key, limit, op.action, reserves, dry_run, op.cost, op.ticket_cost, op.ticket_until, op.ticket_at, op.ticket_hold, offset =
-      unpack_at(OP, text, offset)
+  local key, limit, reserves, dry_run, overdraft
+  key, limit, op.action, reserves, dry_run, overdraft,
+  op.cost, op.ticket_cost, op.ticket_until, op.ticket_at, op.ticket_hold, offset = unpack_at(OP, text, offset)
   op.counter = counters[key]
   op.limit = limits[limit]
   op.reserves = reserves == 1
   op.dry_run = dry_run == 1
+  op.room_needed = overdraft == 1 and min(op.cost, 1) or op.cost
   if op.action == PEEK then op.counter = copy_of(op.counter) end
   return offset
 end

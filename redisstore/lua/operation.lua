@@ -37,7 +37,7 @@ local function prepare(c, l, now, op)
     enter_period(c, l, now)
   end
   c.kind = l.kind
-  return c.used + op.cost <= l.capacity and (l.ban == 0 or now >= c.banned_until)
+  return c.used + op.room_needed <= l.capacity and (l.ban == 0 or now >= c.banned_until)
 end
 
 local function longer(a, b)
@@ -70,8 +70,8 @@ end
 
 -- Returns whether op's cost would fit if every open reservation were refunded.
 local function fits_without_holds(c, l, now, op)
-  if c.used + op.cost <= l.capacity then return true end -- spares reading the holds
-  return max(0, c.used - held_units(c, now, op)) + op.cost <= l.capacity
+  if c.used + op.room_needed <= l.capacity then return true end -- spares reading the holds
+  return max(0, c.used - held_units(c, now, op)) + op.room_needed <= l.capacity
 end
 
 -- Bans a key that has been refused, if its limit has a ban and one is due.
@@ -87,9 +87,9 @@ end
 local function refuse(c, l, now, op)
   local is_take = op.action == TAKE
   local deserves_ban = is_take and not fits_without_holds(c, l, now, op)
-  if is_take and l.count_refused then charge_refused(c, l, now, op.cost) end
-  if deserves_ban then start_ban(c, l, now, op.cost) end
-  local retry = wait_for(c, l, now, l.capacity - op.cost)
+  if is_take and l.count_refused then charge_refused(c, l, now, op.room_needed) end
+  if deserves_ban then start_ban(c, l, now, op.room_needed) end
+  local retry = wait_for(c, l, now, l.capacity - op.room_needed)
   if retry ~= 0 and fits_without_holds(c, l, now, op) then
     return retry == NEVER and BUSY_RETRY or min(retry, BUSY_RETRY), true
   end
@@ -145,7 +145,8 @@ local function run(c, l, now, op, admitted)
   if charged then
     flags = ALLOWED + CHARGED
     charge(c, l, now, op.cost)
-    if c.used > l.burst and op.cost > 0 then delay = wait_for(c, l, now, l.burst) end
+    local overdrawn = op.cost - op.room_needed -- is for later requests to wait out
+    if c.used > l.burst and op.cost > 0 then delay = wait_for(c, l, now, l.burst + overdrawn) end
   elseif action <= PEEK then
     flags = op.fits and ALLOWED or 0
     retry, busy = refuse(c, l, now, op)
@@ -165,7 +166,7 @@ local function run(c, l, now, op, admitted)
 
   if l.ban > 0 and c.banned_until > now then
     local wait = c.banned_until - now
-    if flags == 0 then retry = longer(wait_for(c, l, now, l.capacity - op.cost), wait) end
+    if flags == 0 then retry = longer(wait_for(c, l, now, l.capacity - op.room_needed), wait) end
     flags = flags + BANNED
     refill = longer(refill, wait)
     reset = longer(reset, wait)
