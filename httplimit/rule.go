@@ -31,7 +31,7 @@ type Rule struct {
 
 	// Reported makes Cost an estimate, which is reserved until the handler calls
 	// [ReportCost]. If it does not, the estimate stands, unless the status is 400
-	// or above.
+	// or above. Without a Cost, the estimate is the most that has lately been reported.
 	Reported bool
 
 	// DryRun counts, and marks refusals in the access log, but lets all pass.
@@ -42,7 +42,7 @@ type Rule struct {
 func (r Rule) describe() *rule.Rule {
 	described := rule.New(r.Limit.Name)
 	described.Limit = &r.Limit
-	described.Cost = rule.Cost{Amount: cmp.Or(r.Cost, 1), Reported: r.Reported}
+	described.Cost = rule.Cost{Amount: cmp.Or(r.Cost, 1), Reported: r.Reported, LearnsEstimate: r.Reported && r.Cost == 0}
 	described.DryRun = r.DryRun
 	switch {
 	case r.Limit.Period != nil:

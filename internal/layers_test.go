@@ -13,7 +13,7 @@ const module = "github.com/noren/noren"
 // those below. A folder stands for the packages under it too.
 var layers = []struct{ name, folders string }{
 	{"counting", ". internal/counter"},
-	{"messages", "internal/request internal/header internal/meter internal/model internal/identity internal/calendar internal/diagnostics"},
+	{"messages", "internal/request internal/body internal/jsonscan internal/llm internal/money internal/keyed internal/header internal/meter internal/model internal/identity internal/calendar internal/diagnostics"},
 	{"libraries", "sqlitestore redisstore storetest pace internal/network"},
 	{"rules", "internal/rule"},
 	{"engine", "internal/engine"},
@@ -45,7 +45,7 @@ func TestSmallPackagesLinkNothingHeavy(t *testing.T) {
 		module:                nil,
 		module + "/storetest": nil,
 		module + "/pace":      {"github.com/dunglas/httpsfv", "github.com/hashicorp/golang-lru"},
-		module + "/httplimit": {"github.com/dunglas/httpsfv", "github.com/hashicorp/golang-lru", "golang.org/x/"},
+		module + "/httplimit": {"github.com/dunglas/httpsfv", "github.com/hashicorp/golang-lru", "golang.org/x/", "github.com/aws/"},
 	} {
 		for _, linked := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", pkg) {
 			isAllowed := slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(linked, prefix) })

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 const keyHelp = `
 
 KEY is as the access log shows it: an address, a client's name, and so on. For a
-header, cookie or query key, give the value itself. A key of several parts takes
+header, cookie, query or body key, give the value itself. A key of several parts takes
 an argument for each, and a global limit none.
 
 This asks the running gateway, so the config needs an admin listener.`
@@ -77,18 +78,18 @@ func (o *keyOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	key := admin.KeyRequest{Limit: args[0], Key: strings.Join(args[1:], " "), Plan: o.plan}
-	standing, err := askAdmin(cmd.Context(), c.Admin, o.action, key)
+	usage, err := askAdmin(cmd.Context(), c.Admin, o.action, key)
 	if err != nil {
 		return err
 	}
 	if o.asJSON {
-		return printJSON(cmd.OutOrStdout(), standing)
+		return printJSON(cmd.OutOrStdout(), usage)
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), o.confirmation+describeStanding(standing))
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), o.confirmation+describeUsage(usage))
 	return err
 }
 
-func describeStanding(s engine.KeyUsage) string {
+func describeUsage(s engine.KeyUsage) string {
 	who := s.Key
 	if s.Plan != "" {
 		who += " (plan " + s.Plan + ")"
@@ -96,7 +97,11 @@ func describeStanding(s engine.KeyUsage) string {
 	if s.Figures == nil {
 		return who + " is unlimited under " + s.Name + "."
 	}
-	text := fmt.Sprintf("%s has used %d of %d under %s, and has %d left.", who, s.Used, s.Limit, s.Name, s.Remaining)
+	amount := func(n int64) string { return strconv.FormatInt(n, 10) }
+	if s.Currency != "" {
+		amount = s.Currency.Format
+	}
+	text := fmt.Sprintf("%s has used %s of %s under %s, and has %s left.", who, amount(s.Used), amount(s.Limit), s.Name, amount(s.Remaining))
 	if s.Banned {
 		text += " It is banned."
 	}

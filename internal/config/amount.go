@@ -82,10 +82,7 @@ func parseCount(text string) (*big.Rat, error) {
 	}
 }
 
-var (
-	parseAmount         = intBetween[int64](0, noren.MaxAmount)
-	parsePositiveAmount = intBetween[int64](1, noren.MaxAmount)
-)
+var parseAmount = intBetween[int64](0, noren.MaxAmount)
 
 // intBetween returns a parser for whole numbers within the bounds.
 func intBetween[T int | int64](least, most T) func(string) (T, error) {

@@ -108,7 +108,7 @@ func (cr *clientReader) readOverrides(v value, client *Client) {
 			continue
 		}
 		base := cmp.Or(r.ByPlan[client.Plan], r.Limit)
-		r.ByClient[client.Client] = readOverride(override, r.Kind, base)
+		r.ByClient[client.Client] = cr.readOverride(override, r, base)
 	}
 }
 

@@ -5,13 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/rule/match"
+
+	"go.yaml.in/yaml/v4"
 )
 
-// The fields that a condition may have. Only a rule's conditions may name a route.
+// The fields that a condition may have. Only a rule's conditions may name a route,
+// or need the body.
 var (
 	routeConditionFields = []string{"path", "path_regex", "method", "host", "header", "ip", "client", "plan"}
-	ruleConditionFields  = slices.Concat(routeConditionFields, []string{"route"})
+	ruleConditionFields  = slices.Concat(routeConditionFields, []string{"route", "model", "body"})
 )
 
 func (rd *reader) readConditions(v value, fields []string) match.Conditions {
@@ -35,6 +39,8 @@ func (rd *reader) readConditions(v value, fields []string) match.Conditions {
 			Routes:      nonEmptyListOf(s["route"], rd.parseRouteName),
 			Clients:     nonEmptyListOf(s["client"].asSecret(), rd.parseClientName),
 			Plans:       rd.readPlanCondition(s["plan"]),
+			Models:      nonEmptyListOf(s["model"], parseModelPattern),
+			Body:        readBodyConditions(s["body"]),
 		})
 	}
 	return conditions
@@ -55,6 +61,24 @@ func readHeaderConditions(v value) []match.Header {
 		headers = append(headers, match.Header{Name: name, Values: nonEmptyListOf(entry, parseHeaderValue)})
 	}
 	return headers
+}
+
+func readBodyConditions(v value) []match.Field {
+	if v.present() && !v.hasChildren() {
+		v.failf("body needs fields and values, such as {operationName: Search}")
+	}
+	var fields []match.Field
+	for _, entry := range v.asSecret().entries(strings.ToLower) {
+		path, err := body.ParsePath(entry.label)
+		if err != nil {
+			entry.failf("body: %v", err)
+		}
+		if entry.node.Kind == yaml.MappingNode {
+			entry.failf("body: write a field inside another with a dot, as in {user.role: admin}")
+		}
+		fields = append(fields, match.NewField(path, nonEmptyListOf(entry, parseText)))
+	}
+	return fields
 }
 
 func (rd *reader) parseRouteName(name string) (string, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/identity/token"
+	"github.com/noren/noren/internal/money"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/match"
 )
@@ -38,15 +39,16 @@ type Config struct {
 	Routes          []*Route
 	FastLane        bool
 
-	APIKey  identity.KeyLocation
+	APIKey  identity.KeyLocations
 	Clients []*Client
 	Lookup  *identity.LookupOptions
 	JWT     *token.Options
 
 	rule.Settings
-	Limits []*rule.Rule // the rules, which a config calls limits
-	Plans  Plans
-	Store  Store
+	Limits   []*rule.Rule // the rules, which a config calls limits
+	Plans    Plans
+	Currency money.Currency // the one that all its money is in, if it has any
+	Store    Store
 
 	AccessLog   string
 	Admin       Admin
@@ -63,7 +65,7 @@ func defaults() *Config {
 		ShutdownTimeout: 30 * time.Second,
 		FastLane:        true,
 		Settings:        rule.DefaultSettings(),
-		APIKey:          identity.KeyLocation{Header: "X-Api-Key"},
+		APIKey:          identity.KeyLocations{{Header: "X-Api-Key"}},
 		Store:           Store{MaxMemory: noren.DefaultMaxBytes, Wait: 5 * time.Second},
 		AccessLog:       LogToStdout,
 	}

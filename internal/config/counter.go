@@ -36,7 +36,7 @@ func conflictingSettings(a, b *rule.Rule) string {
 	switch {
 	case !slices.Equal(a.Key, b.Key):
 		return "key"
-	case a.Kind != b.Kind || !sameCounting(a.Limit, b.Limit):
+	case a.Kind != b.Kind || a.Currency != b.Currency || !sameCounting(a.Limit, b.Limit):
 		return string(a.Kind) + " and algorithm"
 	case a.Limit.Scope != b.Limit.Scope || !sameOnStoreError:
 		return "scope and on_store_error"

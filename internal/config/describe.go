@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/noren/noren/internal/identity/token"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/rule"
 )
 
@@ -22,6 +24,7 @@ func (c *Config) Describe() string {
 	c.describeRouting(&text)
 	c.describeIdentity(&text)
 	c.describeStore(&text)
+	c.describeModels(&text)
 	for _, r := range c.Limits {
 		fmt.Fprintf(&text, "\n%s\n", r.Name)
 		for _, sentence := range c.describeRule(r) {
@@ -75,6 +78,32 @@ func (c *Config) describeStore(text *strings.Builder) {
 	case c.Store.Path == "" && hasQuotas:
 		text.WriteString("There is no state file, so a restart clears the quotas.\n")
 	}
+}
+
+func (c *Config) describeModels(text *strings.Builder) {
+	if len(c.Models) == 0 {
+		return
+	}
+	t := table{{"Model", "Max output", "Input", "Cached", "Cache write", "Long write", "Output"}}
+	for _, model := range c.Models {
+		t = append(t, append([]string{model.Pattern, english.Sprint(model.MaxOutput)}, c.describePrices(model.Prices)...))
+		for _, tier := range slices.Sorted(maps.Keys(model.Tiers)) {
+			t = append(t, append([]string{"  " + tier, ""}, c.describePrices(model.Tiers[tier])...))
+		}
+	}
+	text.WriteString("\nPrices are for a million tokens.\n" + t.aligned())
+}
+
+func (c *Config) describePrices(p *llm.Prices) []string {
+	if p == nil {
+		return []string{"-", "-", "-", "-", "-"}
+	}
+	output := "-"
+	if p.HasOutput {
+		output = c.Currency.Format(p.Output)
+	}
+	format := c.Currency.Format
+	return []string{format(p.Input), format(p.Cached), format(p.CacheWrite), format(p.CacheWriteLong), output}
 }
 
 func describeJWT(jwt *token.Options) string {

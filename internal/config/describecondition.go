@@ -29,10 +29,14 @@ func describeCondition(c match.Condition) string {
 		describeAlternatives("route", c.Routes),
 		describeAlternatives("client", c.Clients),
 		describeAlternatives("plan", c.Plans),
+		describeAlternatives("model", c.Models),
 	}
 	fields = slices.DeleteFunc(fields, func(field string) bool { return field == "" })
 	for _, h := range c.Headers {
 		fields = append(fields, "a matching "+h.Name+" header")
+	}
+	for _, f := range c.Body {
+		fields = append(fields, "a matching "+string(f.Path)+" in the body")
 	}
 	return strings.Join(fields, " with ")
 }

@@ -35,9 +35,14 @@ func describeLimit(r *rule.Rule, limit *noren.Limit) string {
 	resolved := r.Resolve(limit)
 	amount := Plural(resolved.Rate, "request")
 	window := strings.TrimPrefix(describeDuration(resolved.Per), "1 ")
-	if r.Kind == rule.Bandwidth {
+	switch {
+	case r.Kind == rule.Bandwidth:
 		amount = describeSize(resolved.Rate)
-	} else if r.Cost.Amount != 1 || r.Cost.FromResponse() {
+	case r.Currency != "":
+		amount = r.Currency.Format(resolved.Rate)
+	case r.Cost.Tokens:
+		amount = Plural(resolved.Rate, "token")
+	case r.Cost.Amount != 1 || r.Cost.FromResponse():
 		amount = Plural(resolved.Rate, "unit")
 	}
 	switch {
@@ -52,9 +57,9 @@ func describeLimit(r *rule.Rule, limit *noren.Limit) string {
 	case resolved.Algorithm == noren.FixedWindow:
 		return amount + " every " + window + " by the clock"
 	case resolved.Algorithm == noren.TokenBucket:
-		return english.Sprintf("%s every %s, up to %d at once", amount, window, resolved.Burst)
+		return english.Sprintf("%s every %s, up to %s at once", amount, window, r.Currency.Format(resolved.Burst))
 	default:
-		return english.Sprintf("%s every %s; %d at once, and %d more may wait", amount, window, resolved.Burst, resolved.Queue)
+		return english.Sprintf("%s every %s; %s at once, and %s more may wait", amount, window, r.Currency.Format(resolved.Burst), r.Currency.Format(resolved.Queue))
 	}
 }
 

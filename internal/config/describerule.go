@@ -79,14 +79,32 @@ func (s *sentences) addOverrides(r *rule.Rule) {
 
 func (s *sentences) addCost(r *rule.Rule) {
 	switch {
+	case r.Cost.Tokens:
+		s.addTokens(r)
+	case r.Cost.LearnsEstimate:
+		s.addf("A request counts as %s, and until that is known as the most that one has lately cost", describeCost(r))
 	case r.Cost.FromResponse():
-		s.addf("A request counts as %s, and as %d until that is known", describeCost(r), r.Cost.Amount)
+		s.addf("A request counts as %s, and as %s until that is known", describeCost(r), r.Currency.Format(r.Cost.Amount))
 	case r.Cost.Amount != 1:
-		s.addf("A request counts as %d", r.Cost.Amount)
+		s.addf("A request counts as %s", r.Currency.Format(r.Cost.Amount))
 	}
 	if len(r.CountIf) > 0 {
 		s.addf("Only responses with %s count", describeAlternatives("status", r.CountIf))
 	}
+}
+
+func (s *sentences) addTokens(r *rule.Rule) {
+	if r.Currency == "" {
+		s.addf("A call to a language model counts as its tokens, in and out")
+	} else {
+		s.addf("A call to a language model counts as the price of its tokens; a model without one gets 403")
+	}
+	if r.Kind == rule.Quota {
+		s.addf("Until then it reserves the most that it can use: a token for each byte of text, and its cap on output or else the model's max_output")
+	} else {
+		s.addf("Until then it reserves its likely use")
+	}
+	s.addf("Free requests pass. Any other whose spending cannot be seen gets 403")
 }
 
 func describeOnMissingKey(choice rule.OnMissingKey) string {

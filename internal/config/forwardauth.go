@@ -1,16 +1,18 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // SuitsForwardAuth reports whether all of the configuration can be enforced
-// without seeing or sending a successful response.
+// without seeing a body, or seeing or sending a successful response.
 func (c *Config) SuitsForwardAuth() bool {
 	for _, r := range c.Limits {
-		if len(responseSettings(r)) > 0 {
+		if len(responseSettings(r))+len(bodySettings(r)) > 0 {
 			return false
 		}
 	}
@@ -27,6 +29,20 @@ func responseSettings(r *rule.Rule) (names []string) {
 	}
 	if len(r.CountIf) > 0 {
 		names = append(names, "count_if")
+	}
+	return names
+}
+
+// bodySettings names the rule's settings that depend on the request's body.
+func bodySettings(r *rule.Rule) (names []string) {
+	if slices.ContainsFunc(r.Key, func(p key.Part) bool { return p.BodyPath() != "" }) {
+		names = append(names, "key")
+	}
+	if len(r.Match.BodyPaths()) > 0 {
+		names = append(names, "match")
+	}
+	if len(r.Except.BodyPaths()) > 0 {
+		names = append(names, "except")
 	}
 	return names
 }
@@ -53,6 +69,9 @@ func (rd *reader) readForwardAuth(v value) {
 	for _, r := range rd.Limits {
 		for _, setting := range rd.ruleSettings[r].given(responseSettings(r)...) {
 			setting.failf("this %s needs the response, which forward_auth never sees; remove it, or run noren as the gateway without forward_auth", setting.label)
+		}
+		for _, setting := range rd.ruleSettings[r].given(bodySettings(r)...) {
+			setting.failf("this %s needs the request's body, which forward_auth never sees; remove it, or run noren as the gateway without forward_auth", setting.label)
 		}
 	}
 	if usage := rd.top["usage_path"]; usage.present() {

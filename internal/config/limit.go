@@ -22,14 +22,15 @@ var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 })
 
 // readLimit returns limit with the changes that s makes.
-func readLimit(s settings, kind rule.Kind, limit noren.Limit) *noren.Limit {
+func (rd *reader) readLimit(s settings, r *rule.Rule, limit noren.Limit) *noren.Limit {
+	kind := r.Kind
 	for _, v := range s.given(kindSettingNames...) {
 		if v.label != string(kind) {
 			v.failf("%s does not go with %s; a limit has one of them, so add another limit", v.label, kind)
 		}
 	}
 	if kind == rule.Rate {
-		return readRate(s, limit)
+		return rd.readRate(s, r, limit)
 	}
 	for _, v := range s.given("algorithm", "burst", "queue") {
 		v.failf("%s has no effect on a %s limit; remove it", v.label, kind)
@@ -40,7 +41,7 @@ func readLimit(s settings, kind rule.Kind, limit noren.Limit) *noren.Limit {
 		parseInto(&limit.Rate, amount, parseAmount)
 		return &limit
 	}
-	parse := quotaOf(parseAmount)
+	parse := quotaOf(rd.amountParser(r, 0))
 	if kind == rule.Bandwidth {
 		parse = quotaOf(parseSize)
 	}
@@ -52,9 +53,9 @@ func readLimit(s settings, kind rule.Kind, limit noren.Limit) *noren.Limit {
 	return &limit
 }
 
-func readRate(s settings, limit noren.Limit) *noren.Limit {
+func (rd *reader) readRate(s settings, r *rule.Rule, limit noren.Limit) *noren.Limit {
 	var given rate
-	hasRate := parseInto(&given, s["rate"], parseRate)
+	hasRate := parseInto(&given, s["rate"], rd.rateParser(r))
 	if hasRate {
 		limit.Rate = given.amount
 		limit.Per = given.per
@@ -72,8 +73,8 @@ func readRate(s settings, limit noren.Limit) *noren.Limit {
 		limit.Queue = 0
 	}
 
-	parseInto(&limit.Burst, s["burst"], parsePositiveAmount)
-	hasQueue := parseInto(&limit.Queue, s["queue"], parseAmount)
+	parseInto(&limit.Burst, s["burst"], rd.amountParser(r, 1))
+	hasQueue := parseInto(&limit.Queue, s["queue"], rd.amountParser(r, 0))
 	if hasQueue && limit.Algorithm == noren.Auto {
 		limit.Algorithm = noren.LeakyBucket
 	}
@@ -98,7 +99,8 @@ func checkBurstAndQueue(s settings, limit *noren.Limit) {
 
 // readOverride reads the limit that a plan or a client has in place of base. That
 // is an amount, some settings, or "unlimited", for which it returns nil.
-func readOverride(v value, kind rule.Kind, base *noren.Limit) *noren.Limit {
+func (rd *reader) readOverride(v value, r *rule.Rule, base *noren.Limit) *noren.Limit {
+	kind := r.Kind
 	var s settings
 	if v.isScalar() {
 		text, _ := v.text()
@@ -113,7 +115,7 @@ func readOverride(v value, kind rule.Kind, base *noren.Limit) *noren.Limit {
 			v.failf("%s changes nothing; give it numbers for %s, or write unlimited", v.label, kind)
 		}
 	}
-	limit := readLimit(s, kind, *base)
+	limit := rd.readLimit(s, r, *base)
 	if s["rate"].present() && !s["burst"].present() {
 		fitInheritedBurst(limit, base)
 	}

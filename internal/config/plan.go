@@ -55,7 +55,7 @@ func (rd *reader) readPlanLimits(r *rule.Rule, v value) {
 		}
 		rd.planUses.addToList(plan, entry)
 		if !saysDefault(entry) {
-			r.ByPlan[plan] = readOverride(entry, r.Kind, r.Limit)
+			r.ByPlan[plan] = rd.readOverride(entry, r, r.Limit)
 		}
 	}
 }

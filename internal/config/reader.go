@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -29,7 +30,7 @@ type reader struct {
 func (rd *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
 		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
-		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane")
+		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models")
 	rd.top = s
 	if top.node.Kind != yaml.MappingNode {
 		return
@@ -40,7 +41,10 @@ func (rd *reader) read(top value) {
 	parseInto(&rd.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
 	parseInto(&rd.ShutdownTimeout, s["shutdown_timeout"], ParseDuration)
 	parseInto(&rd.IPv6Prefix, s["ipv6_prefix"], intBetween(1, 128))
-	parseInto(&rd.APIKey, s["api_key"].asSecret(), parseKeyLocation)
+	if v := s["api_key"]; v.present() {
+		rd.APIKey = nonEmptyListOf(v.asSecret(), parseKeyLocation)
+	}
+	parseInto(&rd.MaxBodyBytes, s["max_body"], parseMaxBody)
 	parseInto(&rd.DryRun, s["dry_run"], parseBool)
 	parseInto(&rd.FastLane, s["fast_lane"], parseBool)
 	parseInto(&rd.Proxies.Header, s["client_ip_header"], parseHeaderName)
@@ -59,6 +63,7 @@ func (rd *reader) read(top value) {
 	clients := rd.findClients(s["clients"])
 	rd.readRoutes(s["routes"])
 	rd.readUpstreamCAs(s["upstream_ca"])
+	rd.readModels(s["models"])
 	rd.readRules(s["limits"])
 	rd.readClients(clients)
 	rd.checkPlans()
@@ -81,6 +86,12 @@ func (rd *reader) checkTopLevel(top value) {
 	}
 	if v := s["api_key"]; v.present() && !rd.hasAPIKeys() {
 		v.failf("api_key has no effect without clients or client_lookup; to count by any value of a header, use key: header:NAME")
+	}
+	if v := s["models"]; v.present() && !slices.ContainsFunc(rd.Limits, func(r *rule.Rule) bool { return r.Cost.Tokens }) {
+		v.failf("models has no effect without a limit that has cost: tokens")
+	}
+	if v := s["max_body"]; v.present() && !slices.ContainsFunc(rd.Limits, readsBody) {
+		v.failf("max_body has no effect, because no limit reads a request's body; remove it")
 	}
 }
 

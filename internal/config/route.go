@@ -44,11 +44,25 @@ func (rd *reader) readRoute(s settings) *Route {
 	route.Match = rd.readConditions(s["match"], routeConditionFields)
 	parseInto(&route.Upstream, s["upstream"].asSecret(), ParseUpstream)
 	route.SetHeaders = readSetHeaders(s["set_headers"])
+	route.SetsCredentials = rd.setsCredentials(route.SetHeaders)
 	stripsPrefix := parseInto(&route.StripPrefix, s["strip_prefix"], parseStripPrefix)
 	if stripsPrefix && !mayStartWith(route.Match, route.StripPrefix) {
 		s["strip_prefix"].reject("it has no effect, because no path of the route's match starts with it")
 	}
 	return route
+}
+
+// credentialHeaders are where the APIs of language models take a key.
+var credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"}
+
+func (rd *reader) setsCredentials(headers map[string]string) bool {
+	for name, content := range headers {
+		isCredential := slices.Contains(credentialHeaders, name) || rd.APIKey.HasHeader(name)
+		if isCredential && content != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // readRouteName records even an invalid name, so that references to it are not

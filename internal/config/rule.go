@@ -8,7 +8,6 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
-	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
@@ -67,8 +66,9 @@ func (rd *reader) readRule(v value) *rule.Rule {
 	r.Except = rd.readConditions(s["except"], ruleConditionFields)
 	r.Calendar = readCalendar(s)
 	rd.readKey(r, s["key"])
+	r.Currency = currencyOf(s)
+	rd.readCost(r, s)
 	readOnMissingKey(r, s)
-	readCost(r, s["cost"])
 	readCountIf(r, s["count_if"])
 	readRefusal(r, s)
 	readHeaderNames(&r.HeaderNames, s["header_names"])
@@ -77,7 +77,7 @@ func (rd *reader) readRule(v value) *rule.Rule {
 	parseInto(&base.CountRefused, s["count_refused"], parseBool)
 	parseInto(&base.Ban, s["ban"], ParseDuration)
 	rd.readScope(&base, s)
-	r.Limit = readLimit(s, r.Kind, base)
+	r.Limit = rd.readLimit(s, r, base)
 	r.ByPlan = map[string]*noren.Limit{}
 	r.ByClient = map[string]*noren.Limit{}
 	rd.readPlanLimits(r, s["plans"])
@@ -124,23 +124,6 @@ func readCalendar(s settings) (c calendar.Calendar) {
 	parseInto(&c.Zone, s["timezone"], calendar.ParseZone)
 	parseInto(&c.Starts, s["starts"], calendar.ParseStart)
 	return c
-}
-
-func readCost(r *rule.Rule, v value) {
-	if !v.present() || v.isScalar() {
-		parseInto(&r.Cost.Amount, v, parsePositiveAmount)
-		return
-	}
-	s := v.settings("header", "json", "estimate")
-	parseInto(&r.Cost.Amount, s["estimate"], parsePositiveAmount)
-	parseInto(&r.Cost.Header, s["header"], parseHeaderName)
-	r.Cost.Paths = nonEmptyListOf(s["json"], meter.ParsePath)
-	switch {
-	case len(s.given("header", "json")) != 1:
-		v.failf("cost is a number, or has exactly one of header: NAME and json: PATH")
-	case r.Kind == rule.Concurrency:
-		v.failf("a concurrency limit needs its cost before the response; write a number")
-	}
 }
 
 func readCountIf(r *rule.Rule, v value) {

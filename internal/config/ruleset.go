@@ -20,9 +20,9 @@ func (c *Config) Rules(sources Sources) (*rule.Set, error) {
 
 func (c *Config) resolver(sources Sources) identity.Resolver {
 	resolver := identity.Resolver{
-		Location: c.APIKey,
-		Lookup:   sources.Lookup,
-		Clients:  make(map[identity.Digest]*identity.Caller, len(c.Clients)),
+		Locations: c.APIKey,
+		Lookup:    sources.Lookup,
+		Clients:   make(map[identity.Digest]*identity.Caller, len(c.Clients)),
 	}
 	if sources.Tokens != nil { // a nil pointer would make an interface that is not nil
 		resolver.Tokens = sources.Tokens

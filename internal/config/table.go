@@ -149,10 +149,10 @@ func (t table) markdown() string {
 func describePublicly(conditions match.Conditions) string {
 	var public match.Conditions
 	for _, c := range conditions {
-		shown := match.Condition{Paths: c.Paths, PathRegexes: c.PathRegexes, Methods: c.Methods, Hosts: c.Hosts, Routes: c.Routes}
+		shown := match.Condition{Paths: c.Paths, PathRegexes: c.PathRegexes, Methods: c.Methods, Hosts: c.Hosts, Routes: c.Routes, Models: c.Models}
 		if describeCondition(shown) != "" {
 			public = append(public, shown)
-		} else if len(c.Headers)+len(c.Networks)+len(c.Clients) > 0 {
+		} else if len(c.Headers)+len(c.Networks)+len(c.Clients)+len(c.Body) > 0 {
 			return "some requests"
 		}
 	}

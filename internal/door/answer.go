@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
@@ -51,7 +55,7 @@ func AnswerFor(ctx context.Context, e *engine.Engine, ev *engine.Evaluation) (_ 
 	verdict := &ev.Verdict
 	switch {
 	case verdict.Result == engine.Rejected:
-		return refusal(verdict, e.Rules().Identity.Location), verdict.StoreErr
+		return refusal(verdict, e.Rules()), verdict.StoreErr
 	case verdict.AsksUsage:
 		answer, err := usage(ctx, e, &ev.Subject)
 		return answer, cmp.Or(err, verdict.StoreErr)
@@ -60,18 +64,35 @@ func AnswerFor(ctx context.Context, e *engine.Engine, ev *engine.Evaluation) (_ 
 	}
 }
 
-func refusal(verdict *engine.Verdict, place identity.KeyLocation) Answer {
+func refusal(verdict *engine.Verdict, rules *rule.Set) Answer {
 	switch verdict.Reason {
 	case engine.Malformed:
-		return Problem(http.StatusBadRequest, "Bad request: "+verdict.Malformation.Error()+".")
+		return malformed(verdict.Cause, rules)
+	case engine.Unmetered:
+		return Problem(http.StatusForbidden, verdict.Cause.Error())
 	case engine.StoreUnavailable:
 		return Unavailable("The request could not be counted.")
 	case engine.IdentityUnavailable:
 		return Unavailable("Your credentials cannot be checked at the moment.")
 	case engine.MissingKey:
-		return askForKey(*verdict.MissingPart, place)
+		return askForKey(*verdict.MissingPart, rules.Identity.Locations)
 	default:
 		return Answer{Status: verdict.By.Status, detail: whyNoRoom(verdict), retryAfter: verdict.RetryAfter, exceeded: verdict.By}
+	}
+}
+
+func malformed(cause error, rules *rule.Set) Answer {
+	switch {
+	case errors.Is(cause, body.ErrTooLarge):
+		return Problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("The body has more than %d bytes, as sent or once decompressed.", rules.MaxBodyBytes))
+	case errors.Is(cause, body.ErrNoMemory):
+		return Unavailable("There is no memory for the request's body at the moment.")
+	case errors.Is(cause, body.ErrStalled):
+		return Problem(http.StatusRequestTimeout, "The request's body stopped arriving.")
+	case errors.Is(cause, body.ErrEncoding):
+		return Problem(http.StatusUnsupportedMediaType, "Bad request: "+cause.Error()+".")
+	default:
+		return Problem(http.StatusBadRequest, "Bad request: "+cause.Error()+".")
 	}
 }
 
@@ -90,7 +111,7 @@ func whyNoRoom(verdict *engine.Verdict) string {
 	}
 }
 
-func askForKey(missing key.Part, place identity.KeyLocation) Answer {
+func askForKey(missing key.Part, places identity.KeyLocations) Answer {
 	var needed string
 	var isBearer bool
 	switch {
@@ -98,8 +119,10 @@ func askForKey(missing key.Part, place identity.KeyLocation) Answer {
 		needed = "a valid bearer token with the claim " + cmp.Or(missing.Name, "sub")
 		isBearer = true
 	case missing.FromCredentials():
-		needed = "a known API key in " + place.String()
-		isBearer = place == identity.KeyLocation{}
+		needed = "a known API key in " + places.String()
+		isBearer = slices.ContainsFunc(places, identity.KeyLocation.IsBearer)
+	case missing.BodyPath() != "":
+		needed = "the field " + string(missing.BodyPath()) + " in its body"
 	default:
 		needed = "the " + strings.Replace(missing.String(), ":", " ", 1)
 		isBearer = missing == key.Part{Kind: key.Header, Name: "Authorization"}

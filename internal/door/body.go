@@ -8,6 +8,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/llm"
 )
 
 // ruleBody returns the body that the exceeded rule gives its refusals, or "".
@@ -18,9 +19,9 @@ func (a *Answer) ruleBody() string {
 	return a.exceeded.Body
 }
 
-func (a *Answer) contentType() string {
+func (a *Answer) contentType(ev *engine.Evaluation) string {
 	switch {
-	case a.document != nil:
+	case a.document != nil, a.ruleBody() == "" && isForSDK(ev):
 		return "application/json"
 	case a.ruleBody() == "":
 		return "application/problem+json"
@@ -37,6 +38,8 @@ func (a *Answer) appendBody(dst []byte, ev *engine.Evaluation) []byte {
 		return append(dst, a.document...)
 	case a.ruleBody() != "":
 		return append(dst, a.ruleBody()...)
+	case isForSDK(ev):
+		return a.sdkError(ev).AppendJSON(dst, llm.VendorOf(&ev.Subject.View))
 	default:
 		return a.appendProblem(dst, ev)
 	}
@@ -81,12 +84,17 @@ func (a *Answer) problemType() string {
 }
 
 // Detail says in a sentence or two why noren answers the request itself.
-func (a *Answer) Detail() string { return string(a.appendDetail(nil)) }
+func (a *Answer) Detail() string {
+	if a.exceeded == nil {
+		return a.detail
+	}
+	return string(a.appendDetail(nil))
+}
 
 // appendDetail adds the sentences, escaped as for a JSON string.
 func (a *Answer) appendDetail(dst []byte) []byte {
 	if a.exceeded == nil {
-		quoted := strconv.Quote(a.detail) // for printable ASCII, Go's quoting is JSON's
+		quoted, _ := json.Marshal(a.detail)
 		return append(dst, quoted[1:len(quoted)-1]...)
 	}
 	dst = append(dst, a.detail...)

@@ -27,7 +27,7 @@ func (w *headerWriter) write(ev *engine.Evaluation, answer *Answer, now time.Tim
 	w.addDialects(ev.Subject.Set().Dialects, answer, now)
 	w.addCORS(&ev.Subject, answer)
 	if answer.IsSet() {
-		w.addAnswerHeaders(answer)
+		w.addAnswerHeaders(ev, answer)
 	}
 	return &w.fields
 }
@@ -140,7 +140,7 @@ func (w *headerWriter) addCORS(s *rule.Subject, answer *Answer) {
 	}
 }
 
-func (w *headerWriter) addAnswerHeaders(answer *Answer) {
+func (w *headerWriter) addAnswerHeaders(ev *engine.Evaluation, answer *Answer) {
 	f := &w.fields
 	if answer.retryAfter > 0 && answer.retryAfter != noren.Never {
 		seconds := header.Seconds(answer.retryAfter)
@@ -149,6 +149,9 @@ func (w *headerWriter) addAnswerHeaders(answer *Answer) {
 			f.SetInt(r.HeaderNames.RetryAfter, seconds)
 		}
 	}
+	if answer.retryAfter > longestRetry {
+		f.Add("X-Should-Retry", "false")
+	}
 	if answer.challenge != "" {
 		f.Add("WWW-Authenticate", answer.challenge)
 	}
@@ -156,5 +159,5 @@ func (w *headerWriter) addAnswerHeaders(answer *Answer) {
 		f.Add("Allow", answer.allow)
 	}
 	f.Add("Cache-Control", "no-store")
-	f.Add("Content-Type", answer.contentType())
+	f.Add("Content-Type", answer.contentType(ev))
 }

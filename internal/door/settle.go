@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -23,25 +22,16 @@ func (v *Visit) Responded(status int, header request.Header) (costIsPending bool
 		return false
 	}
 	pending := v.Charges.Needs()
-	if len(pending.CostPaths) > 0 {
-		v.outcome.Meter = meter.New(pending.CostPaths, firstLine(header, "Content-Type"), firstLine(header, "Content-Encoding"))
-	}
+	v.costs = newCostReader(&pending, v.Subject.Endpoint.API, header)
 	return pending.Cost
-}
-
-func firstLine(header request.Header, name string) string {
-	if lines := header.Values(name); len(lines) > 0 {
-		return lines[0]
-	}
-	return ""
 }
 
 // Meter returns where to write the response's body, so that its cost is found.
 func (v *Visit) Meter() io.Writer {
-	if v.outcome.Meter == nil || v.settled {
+	if v.costs == nil || v.settled {
 		return io.Discard
 	}
-	return v.outcome.Meter
+	return v.costs
 }
 
 // ResponseEnded settles all that is still open. Calling it before the last bytes go
@@ -85,8 +75,8 @@ func (v *Visit) settle() {
 		return
 	}
 	v.settled = true
-	if v.outcome.Meter != nil {
-		v.outcome.Meter.Close()
+	if v.costs != nil {
+		v.costs.finish(&v.outcome)
 	}
 	v.reportSettlement(v.Charges.Finish(context.Background(), v.currentOutcome()))
 	if r := v.Estimated(); r != nil {

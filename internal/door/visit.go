@@ -21,11 +21,13 @@ type Visit struct {
 	progress *Progress
 	began    time.Time // on the real clock
 
-	answer     Answer
-	needs      engine.Needs
-	outcome    engine.Outcome
-	callerLeft bool // before the request could be forwarded
-	settled    bool
+	answer        Answer
+	needs         engine.Needs
+	outcome       engine.Outcome
+	costs         *costReader // nil unless the response's body is being read
+	askedForUsage bool
+	callerLeft    bool // before the request could be forwarded
+	settled       bool
 
 	headers headerWriter
 	text    []byte // the answer's body, and then the log's line
@@ -79,6 +81,8 @@ func (v *Visit) begin(d *Door, settings *Settings, progress *Progress) {
 	v.progress = progress
 	v.needs = engine.Needs{}
 	v.outcome = engine.Outcome{}
+	v.costs = nil
+	v.askedForUsage = false
 	v.callerLeft = false
 	v.settled = false
 	if settings.Engine.HasOwnClock() {
@@ -153,6 +157,7 @@ func (v *Visit) forward(steps Steps) {
 		return
 	}
 	v.Charges.Attach(&v.progress.Transfer)
+	v.askForUsage()
 	v.answer = steps.Forward()
 }
 
@@ -163,11 +168,15 @@ func (v *Visit) end(steps Steps) {
 		status = accesslog.StatusHungUp
 	}
 	v.settle()
+	v.Subject.ReleaseBody()
 	if observer := v.settings.Observer; observer != nil {
 		observer.Finished(&v.Evaluation, status)
 	}
 	if log := v.settings.AccessLog; log != nil {
 		ending := accesslog.Ending{Status: status, Bytes: bytes, Took: v.Elapsed(), Unsent: v.wasUnsent(status)}
+		if v.outcome.UsageIsFinal {
+			ending.Tokens = v.outcome.Usage
+		}
 		v.text = accesslog.AppendLine(v.text[:0], &v.Evaluation, ending)
 		_, _ = log.Write(v.text)
 	}

@@ -56,7 +56,7 @@ func (b *batch) findSharedOp(c *charge) int {
 }
 
 func (b *batch) addOps(c *charge, caller *identity.Caller) {
-	op := noren.Op{Limit: *c.limit, Key: c.counter, Cost: c.rule.Cost.Amount, Reserve: c.rule.Reserves(), DryRun: c.rule.DryRun}
+	op := noren.Op{Limit: *c.limit, Key: c.counter, Cost: c.amount, Reserve: c.rule.Reserves(), Overdraft: c.mayOverdraw(), DryRun: c.rule.DryRun}
 	if c.limit.Period != nil {
 		own := len(b.periods)
 		b.periods = c.rule.AppendPeriods(b.periods, c.limit.Period, caller)
@@ -82,7 +82,8 @@ func tighten(op *noren.Op, c *charge) {
 	}
 	op.Limit.CountRefused = op.Limit.CountRefused || c.limit.CountRefused
 	op.Limit.Ban = max(op.Limit.Ban, c.limit.Ban)
-	op.Cost = max(op.Cost, c.rule.Cost.Amount)
+	op.Cost = max(op.Cost, c.amount)
+	op.Overdraft = op.Overdraft && c.mayOverdraw()
 	op.Reserve = op.Reserve || c.rule.Reserves()
 }
 

@@ -10,6 +10,12 @@ type charge struct {
 	rule       *rule.Rule
 	limit      *noren.Limit // the caller's, under the rule
 	keyMissing bool         // the address stands in for a part of the key
+	amount     int64        // charged up front
+
+	// These are for a call to a language model.
+	reservation *rule.Reservation // set under cost: tokens
+	readsUsage  bool              // the cost comes from the usage that the API reports
+	isFreeCall  bool              // to such an API, the request would be free
 
 	// The names of its counters. Most charges have no second one.
 	counter, secondCounter string
@@ -32,6 +38,10 @@ func (c *charge) endOp() int {
 	}
 	return c.firstOp + 1
 }
+
+// mayOverdraw reports whether the amount is our own estimate. That may be more than the
+// limit holds, so it is admitted while anything is left.
+func (c *charge) mayOverdraw() bool { return c.rule.Cost.Tokens || c.rule.Cost.LearnsEstimate }
 
 // isOpen reports whether the charge has been made and is yet to be settled.
 func (c *charge) isOpen() bool { return c.decision.Ticket != (noren.Ticket{}) }

@@ -15,6 +15,9 @@ type Charges struct {
 	// the caller leaves a queue. They skip all the work of settling.
 	dependOnOutcome bool
 
+	// firstCalls each let another request of a key go; see awaitEstimates.
+	firstCalls []func()
+
 	prices    []price    // by op; scratch space for settling
 	estimated *rule.Rule // see Evaluation.Estimated
 }
@@ -44,12 +47,16 @@ func (cs *Charges) Attach(t *Transfer) {
 type Needs struct {
 	Outcome   bool         // anything at all
 	Cost      bool         // even if the caller hangs up first
-	CostPaths []meter.Path // for a meter on the body
+	CostPaths []meter.Path // to find in the body
+	Usage     bool         // that a language model's API reports in the body
 
 	// LiveCaller means that an enforced limit charges for the service, so the request
 	// must not be served if its caller has already left.
 	LiveCaller bool
 }
+
+// ReadsBody reports whether a cost is to be read from the response's body.
+func (n *Needs) ReadsBody() bool { return len(n.CostPaths) > 0 || n.Usage }
 
 // Needs returns what the open charges depend on.
 func (cs *Charges) Needs() (needs Needs) {
@@ -67,6 +74,7 @@ func (cs *Charges) Needs() (needs Needs) {
 		needs.Cost = needs.Cost || c.rule.Cost.FromResponse()
 		needs.LiveCaller = needs.LiveCaller || (c.rule.ChargesForService() && !c.rule.DryRun)
 		needs.CostPaths = append(needs.CostPaths, c.rule.Cost.Paths...)
+		needs.Usage = needs.Usage || c.readsUsage
 	}
 	return needs
 }

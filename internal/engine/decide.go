@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/noren/noren/internal/identity"
@@ -19,6 +20,7 @@ type decider struct {
 	selector *selector
 
 	askedAt        time.Time // the last reading of the clock before the store is asked
+	lookupPermit   func()    // gives it back; nil unless the address holds one
 	badCredentials bool
 	identityFailed bool // a service that checks credentials could not be asked
 }
@@ -28,6 +30,7 @@ func (e *Engine) newDecider(ev *Evaluation) decider {
 	ev.Verdict = Verdict{Time: now, Result: Passed}
 	ev.Charges.reset(e)
 	ev.selector.reset(&ev.Subject, &ev.Charges.open.batch)
+	ev.selector.isReplay = e.options.Replay
 	return decider{
 		engine:   e,
 		subject:  &ev.Subject,
@@ -40,60 +43,104 @@ func (e *Engine) newDecider(ev *Evaluation) decider {
 }
 
 // decide returns an error only to say why the request is malformed.
-func (d *decider) decide(ctx context.Context, r *request.Request, caller *identity.Caller) error {
+func (d *decider) decide(ctx context.Context, r *request.Request, known Known) error {
 	rules := d.engine.rules
 	if err := d.subject.Read(rules, r); err != nil {
 		return err
 	}
-	if caller != nil {
-		d.subject.Caller = *caller
-	} else {
-		// The permit is held until the address is charged, so that its next request sees that.
-		releasePermit, err := d.identify(ctx)
-		defer releasePermit()
-		if err != nil || d.verdict.Result == Rejected {
-			return err
-		}
+	d.subject.SetModel(known.Model)
+	d.selector.loggedUsage = known.Usage
+
+	// The permit is held until the address is charged, so that its next request sees that.
+	defer d.releaseLookupPermit()
+	if known.Caller != nil {
+		d.subject.Caller = *known.Caller
+	} else if err := d.identify(ctx); err != nil || d.verdict.Result == Rejected {
+		return err
+	}
+	if err := d.subject.ChooseRoute(rules.Routes); err != nil {
+		return err
+	}
+	asksUsage := d.subject.Path.Normal == rules.UsagePath
+	mayReadBody := rules.ReadsBodies() && !asksUsage && !d.identityFailed && !d.engine.options.Replay
+	if mayReadBody && !d.readBodyIfNeeded(ctx) {
+		return nil
 	}
 
-	asksUsage := d.subject.Path.Normal == rules.UsagePath
 	if err := d.selector.addCharges(everyRule); err != nil {
 		return err
 	}
 	d.selector.keepOnlyAddressRatesIf(asksUsage || d.identityFailed)
-	d.batch.buildOps(&d.subject.Caller)
-	if d.engine.options.Replay {
-		d.batch.useLongestLease()
+	if d.count(ctx) {
+		d.judge()
 	}
-	if !d.askStore(ctx) {
+	if d.verdict.Result == Rejected {
+		d.charges.releaseFirstCalls()
 		return nil
 	}
-	d.judge()
-	if d.verdict.Result != Rejected {
-		d.verdict.AsksUsage = asksUsage
-		d.charges.keepAlive()
-	}
+	d.verdict.AsksUsage = asksUsage
+	d.charges.keepAlive()
 	return nil
 }
 
+// readBodyIfNeeded reads the body for the rules that need it. It reports false if the
+// request has been rejected instead, because its address has no room.
+func (d *decider) readBodyIfNeeded(ctx context.Context) bool {
+	if !slices.ContainsFunc(d.engine.rules.Rules, d.subject.IsBodyNeededBy) {
+		return true
+	}
+	if d.subject.Body != nil && d.rejectIfAddressIsSpent(ctx) {
+		return false
+	}
+	d.beforeWaiting()
+	d.subject.ReadBody()
+	d.askedAt = d.engine.Now()
+	return true
+}
+
+// count has the charges decided. If it reports false, the request has been rejected.
+func (d *decider) count(ctx context.Context) bool {
+	if !d.awaitEstimates(ctx) {
+		return false
+	}
+	d.batch.buildOps(&d.subject.Caller)
+	if d.engine.options.Replay {
+		d.batch.useLongestLease()
+		return d.askStore(ctx)
+	}
+	return d.askStoreUntilThereIsRoom(ctx)
+}
+
+func (d *decider) releaseLookupPermit() {
+	if d.lookupPermit != nil {
+		d.lookupPermit()
+		d.lookupPermit = nil
+	}
+}
+
+// beforeWaiting lets the address's other lookups go on, unless this one has found a guess.
+func (d *decider) beforeWaiting() {
+	if !d.badCredentials {
+		d.releaseLookupPermit()
+	}
+}
+
 // identify sets the caller, or rejects the request if its address is over a limit.
-// It returns what gives back the address's permit to look up a key.
-func (d *decider) identify(ctx context.Context) (releasePermit func(), err error) {
+func (d *decider) identify(ctx context.Context) error {
 	rules := d.engine.rules
-	releasePermit = func() {}
 	if d.subject.IsPreflight() {
-		return releasePermit, nil
+		return nil
 	}
 	credentials, err := rules.Identity.Read(&d.subject.View)
 	if err != nil {
-		return releasePermit, err
+		return err
 	}
 
 	caller, validity := rules.Identity.ResolveCached(credentials, d.verdict.Time)
 	if validity == identity.Pending {
-		releasePermit, err = rules.Identity.AcquireLookupPermit(ctx, credentials, request.NetworkOf(d.subject.Addr, rules.IPv6Prefix))
-		if d.rejectIfAddressIsSpent(ctx) {
-			return releasePermit, nil
+		d.lookupPermit, err = rules.Identity.AcquireLookupPermit(ctx, credentials, request.NetworkOf(d.subject.Addr, rules.IPv6Prefix))
+		if d.subject.ChooseRoute(rules.Routes) == nil && d.rejectIfAddressIsSpent(ctx) {
+			return nil
 		}
 		if err == nil {
 			caller, validity, err = rules.Identity.Resolve(ctx, credentials, d.verdict.Time)
@@ -103,7 +150,7 @@ func (d *decider) identify(ctx context.Context) (releasePermit func(), err error
 	d.subject.Caller = caller
 	d.identityFailed = err != nil && !rules.DryRun
 	d.badCredentials = validity == identity.Invalid
-	return releasePermit, nil
+	return nil
 }
 
 // askStore has the batch decided. If it reports false, the request has been rejected.

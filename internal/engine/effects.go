@@ -39,10 +39,20 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 				return
 			}
 		}
-		if v := &ev.Verdict; v.Reason == MissingKey {
-			yield(Effect{Rule: v.By, Result: v.Result, KeyMissing: true})
+		if v := &ev.Verdict; v.By != nil && !ev.isCharged(v.By) {
+			yield(Effect{Rule: v.By, Result: v.Result, KeyMissing: v.Reason == MissingKey})
 		}
 	}
+}
+
+func (ev *Evaluation) isCharged(r *rule.Rule) bool {
+	charges := ev.Charges.open.charges
+	for i := range charges {
+		if charges[i].rule == r {
+			return true
+		}
+	}
+	return false
 }
 
 func (ev *Evaluation) resultOf(c *charge) Result {
@@ -91,7 +101,7 @@ func (ev *Evaluation) AppendAllowances(dst []Allowance) []Allowance {
 
 func allowanceOf(b *batch, c *charge) Allowance {
 	op := &b.ops[c.firstOp]
-	return Allowance{
+	a := Allowance{
 		Rule:      c.rule,
 		Limit:     &op.Limit,
 		Cost:      op.Cost,
@@ -99,6 +109,30 @@ func allowanceOf(b *batch, c *charge) Allowance {
 		DecidedAt: b.decidedAt[c.firstOp],
 		Exceeded:  b.refuses(c),
 	}
+	if c.reservation != nil {
+		a.showLikelyCost(c)
+	}
+	return a
+}
+
+// showLikelyCost counts a call at what it will probably cost. The most that it could
+// cost may exceed the whole limit, and an obedient client would then stop for nothing.
+func (a *Allowance) showLikelyCost(c *charge) {
+	a.Cost = c.reservation.Likely
+	if !c.isOpen() || c.decision.Banned || c.reservation.Amount == c.reservation.Likely {
+		return
+	}
+	d := &a.Decision
+	d.Used = max(0, d.Used-(c.reservation.Amount-c.reservation.Likely))
+	d.Remaining = max(0, d.Limit-d.Used)
+	if d.Remaining > 0 {
+		d.RefillAfter = 0
+	}
+}
+
+// RetryAt returns when a rejected request may be tried again, to the nearest second.
+func (ev *Evaluation) RetryAt() time.Time {
+	return ev.Charges.open.decidedAt[0].Add(ev.Verdict.RetryAfter).Round(time.Second)
 }
 
 // ExceededRules yields the enforced rules that had no room for a rejected request.

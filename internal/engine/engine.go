@@ -8,6 +8,8 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/keyed"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
@@ -28,11 +30,14 @@ type Engine struct {
 	store    noren.Store
 	options  Options
 	guessers guessers
+
+	estimates []learnedEstimate // by rule
+	waiting   keyed.Semaphores[queueID]
 }
 
 // New returns an engine that counts in store.
 func New(rules *rule.Set, store noren.Store, options Options) *Engine {
-	return &Engine{rules: rules, store: store, options: options}
+	return &Engine{rules: rules, store: store, options: options, estimates: make([]learnedEstimate, len(rules.Rules))}
 }
 
 // Rules returns the rules that the engine applies.
@@ -51,15 +56,23 @@ type Evaluation struct {
 // Decide judges r, charges the limits that it passes, and overwrites ev with the
 // result. What r refers to must not change until ev's charges are finished.
 func (e *Engine) Decide(ctx context.Context, r *request.Request, ev *Evaluation) {
-	e.DecideFor(ctx, r, nil, ev)
+	e.DecideFor(ctx, r, Known{}, ev)
 }
 
-// DecideFor is Decide for a caller that is already known, if it is not nil.
-func (e *Engine) DecideFor(ctx context.Context, r *request.Request, caller *identity.Caller, ev *Evaluation) {
+// Known is what a log tells of a request, which would otherwise be read from its
+// credentials and its bodies. Each field may be left out.
+type Known struct {
+	Caller *identity.Caller
+	Model  string
+	Usage  *llm.Usage
+}
+
+// DecideFor is Decide for a request of which something is known already.
+func (e *Engine) DecideFor(ctx context.Context, r *request.Request, known Known, ev *Evaluation) {
 	d := e.newDecider(ev)
-	if err := d.decide(ctx, r, caller); err != nil {
+	if err := d.decide(ctx, r, known); err != nil {
 		d.refuseUncharged(Malformed)
-		ev.Verdict.Malformation = err
+		ev.Verdict.Cause = err
 	}
 }
 

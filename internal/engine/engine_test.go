@@ -59,7 +59,7 @@ func TestAResolvedCallerNeedsNoCredentials(t *testing.T) {
 	ev := decide(t, e, order)
 	r := order
 	r.Header = http.Header{}
-	e.DecideFor(t.Context(), &r, &identity.Caller{Client: "a"}, ev)
+	e.DecideFor(t.Context(), &r, engine.Known{Caller: &identity.Caller{Client: "a"}}, ev)
 	if ev.Verdict.Result != engine.Rejected || ev.Subject.ShownKey(ev.Verdict.By) != "a" {
 		t.Errorf("got %+v", ev.Verdict)
 	}

@@ -17,6 +17,9 @@ type Note struct {
 	ShownKey string
 	Limit    *noren.Limit
 
+	// Reservation is what a call to a language model reserves, under cost: tokens.
+	Reservation *rule.Reservation
+
 	// If it does not: why.
 	WhyOmitted string
 }
@@ -33,7 +36,7 @@ func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Evaluation, 
 	}
 	for i := range ev.Charges.open.charges {
 		c := &ev.Charges.open.charges[i]
-		notes[c.rule.Index()] = Note{Rule: c.rule, ShownKey: ev.Subject.ShownKey(c.rule), Limit: c.limit}
+		notes[c.rule.Index()] = Note{Rule: c.rule, ShownKey: ev.Subject.ShownKey(c.rule), Limit: c.limit, Reservation: c.reservation}
 	}
 	return ev, notes
 }
@@ -57,6 +60,8 @@ const (
 	skippedForKey
 	rejectedForKey
 	unlimited
+	freeCall
+	uncountable
 )
 
 func (o omissions) note(r *rule.Rule, why cause, detail string) {
@@ -79,6 +84,10 @@ func (o omission) String() string {
 		return fmt.Sprintf("the request has no %s, and on_missing_key is reject", o.detail)
 	case unlimited:
 		return "the caller is unlimited"
+	case freeCall:
+		return "the request spends no tokens"
+	case uncountable:
+		return "it cannot count the request, and refuses it"
 	default:
 		return "the request goes no further than the gateway"
 	}

@@ -12,11 +12,13 @@ import (
 	"github.com/noren/noren/internal/rule"
 )
 
-// rejectIfAddressIsSpent gives the verdict before any signature check or lookup, if
-// a limit by address would refuse the request whoever sent it. It reports whether
+// rejectIfAddressIsSpent gives the verdict before a signature check, a lookup or the
+// reading of a body, if a limit by address would refuse the request whoever sent it. It reports whether
 // it has.
 func (d *decider) rejectIfAddressIsSpent(ctx context.Context) bool {
-	err := d.selector.addCharges(func(r *rule.Rule) bool { return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun })
+	err := d.selector.addCharges(func(r *rule.Rule) bool {
+		return r.IgnoresIdentity() && r.IsRateByAddress() && !r.DryRun && !r.MayReadBody()
+	})
 	if err == nil && d.peekFindsNoRoom(ctx) {
 		// Now be refused in earnest, since that may count or start a ban.
 		for i := range d.batch.ops {

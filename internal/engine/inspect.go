@@ -42,7 +42,7 @@ func (e *Engine) Inspect(ctx context.Context, r *rule.Rule, value key.Value, pla
 	}
 	decisions := make([]noren.Decision, len(ops))
 	decidedAt, err := e.apply(ctx, ops, decisions)
-	usage.Figures = figuresOf(Allowance{Limit: &ops[0].Limit, Decision: combine(decisions), DecidedAt: decidedAt})
+	usage.Figures = figuresOf(Allowance{Rule: r, Limit: &ops[0].Limit, Decision: combine(decisions), DecidedAt: decidedAt})
 	return usage, err
 }
 

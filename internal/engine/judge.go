@@ -24,12 +24,16 @@ func (d *decider) judge() {
 	case d.identityFailed:
 		v.set(Rejected, IdentityUnavailable, nil)
 	case obstacle.rule != nil:
-		v.set(Rejected, MissingKey, obstacle.rule)
+		v.set(Rejected, obstacle.reason, obstacle.rule)
 		v.MissingPart = obstacle.missingPart
+		v.Cause = obstacle.cause
+		if obstacle.reason == Malformed {
+			v.By = nil // as for any malformed request
+		}
 	case dryRefusal != nil:
 		v.set(RejectedDryRun, dryRefusal.reason(), dryRefusal.rule)
 	case dryObstacle.rule != nil:
-		v.set(RejectedDryRun, MissingKey, dryObstacle.rule)
+		v.set(RejectedDryRun, dryObstacle.reason, dryObstacle.rule)
 	case delay != nil:
 		v.set(Delayed, NotRejected, delay.rule)
 	case dryDelay != nil:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
@@ -19,9 +20,13 @@ type Outcome struct {
 	Status int            // of the response, or 0 if there was none
 	Header request.Header // of the response; may be nil
 
-	Meter    *meter.Meter // closed; nil unless the body was measured
-	Complete bool         // the response's body was read to its end
-	Bytes    int64        // of both bodies
+	// What the response's body has told, once it has ended. Each may be nil.
+	Numbers *meter.Numbers
+	Usage   *llm.Usage
+
+	UsageIsFinal bool  // the body would not have told more, even if it was cut off
+	Complete     bool  // the response's body was read to its end
+	Bytes        int64 // of both bodies
 
 	ReportedCost *int64           // by a handler behind the middleware
 	LoggedCosts  map[string]int64 // by rule, for a request from a log that has them
@@ -39,9 +44,10 @@ const (
 type certainty uint8
 
 const (
-	known     certainty = iota
-	estimated           // the response has ended without telling it
-	pending             // the charge must stay open for now
+	known     certainty = iota // without the response's word
+	told                       // by the response
+	estimated                  // the response has ended without telling it
+	pending                    // the charge must stay open for now
 )
 
 // costOf returns what a charge comes to.
@@ -53,26 +59,29 @@ func (o *Outcome) costOf(c *charge, when stage) (int64, certainty) {
 	case o.Abandoned && c.decision.Delay > 0:
 		// A place in a queue is not given back: those behind it have been told
 		// their times, and a newcomer would leave together with the last of them.
-		return r.Cost.Amount, known
+		return c.amount, known
 	case o.Abandoned, r.ChargesForService() && !o.Reached, o.failsCountIf(r):
 		return 0, known
 	case !r.MeasuresResponse():
-		return r.Cost.Amount, known
+		return c.amount, known
 	}
 
-	if cost, found := o.statedCost(r); found {
-		return min(max(cost, 0), noren.MaxAmount), known
+	if cost, found := o.statedCost(c); found {
+		return min(max(cost, 0), noren.MaxAmount), told
 	}
 	if when != atEnd {
 		return 0, pending
 	}
-	if cost, found := o.measuredCost(r); found {
-		return cost, known
+	if cost, found := o.measuredCost(c); found {
+		return cost, told
 	}
 	if o.Status >= http.StatusBadRequest && !o.TimedOut {
 		return 0, known
 	}
-	return r.Cost.Amount, estimated
+	if c.isFreeCall {
+		return r.Cost.Amount, estimated // not the learned one, which is that of a real call
+	}
+	return c.amount, estimated
 }
 
 // failsCountIf reports whether the status is one that the rule does not count. A
@@ -83,8 +92,10 @@ func (o *Outcome) failsCountIf(r *rule.Rule) bool {
 }
 
 // statedCost returns the cost that a log, a handler or a header gives.
-func (o *Outcome) statedCost(r *rule.Rule) (int64, bool) {
-	if cost, found := o.LoggedCosts[r.Name]; found {
+func (o *Outcome) statedCost(c *charge) (int64, bool) {
+	r := c.rule
+	hasTokensToPrice := c.reservation != nil && o.Usage != nil
+	if cost, found := o.LoggedCosts[r.Name]; found && !hasTokensToPrice {
 		return cost, true
 	}
 	if o.ReportedCost != nil && r.Cost.FromResponse() {
@@ -94,7 +105,7 @@ func (o *Outcome) statedCost(r *rule.Rule) (int64, bool) {
 		return 0, false
 	}
 	for _, value := range slices.Backward(o.Header.Values(r.Cost.Header)) {
-		if cost, found := meter.ParseCost(value); found {
+		if cost, found := meter.ParseCost(value, r.Scale()); found {
 			return cost, true
 		}
 	}
@@ -102,16 +113,41 @@ func (o *Outcome) statedCost(r *rule.Rule) (int64, bool) {
 }
 
 // measuredCost returns the cost that the bodies give, once they have ended.
-func (o *Outcome) measuredCost(r *rule.Rule) (cost int64, found bool) {
-	if r.Kind == rule.Bandwidth {
+func (o *Outcome) measuredCost(c *charge) (int64, bool) {
+	if c.rule.Kind == rule.Bandwidth {
 		return min(o.Bytes, noren.MaxAmount), true
 	}
-	if o.Meter == nil {
-		return 0, false
+	cost, found := o.costInBody(c)
+	isAll := o.Complete
+	if c.readsUsage && o.Usage != nil {
+		isAll = o.UsageIsFinal
 	}
-	cost, found = o.Meter.Sum(r.Cost.Paths)
-	if !o.Complete {
-		cost = max(cost, r.Cost.Amount) // the rest of the body may have said more
+	if !isAll {
+		cost = max(cost, c.amount) // the rest of the body may have said more
 	}
 	return cost, found
+}
+
+func (o *Outcome) costInBody(c *charge) (cost int64, found bool) {
+	r := c.rule
+	if o.Numbers != nil {
+		cost, found = o.Numbers.Sum(r.Cost.Paths, r.Scale())
+	}
+	if found || !c.readsUsage || o.Usage == nil {
+		return cost, found
+	}
+	if c.reservation != nil {
+		return c.reservation.CostOf(*o.Usage), true
+	}
+
+	// This API has other names for what the paths mean.
+	counted := map[string]bool{}
+	for _, path := range r.Cost.Paths {
+		tokens, isKnown := o.Usage.Field(path.UsageField())
+		if isKnown && r.Currency == "" && !counted[path.UsageField()] {
+			counted[path.UsageField()] = true
+			cost += tokens
+		}
+	}
+	return cost, len(counted) > 0
 }

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"errors"
+
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
@@ -18,12 +21,18 @@ type selector struct {
 
 	skipped   []*rule.Rule // let the request by for want of their key
 	omissions omissions
+
+	// A replay has no bodies, but its log may tell what each call used.
+	isReplay    bool
+	loggedUsage *llm.Usage
 }
 
 // An obstacle is why a rule cannot count a request.
 type obstacle struct {
 	rule        *rule.Rule // nil if there is no obstacle
-	missingPart *key.Part  // nil if a dry run could not read its key
+	reason      Reason
+	missingPart *key.Part // if the reason is MissingKey
+	cause       error     // if it is another
 }
 
 func (s *selector) reset(subject *rule.Subject, b *batch) {
@@ -41,15 +50,18 @@ func (s *selector) forget() { s.reset(s.subject, s.batch) }
 
 func everyRule(*rule.Rule) bool { return true }
 
-// addCharges finds the request's route, and adds a charge for each of the chosen
-// rules that counts it. An error says why the request is malformed.
+// addCharges adds a charge for each of the chosen rules that counts the request, whose
+// route must have been chosen. An error says why it is malformed.
 func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
-	rules := s.subject.Set()
-	if err := s.subject.ChooseRoute(rules.Routes); err != nil {
-		return err
-	}
-	for _, r := range rules.Rules {
-		if !chosen(r) || !s.isCoveredBy(r) {
+	for _, r := range s.subject.Set().Rules {
+		if !chosen(r) {
+			continue
+		}
+		if s.subject.BodyErr != nil && s.subject.IsBodyNeededBy(r) {
+			s.blockFor(r, s.subject.BodyErr)
+			continue
+		}
+		if !s.isCoveredBy(r) || (r.Cost.Tokens && !s.isMetered(r)) {
 			continue
 		}
 		if err := s.addCharge(r); err != nil {
@@ -79,8 +91,8 @@ func (s *selector) isCoveredBy(r *rule.Rule) bool {
 func (s *selector) addCharge(r *rule.Rule) error {
 	storedKey, missing, err := s.names.readKey(r, s.subject.KeySource(r))
 	switch {
-	case err != nil && r.DryRun:
-		s.block(obstacle{rule: r})
+	case err != nil && (r.DryRun || r.MayReadBody()):
+		s.blockFor(r, err)
 		return nil
 	case err != nil:
 		return err
@@ -93,7 +105,15 @@ func (s *selector) addCharge(r *rule.Rule) error {
 		s.omissions.note(r, unlimited, "")
 		return nil
 	}
-	c := charge{rule: r, limit: limit, keyMissing: missing != nil}
+	c := charge{rule: r, limit: limit, keyMissing: missing != nil, amount: r.Cost.Amount}
+	if r.Cost.Tokens {
+		if err := s.reserveTokens(&c); err != nil {
+			s.blockFor(r, err)
+			return nil
+		}
+	}
+	c.readsUsage = s.subject.Endpoint.API != nil && r.Cost.ReadsUsage()
+	c.isFreeCall = s.subject.Endpoint.IsFree && r.Cost.ReadsUsage()
 	if err := s.names.name(&c, storedKey, s.subject); err != nil {
 		return err
 	}
@@ -110,11 +130,21 @@ func (s *selector) countsWithoutKey(r *rule.Rule, missing *key.Part) bool {
 		return false
 	case r.OnMissingKey == rule.Reject && !s.subject.IsPreflight():
 		s.omissions.note(r, rejectedForKey, missing.Kind.String())
-		s.block(obstacle{rule: r, missingPart: missing})
+		s.block(obstacle{rule: r, reason: MissingKey, missingPart: missing})
 		return false
 	default:
 		return true
 	}
+}
+
+// blockFor notes that r cannot count the request, which is malformed or unmetered.
+func (s *selector) blockFor(r *rule.Rule, cause error) {
+	reason := Malformed
+	if _, isUnmetered := errors.AsType[*rule.UnmeteredError](cause); isUnmetered {
+		reason = Unmetered
+	}
+	s.omissions.note(r, uncountable, "")
+	s.block(obstacle{rule: r, reason: reason, cause: cause})
 }
 
 func (s *selector) block(o obstacle) {

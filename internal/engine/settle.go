@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"net/http"
 
 	"github.com/noren/noren"
 )
@@ -16,11 +17,15 @@ func (cs *Charges) SettleByHeaders(ctx context.Context, outcome *Outcome) error 
 	cs.open.mu.Lock()
 	defer cs.open.mu.Unlock()
 	cs.bytes.statusKnown = true
+	if outcome.Status == http.StatusSwitchingProtocols {
+		cs.releaseFirstCalls() // a socket tells no cost, and may last for days
+	}
 	return cs.settle(ctx, outcome, afterHeaders)
 }
 
 // Finish settles all that is still open. Finishing again changes nothing.
 func (cs *Charges) Finish(ctx context.Context, outcome *Outcome) error {
+	defer cs.releaseFirstCalls()
 	if !cs.dependOnOutcome && !outcome.Abandoned {
 		return nil
 	}
@@ -73,6 +78,9 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 		if how != pending && outcome.Reached && c.rule.MeasuresResponse() {
 			c.measuredCost = cost
 			c.isMeasured = true
+		}
+		if how == told && c.rule.Cost.LearnsEstimate {
+			cs.open.engine.estimates[c.rule.Index()].learn(cost)
 		}
 		if how == estimated {
 			cs.estimated = c.rule

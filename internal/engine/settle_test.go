@@ -8,11 +8,12 @@ import (
 	"github.com/noren/noren/internal/meter"
 )
 
-func metered(body string) *meter.Meter {
-	m := meter.New([]meter.Path{{"tokens"}}, "application/json", "")
+func metered(body string) *meter.Numbers {
+	numbers := meter.NewNumbers([]meter.Path{{"tokens"}})
+	m := meter.New(numbers, "application/json", "")
 	_, _ = m.Write([]byte(body))
 	m.Close()
-	return m
+	return numbers
 }
 
 func TestWhatAnOutcomeLeavesCharged(t *testing.T) {
@@ -51,8 +52,8 @@ func TestWhatAnOutcomeLeavesCharged(t *testing.T) {
 		"a report changes no fixed cost":      {limit: quota, outcome: engine.Outcome{Reached: true, ReportedCost: new(int64(7))}, want: 1},
 		"a logged cost":                       {limit: byHeader, outcome: engine.Outcome{Reached: true, LoggedCosts: map[string]int64{"api": 8}}, want: 8},
 
-		"a cost in the body":                        {limit: byBody, outcome: engine.Outcome{Reached: true, Meter: metered(`{"tokens":3}`), Complete: true}, want: 3},
-		"a body cut off costs the estimate or more": {limit: byBody, outcome: engine.Outcome{Reached: true, Meter: metered(`{"tokens":3}`)}, want: 10},
+		"a cost in the body":                        {limit: byBody, outcome: engine.Outcome{Reached: true, Numbers: metered(`{"tokens":3}`), Complete: true}, want: 3},
+		"a body cut off costs the estimate or more": {limit: byBody, outcome: engine.Outcome{Reached: true, Numbers: metered(`{"tokens":3}`)}, want: 10},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := engine.New(rulesOf(t, proClient+"limits: [{name: api, key: client, "+test.limit+"}]"), newStore(), atMidnight)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/money"
 	"github.com/noren/noren/internal/rule"
 )
 
@@ -33,6 +34,9 @@ type Figures struct {
 	Window    float64 `json:"window,omitempty"` // seconds
 	Reset     int64   `json:"reset,omitempty"`  // Unix seconds
 	Banned    bool    `json:"banned,omitempty"`
+
+	// Currency is set if the amounts are millionths of it.
+	Currency money.Currency `json:"currency,omitempty"`
 }
 
 // Usage lists the allowances of a request's caller. It spends nothing.
@@ -86,7 +90,7 @@ func figuresOf(a Allowance) *Figures {
 		return nil
 	}
 	asInHeaders := header.Allowance{Limit: a.Limit, Decision: d, DecidedAt: a.DecidedAt}
-	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: asInHeaders.Per().Seconds(), Banned: d.Banned}
+	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: asInHeaders.Per().Seconds(), Banned: d.Banned, Currency: a.Rule.Currency}
 	if a.Limit.Algorithm != noren.Concurrency {
 		f.Reset, _ = asInHeaders.Reset()
 	}

@@ -30,6 +30,7 @@ const (
 	Banned                     // the key is under the limit's ban
 	MissingKey                 // the request lacks a key that a rule insists on
 	Malformed                  // the request cannot be read, or is ambiguous
+	Unmetered                  // a rule that counts tokens cannot see or price what the request spends
 	RefusedByDoor              // see Engine.Refuse
 	IdentityUnavailable        // a service that checks credentials has failed
 	StoreUnavailable           // the request could not be counted
@@ -50,8 +51,8 @@ type Verdict struct {
 	// AsksUsage means that the request is for the usage path, and goes no further.
 	AsksUsage bool
 
-	MissingPart  *key.Part // of By's key, if that is the Reason
-	Malformation error     // if that is the Reason
+	MissingPart *key.Part // of By's key, if that is the Reason
+	Cause       error     // what is Malformed or Unmetered
 
 	// StoreErr is a failure of the store. Under dry runs alone, the request passes despite it.
 	StoreErr error

@@ -109,7 +109,7 @@ func TestVerdicts(t *testing.T) {
 		},
 		"a key given twice, under a dry run": {
 			`{name: a, key: "header:X-Tenant", rate: 9/m, dry_run: true}`, withHeader(http.Header{"X-Tenant": {"1", "2"}}),
-			[]verdict{{result: engine.RejectedDryRun, reason: engine.MissingKey, by: "a"}},
+			[]verdict{{result: engine.RejectedDryRun, reason: engine.Malformed, by: "a"}},
 		},
 		"a preflight spends a rate, but no quota": {
 			"{name: a, quota: 0/day}, {name: b, rate: 1/m}", preflight,

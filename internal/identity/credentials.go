@@ -2,6 +2,8 @@ package identity
 
 import (
 	"crypto/sha256"
+	"errors"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -39,6 +41,47 @@ func (p KeyLocation) read(view *request.View) (string, error) {
 	default:
 		return view.Bearer()
 	}
+}
+
+// IsBearer reports whether the key is a bearer token.
+func (p KeyLocation) IsBearer() bool { return p == KeyLocation{} }
+
+// KeyLocations are all the places where a request may carry its key.
+type KeyLocations []KeyLocation
+
+var errTwoKeys = errors.New("the request has two different API keys")
+
+// read returns the one key that the request carries. If tokens are verified and there
+// are other places for a key, a bearer JWT is not taken for one.
+func (ls KeyLocations) read(view *request.View, verifiesTokens bool) (key string, err error) {
+	for _, location := range ls {
+		found, err := location.read(view)
+		isToken := verifiesTokens && len(ls) > 1 && location.IsBearer() && LooksLikeJWT(found)
+		switch {
+		case err != nil:
+			return "", err
+		case found == "" || isToken:
+		case key != "" && key != found:
+			return "", errTwoKeys
+		default:
+			key = found
+		}
+	}
+	return key, nil
+}
+
+// HasHeader reports whether a header may carry the key.
+func (ls KeyLocations) HasHeader(name string) bool {
+	return slices.ContainsFunc(ls, func(l KeyLocation) bool { return l.Header == name || (l.IsBearer() && name == "Authorization") })
+}
+
+// String describes the places to a caller.
+func (ls KeyLocations) String() string {
+	places := make([]string, len(ls))
+	for i, location := range ls {
+		places[i] = location.String()
+	}
+	return strings.Join(places, ", or ")
 }
 
 // String describes the place to a caller.

@@ -3,8 +3,9 @@ package identity
 import (
 	"context"
 	"net/netip"
-	"sync"
 	"time"
+
+	"github.com/noren/noren/internal/keyed"
 )
 
 const (
@@ -14,16 +15,9 @@ const (
 	maxQueueWait = 30 * time.Second
 )
 
-// addressQueues limits how many lookups each address has in progress. It holds only
-// the addresses that have a request running or waiting.
+// addressQueues limits how many lookups each address has in progress.
 type addressQueues struct {
-	mu        sync.Mutex
-	byAddress map[netip.Prefix]*addressQueue
-}
-
-type addressQueue struct {
-	slots    chan struct{} // a semaphore with one place for each lookup
-	requests int           // running or waiting; guarded by addressQueues.mu
+	permits keyed.Semaphores[netip.Prefix]
 }
 
 // AcquireLookupPermit waits, if the credentials hold a key that is new to the lookup, until
@@ -41,55 +35,22 @@ func (r *Resolver) isNewKey(c Credentials) bool {
 	return c.key != "" && !isToken && !r.KnowsKey(c.key)
 }
 
-// acquire waits for one of the address's slots. The caller must call release, even
+// acquire waits for one of the address's permits. The caller must call release, even
 // after an error.
 func (q *addressQueues) acquire(ctx context.Context, address netip.Prefix) (release func(), err error) {
-	queue := q.join(address)
-	leave := func() { q.leave(address) }
-	select {
-	case queue.slots <- struct{}{}:
-	case <-time.After(maxQueueWait):
-		return leave, ErrUnavailable
-	case <-ctx.Done():
-		return leave, ErrUnavailable
-	}
-
-	freeSlot := func() {
-		<-queue.slots
-		leave()
+	deadline, cancel := context.WithTimeout(context.Background(), maxQueueWait)
+	defer cancel()
+	giveBack, ok := q.permits.Acquire(ctx, deadline, address, lookupsPerAddress)
+	if !ok {
+		return func() {}, ErrUnavailable
 	}
 	release = func() {
 		if ctx.Err() != nil {
-			// The lookup goes on after its caller has hung up, and so keeps the slot.
-			time.AfterFunc(fetchTimeout, freeSlot)
+			// The lookup goes on after its caller has hung up, and so keeps the permit.
+			time.AfterFunc(fetchTimeout, giveBack)
 		} else {
-			freeSlot()
+			giveBack()
 		}
 	}
 	return release, nil
-}
-
-func (q *addressQueues) join(address netip.Prefix) *addressQueue {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.byAddress == nil {
-		q.byAddress = map[netip.Prefix]*addressQueue{}
-	}
-	queue := q.byAddress[address]
-	if queue == nil {
-		queue = &addressQueue{slots: make(chan struct{}, lookupsPerAddress)}
-		q.byAddress[address] = queue
-	}
-	queue.requests++
-	return queue
-}
-
-func (q *addressQueues) leave(address netip.Prefix) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	queue := q.byAddress[address]
-	queue.requests--
-	if queue.requests == 0 {
-		delete(q.byAddress, address)
-	}
 }

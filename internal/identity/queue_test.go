@@ -29,8 +29,8 @@ func TestHangingUpBuysNoFurtherLookupsAndNoAddressIsKept(t *testing.T) {
 			t.Errorf("got %v after %v, want a slot after %v", err, waited, fetchTimeout)
 		}
 		synctest.Wait()
-		if len(all.byAddress) != 0 {
-			t.Errorf("%d addresses are kept", len(all.byAddress))
+		if all.permits.Len() != 0 {
+			t.Errorf("%d addresses are kept", all.permits.Len())
 		}
 	})
 }

@@ -15,10 +15,10 @@ import (
 
 // A Resolver identifies callers. Each of its sources may be absent.
 type Resolver struct {
-	Location KeyLocation
-	Clients  map[Digest]*Caller
-	Lookup   *Lookup
-	Tokens   TokenVerifier
+	Locations KeyLocations
+	Clients   map[Digest]*Caller
+	Lookup    *Lookup
+	Tokens    TokenVerifier
 }
 
 // A TokenVerifier says who holds a bearer token.
@@ -43,16 +43,17 @@ const (
 // CarriesCredentials reports whether a header must be taken off a CORS preflight.
 // A browser sends no credentials with one, and a preflight spends no quota.
 func (r *Resolver) CarriesCredentials(header string) bool {
-	return header == "Authorization" || header == "Cookie" || header == r.Location.Header
+	return header == "Authorization" || header == "Cookie" || r.Locations.HasHeader(header)
 }
 
-func (r *Resolver) usesKeys() bool { return len(r.Clients) > 0 || r.Lookup != nil }
+// UsesKeys reports whether any API key is known, or can be looked up.
+func (r *Resolver) UsesKeys() bool { return len(r.Clients) > 0 || r.Lookup != nil }
 
 // Read returns the request's credentials, as far as the resolver has a use for
 // them. An error says why the request deserves a 400.
 func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
-	if r.usesKeys() {
-		c.key, err = r.Location.read(view)
+	if r.UsesKeys() {
+		c.key, err = r.Locations.read(view, r.Tokens != nil)
 	}
 	if r.Tokens != nil && err == nil {
 		c.token, err = view.Bearer()
@@ -83,7 +84,7 @@ func (r *Resolver) ResolveCached(c Credentials, now time.Time) (Caller, Validity
 // KnowsKey reports whether key is configured, or the lookup has named its owner,
 // however long ago.
 func (r *Resolver) KnowsKey(key string) bool {
-	if key == "" || !r.usesKeys() {
+	if key == "" || !r.UsesKeys() {
 		return false
 	}
 	digest := DigestOf(key)

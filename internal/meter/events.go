@@ -1,11 +1,15 @@
 package meter
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/noren/noren/internal/jsonscan"
+)
 
 // An eventStream passes the data of server-sent events on to a scanner, each event as
 // a document of its own.
 type eventStream struct {
-	scanner *scanner
+	scanner *jsonscan.Scanner
 
 	matched     int  // how many bytes of dataPrefix the current line has begun with
 	isOtherLine bool // the current line is a comment, or a field other than data
@@ -52,9 +56,9 @@ func (e *eventStream) consume(p []byte) int {
 func (e *eventStream) endLine() {
 	isEmpty := e.matched == 0 && !e.isOtherLine
 	if isEmpty {
-		e.scanner.restart() // an empty line ends the event
+		e.scanner.Restart() // an empty line ends the event
 	} else {
-		e.scanner.endToken()
+		_, _ = e.scanner.Write([]byte{' '}) // the data goes on in the next line
 	}
 	e.matched = 0
 	e.isOtherLine = false

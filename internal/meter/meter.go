@@ -5,29 +5,19 @@ package meter
 import (
 	"compress/gzip"
 	"io"
-	"math"
 	"mime"
-	"strconv"
 	"strings"
 
-	"github.com/noren/noren"
+	"github.com/noren/noren/internal/jsonscan"
+
+	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
 )
 
-// ParseCost reads an amount, and rounds it up.
-func ParseCost(text string) (int64, bool) {
-	amount, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if err != nil || amount < 0 || math.IsNaN(amount) || math.IsInf(amount, 0) {
-		return 0, false
-	}
-	return int64(math.Ceil(min(amount, noren.MaxAmount))), true
-}
-
-// A Meter is an [io.Writer] for a response's body. It finds the last number at each
-// of its paths. The body may be a JSON document, an array of them, JSON lines or
-// server-sent events, plain or gzipped.
+// A Meter is an [io.Writer] for a response's body, whose JSON it shows to a visitor.
+// The body may be a document, an array of them, JSON lines, server-sent events or an
+// AWS event stream, plain or gzipped.
 type Meter struct {
-	scanner scanner
-	in      io.Writer // the first stage on the way to the scanner
+	in io.Writer // the first stage on the way to the visitor
 
 	// These are set for a gzipped body.
 	pipe         *io.PipeWriter
@@ -35,12 +25,15 @@ type Meter struct {
 }
 
 // New returns a meter for a body with these Content-Type and Content-Encoding
-// headers. It must be closed.
-func New(paths []Path, contentType, contentEncoding string) *Meter {
-	m := &Meter{scanner: scanner{paths: paths, results: make([]result, len(paths))}}
-	m.in = &m.scanner
-	if media, _, _ := mime.ParseMediaType(contentType); media == "text/event-stream" {
-		m.in = &eventStream{scanner: &m.scanner}
+// headers. It must be closed before the visitor is read.
+func New(visitor jsonscan.Visitor, contentType, contentEncoding string) *Meter {
+	scanner := jsonscan.NewScanner(visitor)
+	m := &Meter{in: scanner}
+	switch media, _, _ := mime.ParseMediaType(contentType); media {
+	case "text/event-stream":
+		m.in = &eventStream{scanner: scanner}
+	case "application/vnd.amazon.eventstream":
+		m.in = &frameStream{scanner: scanner, decoder: eventstream.NewDecoder()}
 	}
 	if strings.HasSuffix(strings.ToLower(contentEncoding), "gzip") {
 		m.addDecompressor()
@@ -77,16 +70,4 @@ func (m *Meter) Close() {
 		_ = m.pipe.Close()
 		<-m.decompressed
 	}
-}
-
-// Sum adds up the numbers found at the given paths, and reports whether there was
-// any. The meter must be closed first.
-func (m *Meter) Sum(paths []Path) (sum int64, found bool) {
-	for _, path := range paths {
-		if amount, ok := m.scanner.amountAt(path); ok {
-			sum = min(sum+amount, noren.MaxAmount)
-			found = true
-		}
-	}
-	return sum, found
 }

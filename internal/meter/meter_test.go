@@ -22,12 +22,13 @@ func measure(t *testing.T, paths, contentType, encoding string, body []byte, chu
 		}
 		parsed = append(parsed, path)
 	}
-	m := New(parsed, contentType, encoding)
+	numbers := NewNumbers(parsed)
+	m := New(numbers, contentType, encoding)
 	for piece := range slices.Chunk(body, chunk) {
 		_, _ = m.Write(piece)
 	}
 	m.Close()
-	if sum, found := m.Sum(parsed); found {
+	if sum, found := numbers.Sum(parsed, 1); found {
 		return sum
 	}
 	return none
@@ -90,7 +91,7 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 			return
 		}
 		usage, _ := document["usage"].(map[string]any)
-		want, ok := ParseCost(fmt.Sprint(usage["total"]))
+		want, ok := ParseCost(fmt.Sprint(usage["total"]), 1)
 		if !ok {
 			want = none
 		}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/noren/noren/internal/jsonscan"
 )
 
 // A Path leads to a number in a JSON document, by names and array indexes.
@@ -26,3 +28,34 @@ func ParsePath(text string) (Path, error) {
 
 // String joins the names with dots.
 func (p Path) String() string { return strings.Join(p, ".") }
+
+// UsageField returns the rest of a path into the usage of a language model's API, such
+// as "total_tokens", or else "".
+func (p Path) UsageField() string {
+	inner := p.withoutEnvelope()
+	if inner[0] != "usage" {
+		return ""
+	}
+	return inner[1:].String()
+}
+
+func (p Path) withoutEnvelope() Path {
+	if len(p) > 1 && isEnvelope(p[0]) && p[1] == "usage" {
+		return p[1:]
+	}
+	return p
+}
+
+func isEnvelope(name string) bool { return name == "message" || name == "response" }
+
+func (p Path) is(at []jsonscan.Step) bool {
+	if len(p) != len(at) {
+		return false
+	}
+	for i := range at {
+		if !at[i].Is(p[i]) {
+			return false
+		}
+	}
+	return true
+}

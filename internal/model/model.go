@@ -15,9 +15,9 @@ const maxNameBytes = 256
 
 // pathsWithName match the paths of Gemini and Vertex, of Azure OpenAI, and of Bedrock.
 var pathsWithName = []*regexp.Regexp{
-	regexp.MustCompile(`/(?:models|tunedModels)/([^/]+):[A-Za-z]+$`),
-	regexp.MustCompile(`/openai/deployments/([^/]+)/`),
-	regexp.MustCompile(`/model/(.+)/(?:converse|invoke)[a-z-]*$`),
+	regexp.MustCompile(`(?i)/(?:models|tunedModels)/([^/]+):[A-Za-z]+$`),
+	regexp.MustCompile(`(?i)/openai/deployments/([^/]+)/`),
+	regexp.MustCompile(`(?i)/model/(.+)/(?:converse|invoke)[a-z-]*$`),
 }
 
 // pathsWithNameInBody matches the endpoints of language models. In any other API, a

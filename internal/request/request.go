@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/body"
 )
 
 // Header gives a request's header lines by canonical name.
@@ -33,6 +35,7 @@ type Request struct {
 	Peer   netip.Addr
 
 	HasBody bool
+	Body    *body.Buffer // nil if there is none, or the front door does not see it
 
 	// KeepsCredentials means that the request has credentials which the door cannot
 	// take off it. So it does not pass for a preflight, which spends no quota.
@@ -42,7 +45,7 @@ type Request struct {
 	// middleware has it.
 	HTTP *http.Request
 
-	// LoggedKeys stand in for the headers, cookies and query parameters that keys
+	// LoggedKeys stand in for the headers, cookies, parameters and fields that keys
 	// are made of, by key part. Only a request from noren's own log has them.
 	LoggedKeys map[string]string
 }
@@ -203,6 +206,15 @@ func (v *View) QueryValue(name string) (string, error) {
 		value, found = text, true
 	}
 	return value, nil
+}
+
+// WithoutParameter returns a query without what [View.QueryValue] would find in it.
+func WithoutParameter(query, name string) string {
+	pairs := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		given, _, _ := strings.Cut(pair, "=")
+		return strings.EqualFold(unescapeQuery(given), name)
+	})
+	return strings.Join(pairs, "&")
 }
 
 func unescapeQuery(text string) string {

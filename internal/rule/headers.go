@@ -35,13 +35,23 @@ func (s *Set) IsLookalike(name string) bool {
 	return s.ReadsHeader(hyphenated) || s.IsReserved(hyphenated) || slices.Contains(request.OverrideHeaders, hyphenated)
 }
 
+// HoldsCallersKey reports whether a header may hold a credential that is for noren alone.
+// Behind a budget of tokens, that goes for a JWT too.
+func (s *Set) HoldsCallersKey(name string) bool {
+	holdsKey := s.Identity.UsesKeys() && s.Identity.Locations.HasHeader(name)
+	holdsToken := s.Identity.Tokens != nil && s.countsTokens && name == "Authorization"
+	return holdsKey || holdsToken
+}
+
 // ExposedHeaders returns the value of Access-Control-Expose-Headers.
 func (s *Set) ExposedHeaders() string { return s.exposedHeaders }
 
 func (s *Set) findReadHeaders() map[string]bool {
 	names := map[string]bool{}
-	if len(s.Identity.Clients) > 0 || s.Identity.Lookup != nil {
-		names[s.Identity.Location.Header] = true
+	if s.Identity.UsesKeys() {
+		for _, location := range s.Identity.Locations {
+			names[location.Header] = true
+		}
 	}
 	var conditions match.Conditions
 	for _, route := range s.Routes {

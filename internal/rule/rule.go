@@ -9,7 +9,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/meter"
+	"github.com/noren/noren/internal/money"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
@@ -25,8 +25,9 @@ type Rule struct {
 	Key           key.Key
 	OnMissingKey  OnMissingKey
 
-	Cost    Cost
-	CountIf match.Statuses // empty for every response
+	Cost     Cost
+	Currency money.Currency // of its amounts and costs; empty if they are no money
+	CountIf  match.Statuses // empty for every response
 
 	// A caller's limit is its client's, else its plan's, else Limit. A nil one in
 	// the maps means unlimited.
@@ -77,20 +78,6 @@ const (
 	Skip           OnMissingKey = "skip"
 )
 
-// A Cost says what a request counts as.
-type Cost struct {
-	// Amount is charged up front. If the response tells the real cost, it is an estimate.
-	Amount int64
-
-	// Where the response tells it: in a header, in its JSON, or by a call from its handler.
-	Header   string
-	Paths    []meter.Path
-	Reported bool
-}
-
-// FromResponse reports whether Amount is an estimate.
-func (c *Cost) FromResponse() bool { return c.Header != "" || len(c.Paths) > 0 || c.Reported }
-
 // HeaderNames name further response headers for one rule. Each may be empty.
 type HeaderNames struct{ Limit, Remaining, RetryAfter string }
 
@@ -108,7 +95,7 @@ func (r *Rule) IgnoresIdentity() bool { return r.derived.ignoresIdentity }
 
 // IsRateByAddress reports whether the rule charges even requests that go no
 // further than the gateway, which is what makes guessing keys slow.
-func (r *Rule) IsRateByAddress() bool { return r.Kind == Rate && r.Key.IsAddress() }
+func (r *Rule) IsRateByAddress() bool { return r.Kind == Rate && r.Key.IsAddress() && !r.Cost.Tokens }
 
 // ChargesForService reports whether the rule counts what the upstream does for a
 // caller, rather than how often the caller asks.

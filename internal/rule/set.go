@@ -7,28 +7,33 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule/match"
 )
 
 // Settings are what all the rules of a set share.
 type Settings struct {
-	Proxies     request.Proxies
-	IPv6Prefix  int
-	Dialects    []header.Dialect
-	CORSOrigins []string // lower case; "*" allows every origin
-	UsagePath   string
-	DryRun      bool // makes every rule a dry run
+	Proxies      request.Proxies
+	IPv6Prefix   int
+	Dialects     []header.Dialect
+	CORSOrigins  []string // lower case; "*" allows every origin
+	UsagePath    string
+	DryRun       bool // makes every rule a dry run
+	MaxBodyBytes int64
+	Models       llm.Models
 }
 
 // DefaultSettings trust no proxy.
 func DefaultSettings() Settings {
 	return Settings{
-		Proxies:    request.Proxies{Header: request.XForwardedFor},
-		IPv6Prefix: request.DefaultIPv6Prefix,
-		Dialects:   header.DefaultDialects(),
+		Proxies:      request.Proxies{Header: request.XForwardedFor},
+		IPv6Prefix:   request.DefaultIPv6Prefix,
+		Dialects:     header.DefaultDialects(),
+		MaxBodyBytes: body.DefaultMaxBytes,
 	}
 }
 
@@ -49,6 +54,8 @@ type Set struct {
 	readHeaders    map[string]bool // by keys and conditions
 	exposedHeaders string
 	replayParts    []replayPart
+	bodyPaths      []body.Path
+	countsTokens   bool
 }
 
 // derived is what is worked out once about a rule, so that no request has to.
@@ -57,13 +64,14 @@ type derived struct {
 	policyName      header.Name
 	sharesCounter   bool
 	ignoresIdentity bool
+	mayReadBody     bool
 
 	// Among the rule's limits:
 	periods        []noren.Period // distinct
 	shortestWindow time.Duration
 }
 
-// These keep a dry run off the enforced counter of the same name, and bytes off a
+// These keep a dry run off the enforced counter of the same name, and bytes or money off a
 // count of requests, on this node or another. No rule's name has a tab.
 const (
 	dryRunPrefix = "dry-run\t"
@@ -89,6 +97,7 @@ func NewSet(spec Spec) (*Set, error) {
 	}
 
 	markSharedCounters(set.Rules)
+	set.findBodyPaths()
 	set.readHeaders = set.findReadHeaders()
 	set.exposedHeaders = header.Exposed(set.Dialects, set.namedHeaders())
 	set.replayParts = findReplayParts(set.Rules)
@@ -145,6 +154,9 @@ func (r *Rule) forStore(limit *noren.Limit) *noren.Limit {
 	resolved.Name = r.CounterName
 	if r.Kind == Bandwidth {
 		resolved.Name = bytesPrefix + resolved.Name
+	}
+	if r.Currency != "" {
+		resolved.Name = string(r.Currency) + "\t" + resolved.Name
 	}
 	if r.DryRun {
 		resolved.Name = dryRunPrefix + resolved.Name

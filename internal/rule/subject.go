@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
@@ -14,6 +15,11 @@ import (
 // them. Reusing one saves all allocation.
 type Subject struct {
 	match.Subject
+
+	// These are set only if the rules read bodies.
+	Endpoint llm.Endpoint
+	Call     *llm.Call // nil unless the endpoint is metered and the body has been read
+	BodyErr  error
 
 	set   *Set
 	cache key.Cache
@@ -27,7 +33,11 @@ func (s *Subject) Read(set *Set, r *request.Request) error {
 	s.cache.Reset()
 	s.Caller = identity.Caller{Plan: identity.Anonymous}
 	s.Route = nil
+	s.forgetBody()
 	err := s.View.Read(r, &set.Proxies)
+	if err == nil {
+		s.readEndpoint()
+	}
 	if s.IsPreflight() && s.hasComputedKey() {
 		// There is no telling where the function found its key, so it cannot be stripped.
 		s.KeepsCredentials = true

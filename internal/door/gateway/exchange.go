@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway/fastlane"
@@ -18,6 +19,8 @@ type exchange struct {
 	generation *generation
 	visit      *door.Visit
 	progress   door.Progress
+
+	buffer body.Buffer // for the request's body, if a rule reads it
 
 	conn *admission.Conn // the caller's
 	held admission.Cost  // on conn, for forwarding

@@ -56,7 +56,7 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 	if traffic := x.generation.Traffic; traffic != nil {
 		traffic.Carried(true)
 	}
-	g.door.Serve(&x.caller, &x.generation.Door, x.visit, &door.Arrival{
+	arrival := door.Arrival{
 		Request: request.Request{
 			Method:  wire.Method,
 			Host:    wire.Host,
@@ -67,7 +67,12 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 		},
 		Steps:    x,
 		Progress: &x.progress,
-	})
+	}
+	if len(wire.Body) > 0 {
+		x.buffer.Wrap(wire.Body, (*connMemory)(x.conn))
+		arrival.Request.Body = &x.buffer
+	}
+	g.door.Serve(&x.caller, &x.generation.Door, x.visit, &arrival)
 }
 
 func (x *fastExchange) OnQueued() context.Context { return x.wire.Context() }
@@ -107,6 +112,7 @@ func (x *fastExchange) Forward() door.Answer {
 	x.rewrite(out)
 	x.sentAt = x.visit.Now()
 	response, err := wire.Forward(x.upstream.pool, x.sentAt, x.generation.UpstreamTimeout)
+	x.buffer.Release()
 	if out.Reached {
 		x.progress.Reached.Store(true)
 		x.progress.Transfer.Add(len(wire.Body))
@@ -126,6 +132,12 @@ func (x *fastExchange) rewrite(out *fastlane.Outbound) {
 	wire := x.wire
 	out.Path = x.path
 	out.Query = wire.Target[len(x.visit.Subject.Path.Sent):]
+	if query, changed := x.queryWithoutKey(); changed {
+		out.Query = "?" + query
+	}
+	if x.visit.IsBodyEdited() {
+		wire.Body = x.buffer.Bytes()
+	}
 	out.Host = cmp.Or(x.upstream.host, wire.Host)
 	for name, value := range wire.Header.EndToEnd() {
 		if x.passesOn(name) {
@@ -140,6 +152,10 @@ func (x *fastExchange) relay(response *fastlane.Response) {
 	wire := x.wire
 	now := x.visit.Now()
 	body := x.responded(response.Status, &response.Header, response, now)
+	if filter := x.visit.UsageFilter(&response.Header); filter != nil {
+		body = &filteredBody{ReadCloser: body, filter: filter}
+		response.ForgetLength()
+	}
 	defer body.Close()
 	for name, value := range response.Header.EndToEnd() {
 		wire.Reply.Add(name, value)

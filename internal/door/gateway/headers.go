@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -12,10 +11,35 @@ import (
 func (x *exchange) passesOn(name string) bool {
 	rules := x.visit.Rules()
 	withheld := rules.Identity.CarriesCredentials(name) && x.visit.Subject.IsPreflight()
-	if withheld || rules.IsLookalike(name) || x.isOverridden(name) {
+	if withheld || x.isReplacedKey(name) || rules.IsLookalike(name) || x.isOverridden(name) || x.visit.IsStale(name) {
 		return false
 	}
 	return !rules.IsReserved(name) || x.isVouchedFor(name)
+}
+
+func (x *exchange) replacesKey() bool {
+	route := x.visit.Subject.Route
+	return route != nil && route.SetsCredentials
+}
+
+// isReplacedKey reports whether a header may hold the caller's own key, on a route that
+// gives the upstream another.
+func (x *exchange) isReplacedKey(name string) bool {
+	return x.replacesKey() && x.visit.Rules().HoldsCallersKey(name)
+}
+
+// queryWithoutKey is isReplacedKey for the query. It returns what is to be forwarded.
+func (x *exchange) queryWithoutKey() (query string, changed bool) {
+	query = x.visit.Subject.Query
+	if !x.replacesKey() {
+		return query, false
+	}
+	for _, location := range x.visit.Rules().Identity.Locations {
+		if location.Query != "" {
+			query = request.WithoutParameter(query, location.Query)
+		}
+	}
+	return query, query != x.visit.Subject.Query
 }
 
 // isVouchedFor reports whether a reserved header comes from a trusted proxy, and
@@ -43,7 +67,7 @@ func (x *exchange) isOverridden(name string) bool {
 }
 
 // metersBody reports whether a cost is to be read from the response's body.
-func (x *exchange) metersBody() bool { return len(x.visit.Needs().CostPaths) > 0 }
+func (x *exchange) metersBody() bool { return x.visit.Needs().ReadsBody() }
 
 // writeOwnHeaders sets f to the headers that the upstream gets from the gateway.
 func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
@@ -68,7 +92,7 @@ func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 		}
 	}
 	if x.metersBody() {
-		f.Add("Accept-Encoding", meter.ReadableEncoding(encodings))
+		f.Add("Accept-Encoding", x.visit.AcceptEncoding(encodings))
 	}
 }
 

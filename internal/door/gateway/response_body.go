@@ -4,8 +4,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -68,4 +70,30 @@ func (b *meteredBody) Close() error {
 func (b *meteredBody) end(complete bool) {
 	b.ended = true
 	b.exchange.visit.ResponseEnded(complete, b.source.Trailer())
+}
+
+// A filteredBody is a stream without the event that noren has asked for.
+type filteredBody struct {
+	io.ReadCloser
+	filter *llm.UsageFilter
+
+	filtered []byte // yet to be read
+	err      error  // to follow that
+}
+
+func (b *filteredBody) Read(p []byte) (int, error) {
+	for len(b.filtered) == 0 && b.err == nil {
+		var n int
+		n, b.err = b.ReadCloser.Read(p)
+		b.filtered = b.filter.Append(b.filtered, p[:n])
+		if b.err != nil {
+			b.filtered = b.filter.Flush(b.filtered)
+		}
+	}
+	n := copy(p, b.filtered)
+	b.filtered = slices.Delete(b.filtered, 0, n)
+	if len(b.filtered) > 0 {
+		return n, nil
+	}
+	return n, b.err
 }

@@ -21,6 +21,15 @@ func (x *exchange) holdRoom(extraBytes int) bool {
 
 func (x *exchange) releaseRoom() { x.conn.Release(x.held) }
 
+// connMemory is a connection's share of the memory that all callers have.
+type connMemory admission.Conn
+
+func (m *connMemory) Hold(bytes int64) bool {
+	return (*admission.Conn)(m).Hold(admission.Cost{Bytes: bytes})
+}
+
+func (m *connMemory) Release(bytes int64) { (*admission.Conn)(m).Release(admission.Cost{Bytes: bytes}) }
+
 // extraBytes returns what the standard lane holds for a copy of the request's head,
 // and for the window of an upstream that has spoken HTTP/2.
 func (x *standardExchange) extraBytes() int {

@@ -43,6 +43,10 @@ func (g *Gateway) serveStandard(w http.ResponseWriter, r *http.Request) {
 		Steps:    x,
 		Progress: &x.progress,
 	}
+	if x.body != nil {
+		x.buffer.Expect(x.body, r.ContentLength, (*connMemory)(x.conn))
+		arrival.Request.Body = &x.buffer
+	}
 	if headerBytes(r) > httpserver.MaxHeaderBytes {
 		arrival.Refusal = door.Problem(http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
 	}
@@ -65,7 +69,7 @@ func headerBytes(r *http.Request) int {
 
 // OnQueued starts to read the body. HTTP/2 needs none of that to notice a hang-up.
 func (x *standardExchange) OnQueued() context.Context {
-	if x.body != nil && x.request.ProtoMajor == 1 {
+	if x.body != nil && x.request.ProtoMajor == 1 && !x.buffer.IsTouched() {
 		x.body.ahead = startReadAhead(x.body, x.request.ContentLength, x.gateway.callers.Memory())
 	}
 	return x.request.Context()

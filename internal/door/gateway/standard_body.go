@@ -95,7 +95,7 @@ func (b *requestBody) finish() {
 
 // A forwardedBody is a requestBody as the upstream's transport reads it.
 type forwardedBody struct {
-	body     *requestBody
+	source   io.Reader
 	watchdog *watchdog
 	bytes    *engine.Transfer
 	from     *http.Request
@@ -105,11 +105,7 @@ type forwardedBody struct {
 func (f *forwardedBody) Read(p []byte) (n int, err error) {
 	f.watchdog.pause()
 	defer f.watchdog.resume()
-	if f.body.ahead != nil {
-		n, err = f.body.ahead.Read(p)
-	} else {
-		n, err = f.body.Read(p)
-	}
+	n, err = f.source.Read(p)
 	f.bytes.Add(n)
 	if errors.Is(err, io.EOF) {
 		for name := range f.trailer {

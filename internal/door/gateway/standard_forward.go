@@ -89,14 +89,30 @@ func (x *standardExchange) rewrite(r *httputil.ProxyRequest) {
 	for name, value := range own.All() {
 		out.Header.Add(name, string(value))
 	}
+	if x.visit.IsBodyEdited() && out.ContentLength > 0 {
+		out.ContentLength = int64(len(x.buffer.Bytes()))
+	}
 	if out.Body != nil {
-		out.Body = &forwardedBody{body: x.body, watchdog: &x.watchdog, bytes: &x.progress.Transfer, from: x.request, trailer: out.Trailer}
+		out.Body = &forwardedBody{source: x.bodyToForward(), watchdog: &x.watchdog, bytes: &x.progress.Transfer, from: x.request, trailer: out.Trailer}
+	}
+}
+
+// bodyToForward returns the request's body from wherever it has been read to.
+func (x *standardExchange) bodyToForward() io.Reader {
+	switch {
+	case x.buffer.IsTouched():
+		return x.buffer.Reader()
+	case x.body.ahead != nil:
+		return x.body.ahead
+	default:
+		return x.body
 	}
 }
 
 // upstreamURL keeps the path as the caller spelt it.
 func (x *standardExchange) upstreamURL(host string) *url.URL {
-	u := &url.URL{Scheme: x.upstream.URL.Scheme, Host: x.upstream.URL.Host, RawPath: x.path, RawQuery: x.visit.Subject.Query}
+	u := &url.URL{Scheme: x.upstream.URL.Scheme, Host: x.upstream.URL.Host, RawPath: x.path}
+	u.RawQuery, _ = x.queryWithoutKey()
 	u.Path, _ = url.PathUnescape(x.path)
 	if u.EscapedPath() == x.path {
 		return u
@@ -125,8 +141,14 @@ func (x *standardExchange) accept(r *http.Response) error {
 	}
 	fastlane.CleanTrailer(r.Trailer)
 	body := x.responded(r.StatusCode, r.Header, responseBody{ReadCloser: r.Body, response: r}, time.Now())
-	if !upgraded {
-		r.Body = body
+	if upgraded {
+		return nil
+	}
+	r.Body = body
+	if filter := x.visit.UsageFilter(r.Header); filter != nil {
+		r.Body = &filteredBody{ReadCloser: body, filter: filter}
+		r.ContentLength = -1
+		r.Header.Del("Content-Length")
 	}
 	return nil
 }

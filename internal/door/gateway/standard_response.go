@@ -72,7 +72,7 @@ func (x *standardExchange) leavesBodyUnread() bool {
 	if x.body == nil || x.body.complete() {
 		return false
 	}
-	touched := x.body.ahead != nil || x.watchdog.timer != nil
+	touched := x.body.ahead != nil || x.buffer.IsTouched() || x.watchdog.timer != nil
 	return touched || x.request.ContentLength < 0 || x.request.ContentLength > worthSkipping
 }
 

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -23,13 +23,16 @@ type exchange struct {
 
 	request     *http.Request
 	readAhead   readAhead
+	buffer      body.Buffer // for the request's body, if a rule reads it
 	response    response
 	next        http.Handler
 	namesCaller bool
 }
 
 func (x *exchange) OnQueued() context.Context {
-	x.readAhead.read(x.request)
+	if !x.buffer.IsTouched() {
+		x.readAhead.read(x.request)
+	}
 	return x.request.Context()
 }
 
@@ -86,13 +89,20 @@ func (x *exchange) requestForHandler() *http.Request {
 	outer, _ := ctx.Value(progressKey{}).([]*door.Progress)
 	passed := append(slices.Clip(outer), &x.progress)
 	r := x.request.WithContext(context.WithValue(ctx, progressKey{}, passed))
-	if x.readAhead.body != nil {
+	r.Header = x.headerForHandler()
+	if x.visit.IsBodyEdited() && r.ContentLength > 0 {
+		r.ContentLength = int64(len(x.buffer.Bytes()))
+		r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10))
+	}
+	if x.buffer.IsTouched() {
+		r.Body = io.NopCloser(x.buffer.Reader())
+		r.GetBody = nil
+	} else if x.readAhead.body != nil {
 		r.Body = io.NopCloser(x.readAhead.body)
 	}
 	if x.progress.Transfer.IsCharged() && r.ContentLength != 0 {
 		r.Body = countedBody{ReadCloser: r.Body, transfer: &x.progress.Transfer}
 	}
-	r.Header = x.headerForHandler()
 	return r
 }
 
@@ -100,7 +110,7 @@ func (x *exchange) requestForHandler() *http.Request {
 func (x *exchange) headerForHandler() http.Header {
 	s := &x.visit.Subject
 	isPreflight := s.IsPreflight()
-	metersBody := len(x.visit.Needs().CostPaths) > 0
+	metersBody := x.visit.Needs().ReadsBody()
 	if !x.namesCaller && !isPreflight && !metersBody {
 		return x.request.Header
 	}
@@ -116,7 +126,8 @@ func (x *exchange) headerForHandler() http.Header {
 		s.Caller.AddHeaders(h.Set)
 	}
 	if metersBody {
-		h.Set("Accept-Encoding", meter.ReadableEncoding(h.Values("Accept-Encoding")))
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return x.visit.IsStale(name) })
+		h.Set("Accept-Encoding", x.visit.AcceptEncoding(h.Values("Accept-Encoding")))
 	}
 	return h
 }

@@ -48,6 +48,10 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		x := &exchange{request: r, next: next, namesCaller: m.NamesCallers}
 		x.response = response{ResponseWriter: w, exchange: x}
 		arrival := door.Arrival{Request: describe(r), Steps: x, Progress: &x.progress}
+		if r.ContentLength != 0 && r.Body != nil {
+			x.buffer.Expect(r.Body, r.ContentLength, processMemory{})
+			arrival.Request.Body = &x.buffer
+		}
 		m.door.Serve(r.Context(), m.settings.Load(), &x.visit, &arrival)
 	})
 }

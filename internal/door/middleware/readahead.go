@@ -13,6 +13,13 @@ import (
 // memory is the budget of all middleware in the process.
 var memory = sync.OnceValue(func() *budget.Budget { return budget.New(budget.ProcessBytes()) })
 
+// processMemory is that budget, for the bodies that rules read.
+type processMemory struct{}
+
+func (processMemory) Hold(bytes int64) bool { return memory().TryTake(bytes) }
+
+func (processMemory) Release(bytes int64) { memory().Release(bytes) }
+
 // A readAhead holds the body of a queued request, because HTTP/1 notices a hang-up
 // only behind the body.
 type readAhead struct {

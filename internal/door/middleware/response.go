@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/door"
+	"github.com/noren/noren/internal/llm"
 )
 
 // A response adds the verdict's headers to what a handler writes, and measures it.
@@ -20,6 +21,7 @@ type response struct {
 	bytes    int64
 	ended    bool
 	early    []earlyField
+	filter   *llm.UsageFilter // nil unless an event must be taken out
 }
 
 // Unwrap lets [http.ResponseController] reach the connection's deadlines.
@@ -45,6 +47,10 @@ func (r *response) begin(status int) {
 	x.visit.Responded(status, r)
 
 	h := r.Header()
+	r.filter = x.visit.UsageFilter(h)
+	if r.filter != nil {
+		h.Del("Content-Length")
+	}
 	fields := x.visit.Headers(time.Now())
 	fields.MergeInto(h)
 	for name := range fields.All() { // Go code around the handler finds only canonical names
@@ -58,6 +64,16 @@ func (r *response) begin(status int) {
 func (r *response) Write(p []byte) (int, error) {
 	r.begin(http.StatusOK)
 	_, _ = r.exchange.visit.Meter().Write(p) // the work is done, even if the caller has left
+	if r.filter == nil {
+		return r.send(p)
+	}
+	if _, err := r.send(r.filter.Append(nil, p)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (r *response) send(p []byte) (int, error) {
 	n, err := door.WriteCounted(r.ResponseWriter, p, &r.exchange.progress.Transfer)
 	r.bytes += int64(n)
 	return n, err
@@ -88,6 +104,9 @@ func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // end is for a handler that has returned.
 func (r *response) end() {
 	r.begin(r.outerStatus())
+	if r.filter != nil {
+		_, _ = r.send(r.filter.Flush(nil))
+	}
 	r.ended = true
 	complete := !r.exchange.CallerLeft()
 	r.exchange.visit.ResponseEnded(complete, nil)

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/llm"
 )
 
-// A Record is one line of the log, as it is read back. Only the fields for replay may be absent.
+// A Record is one line of the log, as it is read back. The fields from Model on may be absent.
 type Record struct {
 	Time       time.Time     `json:"time"` // of arrival
 	IP         netip.Addr    `json:"ip"`
@@ -24,6 +25,10 @@ type Record struct {
 	Limit      engine.Result `json:"limit"`
 	By         string        `json:"by"`
 	Key        string        `json:"key"`
+
+	// Of a call to a language model, if a limit has read them.
+	Model  string     `json:"model,omitempty"`
+	Tokens *llm.Usage `json:"tokens,omitempty"`
 
 	Group     string            `json:"group,omitempty"`
 	Overrides []string          `json:"method_overrides,omitempty"`

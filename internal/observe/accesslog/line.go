@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/rule"
 )
 
@@ -17,6 +18,7 @@ type Ending struct {
 	Bytes  int64
 	Took   time.Duration
 	Unsent bool
+	Tokens *llm.Usage // may be nil
 }
 
 // AppendLine adds a finished request's [Record] as one line of JSON. It allocates
@@ -29,6 +31,7 @@ func AppendLine(dst []byte, ev *engine.Evaluation, end Ending) []byte {
 	l = l.raw(`,"bytes":`).number(end.Bytes)
 	l = l.raw(`,"duration_ms":`).milliseconds(end.Took)
 	l = l.verdict(ev)
+	l = l.call(&ev.Subject, end.Tokens)
 	l = l.fieldsForReplay(ev, end)
 	return l.raw("}\n")
 }
@@ -59,6 +62,18 @@ func (l line) verdict(ev *engine.Evaluation) line {
 	start := len(l)
 	l = ev.Subject.AppendShownKey(l, by)
 	return l.endText(start)
+}
+
+func (l line) call(s *rule.Subject, tokens *llm.Usage) line {
+	if model := s.ShownModel(); model != "" {
+		l = l.raw(`,"model":`).text(model)
+	}
+	if tokens != nil {
+		object, _ := json.Marshal(tokens)
+		l = l.raw(`,"tokens":`)
+		l = append(l, object...)
+	}
+	return l
 }
 
 // fieldsForReplay adds those that are not empty.

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/noren/noren/internal/body"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Key is the parts that together name a counter.
@@ -40,6 +43,11 @@ func ParsePart(text string) (Part, error) {
 	}
 
 	part := Part{Kind: kind, Name: strings.TrimSpace(name)}
+	if kind.naming == namedByPath {
+		path, err := body.ParsePath(part.Name)
+		part.Name = string(path)
+		return part, err
+	}
 	if !kind.allowsName(part.Name) {
 		return part, fmt.Errorf("write %s:NAME, where NAME is one word", kind)
 	}
@@ -109,6 +117,18 @@ func (p Part) Secret() bool { return p.Kind.secret }
 // Optional reports whether a request can lack the part.
 func (p Part) Optional() bool { return p.Kind.optional }
 
+// BodyPath returns the field of the body that the part may read, or "".
+func (p Part) BodyPath() body.Path {
+	switch {
+	case !p.Kind.inBody:
+		return ""
+	case p.Kind.naming == unnamed:
+		return match.ModelPath
+	default:
+		return body.Path(p.Name)
+	}
+}
+
 // NamesHeader reports whether the part's name is that of a request header.
 func (p Part) NamesHeader() bool { return p.Kind.inHeader }
 
@@ -145,13 +165,21 @@ func (k Key) Has(kind *Kind) bool {
 // IsAddress reports whether the key counts by address, whatever credentials a
 // request carries.
 func (k Key) IsAddress() bool {
-	return k.Has(IP) && !slices.ContainsFunc(k, func(p Part) bool { return p.FromCredentials() || p.Secret() })
+	return k.Has(IP) && !slices.ContainsFunc(k, func(p Part) bool { return p.FromCredentials() || p.Secret() || p.Kind.inBody })
 }
 
 // NamesCaller reports whether the key says only who asks, so that one caller has
 // one counter whatever it asks for.
 func (k Key) NamesCaller() bool {
 	return !slices.ContainsFunc(k, func(p Part) bool { return p.Kind.perRequest })
+}
+
+// NeedsBody reports whether the key cannot be read without the request's body.
+func (k Key) NeedsBody(s *match.Subject) bool {
+	return slices.ContainsFunc(k, func(p Part) bool {
+		isKnown := p.Kind == Model && s.ModelOutsideBody != nil
+		return p.Kind.inBody && !isKnown
+	})
 }
 
 // UsesRoute reports whether the key may depend on the request's route.

@@ -2,9 +2,12 @@ package key
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Kind is a property of a request that can tell callers apart. A new one needs
@@ -22,6 +25,7 @@ type Kind struct {
 	perRequest bool // it says what is asked for, not who asks
 	inPath     bool // it is, or is part of, the path
 	inHeader   bool // the part's name is that of a header
+	inBody     bool // it may need the request's body
 	usesRoute  bool // it may depend on the request's route
 	unlogged   bool // the access log has no field that it can be told from; a secret never has
 
@@ -39,6 +43,7 @@ const (
 	unnamed naming = iota
 	namedByWord
 	namedFreely
+	namedByPath // into a body
 )
 
 // An origin says what vouches for a value.
@@ -51,7 +56,7 @@ const (
 )
 
 // kinds are those that a config can name, in the order of its error messages.
-var kinds = []*Kind{IP, Client, Group, User, Host, Method, Path, Route, Global, Header, Cookie, Query, Param, Claim}
+var kinds = []*Kind{IP, Client, Group, User, Host, Method, Path, Route, Model, Global, Header, Cookie, Query, Body, Param, Claim}
 
 // The kinds.
 var (
@@ -76,6 +81,12 @@ var (
 	Header = &Kind{word: "header", phrase: "NAME header value", naming: namedByWord, optional: true, secret: true, inHeader: true, read: readHeader, clean: cleanHeader}
 	Cookie = &Kind{word: "cookie", phrase: "NAME cookie value", naming: namedByWord, optional: true, secret: true, read: readCookie}
 	Query  = &Kind{word: "query", phrase: "NAME query value", naming: namedFreely, optional: true, secret: true, read: readQuery}
+
+	Body = &Kind{
+		word: "body", phrase: "NAME body value", naming: namedByPath,
+		optional: true, secret: true, perRequest: true, inBody: true, read: readBody, clean: cleanFolded,
+	}
+	Model = &Kind{word: "model", phrase: "model", optional: true, perRequest: true, inBody: true, read: readModel, clean: cleanFolded}
 
 	// Computed is what a Go function returns; see [ComputedBy].
 	Computed = &Kind{word: "func", optional: true, secret: true, read: readComputed}
@@ -161,6 +172,29 @@ func readCookie(from Source, part Part) (string, error) {
 }
 
 func readQuery(from Source, part Part) (string, error) { return from.Subject.QueryValue(part.Name) }
+
+func readBody(from Source, part Part) (string, error) {
+	return from.Subject.Fields.Get(part.BodyPath()).Single()
+}
+
+// maxModelBytes is more than the name of any model has. Unlike a body's other fields,
+// the name is kept and shown as it is.
+const maxModelBytes = 256
+
+var errLongModel = errors.New("the model's name is too long")
+
+// ModelOf returns the folded name of the language model that a request calls, or "".
+func ModelOf(s *match.Subject) (string, error) {
+	name, err := s.Model().Single()
+	if len(name) > maxModelBytes {
+		return "", errLongModel
+	}
+	return name, err
+}
+
+func readModel(from Source, _ Part) (string, error) { return ModelOf(from.Subject) }
+
+func cleanFolded(typed string, _ Part) string { return body.Fold(typed) }
 
 func readComputed(from Source, part Part) (string, error) {
 	return from.Cache.compute(part.function, from.Subject.HTTP), nil

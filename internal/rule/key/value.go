@@ -45,6 +45,19 @@ func (k Key) Append(dst []byte, from Source) (_ []byte, missing *Part, err error
 	return dst, missing, nil
 }
 
+// MissingOutsideBody returns the first part that the request lacks, of those that need no body.
+func (k Key) MissingOutsideBody(from Source) *Part {
+	for i, part := range k {
+		if part.Kind.inBody || !part.Optional() {
+			continue
+		}
+		if value, err := part.Kind.read(from, part); value == "" && err == nil && from.Subject.LoggedKeys[part.String()] == "" {
+			return &k[i]
+		}
+	}
+	return nil
+}
+
 // appendFrame ends a value with its length and its kind, so that no value can
 // spell another. Stores hold these names, so they must not change.
 func (p Part) appendFrame(dst []byte, valueLength int) []byte {

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
 )
@@ -16,6 +17,12 @@ import (
 type Subject struct {
 	request.View
 	Caller identity.Caller
+
+	// Fields are those of the body that the rules read, once it has been read.
+	Fields body.Fields
+
+	// ModelOutsideBody is the language model that the path names, or a log. It may be nil.
+	ModelOutsideBody *body.Field
 
 	// Route takes the request. It may be nil.
 	Route *Route
@@ -36,6 +43,9 @@ type Condition struct {
 	Routes      []string
 	Clients     []string
 	Plans       []string
+
+	Models []string // folded; a * stands for any text
+	Body   []Field  // all of them must match
 
 	// Func is a test in Go. Only the middleware can have one.
 	Func func(*http.Request) bool
@@ -95,7 +105,7 @@ func (cs Conditions) AlwaysExempts(s *Subject) bool {
 }
 
 func (c *Condition) asksOnlyAboutCaller() bool {
-	return !c.asksAboutPath() && len(c.Methods)+len(c.Hosts)+len(c.Headers) == 0 && c.Func == nil
+	return !c.asksAboutPath() && len(c.Methods)+len(c.Hosts)+len(c.Headers)+len(c.Models)+len(c.Body) == 0 && c.Func == nil
 }
 
 func (c *Condition) asksAboutPath() bool { return len(c.Paths)+len(c.PathRegexes)+len(c.Routes) > 0 }
@@ -153,6 +163,11 @@ func (c *Condition) failedField(s *Subject, how strictness, methods []string, pa
 		return "plan"
 	case c.Func != nil && !c.Func(s.HTTP):
 		return "function"
+	// These come last, so that a body is read only if all else holds.
+	case len(c.Models) > 0 && !modelMatches(c.Models, s.Model(), how):
+		return failedModel
+	case slices.ContainsFunc(c.Body, func(f Field) bool { return !f.matches(s.Fields.Get(f.Path), how) }):
+		return failedBody
 	default:
 		return ""
 	}

@@ -9,6 +9,9 @@ import (
 type Route struct {
 	Name  string
 	Match Conditions
+
+	// SetsCredentials means that the upstream is given the operator's key, in place of the caller's.
+	SetsCredentials bool
 }
 
 var errTwoRoutes = errors.New("the path leads to one route as sent and to another once normalised")

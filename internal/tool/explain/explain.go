@@ -4,11 +4,13 @@ package explain
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway"
@@ -27,6 +29,7 @@ type Explanation struct {
 	Group    string       `json:"group"`
 	User     string       `json:"user"`
 	Plan     string       `json:"plan"`
+	Model    string       `json:"model,omitempty"`
 	Route    string       `json:"route"`
 	Upstream string       `json:"upstream"`
 	Status   int          `json:"status"` // 0 if the request is forwarded
@@ -43,7 +46,29 @@ type RuleResult struct {
 	Key     string `json:"key,omitempty"`
 	Allows  string `json:"allows,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+
+	// Reserves says what a call to a language model is charged until its cost is known.
+	Reserves string `json:"reserves,omitempty"`
 }
+
+// AddBody gives r a body. Unless r has a Content-Type, that is JSON if it looks so, or else a form.
+func AddBody(r *request.Request, data []byte) {
+	if header, ok := r.Header.(http.Header); ok && header.Get("Content-Type") == "" {
+		header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if json.Valid(data) {
+			header.Set("Content-Type", "application/json")
+		}
+	}
+	r.HasBody = true
+	r.Body = new(body.Buffer)
+	r.Body.Wrap(data, unboundedMemory{})
+}
+
+type unboundedMemory struct{}
+
+func (unboundedMemory) Hold(int64) bool { return true }
+
+func (unboundedMemory) Release(int64) {}
 
 // Request runs r through the engine, on an empty store.
 func Request(ctx context.Context, c *config.Config, r *request.Request) (*Explanation, error) {
@@ -82,6 +107,7 @@ func (e *Explanation) describeRequest(s *rule.Subject) {
 	e.Group = s.Caller.Group
 	e.User = s.Caller.User
 	e.Plan = s.Caller.Plan
+	e.Model = s.ShownModel()
 }
 
 func (e *Explanation) describeRules(notes []engine.Note) {
@@ -97,7 +123,23 @@ func (e *Explanation) describeRules(notes []engine.Note) {
 		if note.Limit != nil {
 			e.Limits[i].Allows = config.Allows(note.Rule, note.Limit)
 		}
+		if note.Reservation != nil {
+			e.Limits[i].Reserves = describeReservation(note.Rule, note.Reservation)
+		}
 	}
+}
+
+func describeReservation(r *rule.Rule, reserved *rule.Reservation) string {
+	amount := config.Plural(reserved.Amount, "token")
+	if r.Currency != "" {
+		amount = r.Currency.Format(reserved.Amount)
+	}
+	bound := "about"
+	if r.Kind == rule.Quota {
+		bound = "at most"
+	}
+	return fmt.Sprintf("%s, for %s %s in and %s out", amount, bound,
+		config.Plural(reserved.Tokens.Input, "token"), config.Plural(reserved.Tokens.Output, "token"))
 }
 
 func (e *Explanation) describeOutcome(c *config.Config, s *rule.Subject, answer door.Answer) {

@@ -18,12 +18,16 @@ func (e *Explanation) Print(w io.Writer) error {
 		"Request\t" + e.Method + " " + e.Host + e.Path,
 		"Address\t" + e.IP,
 		"Caller\t" + e.callerText(),
-		"Route\t" + cmp.Or(e.Route, "none"),
-		"Outcome\t" + outcome,
-		"",
 	}
+	if e.Model != "" {
+		lines = append(lines, "Model\t"+e.Model)
+	}
+	lines = append(lines, "Route\t"+cmp.Or(e.Route, "none"), "Outcome\t"+outcome, "")
 	for _, result := range e.Limits {
 		lines = append(lines, result.row())
+		if result.Reserves != "" {
+			lines = append(lines, "\treserves\t"+result.Reserves)
+		}
 	}
 	if len(e.Notices) > 0 && len(e.Limits) > 0 {
 		lines = append(lines, "")

@@ -7,6 +7,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // notes say how far the log falls short of what the rule needs.
@@ -35,7 +36,14 @@ func (t *logTraits) notes(r *rule.Rule, stats *ruleStatistics) (notes []string) 
 	if t.lacksDurations && r.Kind == rule.Concurrency {
 		notes = append(notes, "The log has no durations, so no requests seem to overlap.")
 	}
-	if t.otherFormat && r.Cost.FromResponse() {
+	if slices.ContainsFunc(slices.Concat(r.Match, r.Except), func(c match.Condition) bool { return len(c.Body) > 0 }) {
+		notes = append(notes, "The log has no bodies, so its conditions on them held for no request.")
+	}
+	if stats.missingTokens > 0 {
+		notes = append(notes, english.Sprintf("The log has no tokens for %d of %d calls, as for those that were refused. They counted as next to nothing.",
+			stats.missingTokens, stats.requests))
+	}
+	if t.otherFormat && r.Cost.FromResponse() && !r.Cost.Tokens {
 		notes = append(notes, "The log has no costs, so each request cost the estimate.")
 	}
 	if t.otherFormat && r.Kind == rule.Bandwidth {

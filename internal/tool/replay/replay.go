@@ -129,13 +129,13 @@ func (r *run) decide(e *logread.Entry, ev *engine.Evaluation) (answerStatus int)
 	switch own := e.Own; {
 	case own == nil:
 		limiter = r.forOtherLogs
-		limiter.DecideFor(r.ctx, &logged, r.callerOf(&logged, e.User), ev)
+		limiter.DecideFor(r.ctx, &logged, engine.Known{Caller: r.callerOf(&logged, e.User)}, ev)
 	case wasMalformed(e):
 		limiter.Refuse(&logged, ev) // the log may not show what was wrong with it
 		return own.Status
 	default:
 		logged.LoggedKeys = own.Keys
-		limiter.DecideFor(r.ctx, &logged, r.ownCaller(e), ev)
+		limiter.DecideFor(r.ctx, &logged, engine.Known{Caller: r.ownCaller(e), Model: own.Model, Usage: own.Tokens}, ev)
 	}
 	answer, err := door.AnswerFor(r.ctx, limiter, ev)
 	r.err = cmp.Or(r.err, err)
@@ -169,6 +169,8 @@ func outcomeOf(e *logread.Entry, answerStatus int) engine.Outcome {
 	default:
 		o.Reached = forwarded && !own.Unsent
 		o.LoggedCosts = own.Costs
+		o.Usage = own.Tokens
+		o.UsageIsFinal = true
 		if own.Status == accesslog.StatusHungUp {
 			o.Status = 0
 		}

@@ -56,10 +56,11 @@ func (t *logTraits) observe(e *logread.Entry, caller *identity.Caller) {
 
 type ruleStatistics struct {
 	Counts
-	requests    int64
-	missingKey  int64                 // requests that lacked a part of the key
-	keys        map[string]*KeyReport // by the key as the store has it
-	tooManyKeys bool
+	requests      int64
+	missingTokens int64                 // calls whose tokens the log lacks
+	missingKey    int64                 // requests that lacked a part of the key
+	keys          map[string]*KeyReport // by the key as the store has it
+	tooManyKeys   bool
 }
 
 func newStatistics(c *config.Config, options Options) *statistics {
@@ -108,6 +109,10 @@ func (s *statistics) add(ctx context.Context, e *logread.Entry, ev *engine.Evalu
 	s.log.observe(e, &ev.Subject.Caller)
 	for effect := range ev.Effects() {
 		s.addEffect(ctx, e.Time, &ev.Subject, effect)
+		hasTokens := e.Own != nil && e.Own.Tokens != nil
+		if effect.Rule.Cost.Tokens && effect.Op != nil && !hasTokens {
+			s.byRule[effect.Rule.Index()].missingTokens++
+		}
 	}
 }
 

@@ -32,6 +32,9 @@ type Response struct {
 	fallback *http.Response
 }
 
+// ForgetLength makes the reply state no length, for a body that changes on its way.
+func (r *Response) ForgetLength() { r.contentLength = unknownLength }
+
 // readHead reads the head of the response to a request with this method.
 func (r *Response) readHead(reader *bufio.Reader, method string) error {
 	r.fallback = nil

@@ -5,6 +5,7 @@ const SECONDS = 120, SHOWN_KEYS = 5;
 const [PASSED, DELAYED, REFUSED, WOULD_DELAY, WOULD_REFUSE] = [0, 1, 2, 3, 4];
 const $ = (selector, within = document) => within.querySelector(selector);
 const number = (n) => n.toLocaleString("en");
+const money = (sign, millionths) => sign + (millionths / 1e6).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 6 });
 const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 function element(tag, text = "", className = "") {
@@ -112,7 +113,8 @@ function drawStore(store) {
 function describe(standing) {
   const who = standing.key + (standing.plan ? ` (plan ${standing.plan})` : "");
   if (standing.unlimited) return `${who} is unlimited under ${standing.name}.`;
-  let text = `${who} has used ${number(standing.used)} of ${number(standing.limit)} under ${standing.name}, and has ${number(standing.remaining)} left.`;
+  const amount = standing.currency ? (n) => money(standing.currency, n) : number;
+  let text = `${who} has used ${amount(standing.used)} of ${amount(standing.limit)} under ${standing.name}, and has ${amount(standing.remaining)} left.`;
   if (standing.banned) text += " It is banned.";
   if (standing.reset && (standing.used || standing.banned)) text += ` Whole again: ${new Date(1000 * standing.reset).toLocaleString()}.`;
   return text;

@@ -1,0 +1,77 @@
+package config
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/noren/noren/internal/body"
+	"github.com/noren/noren/internal/llm"
+)
+
+const maxModels = 10_000
+
+var priceSettingNames = []string{"input", "cached", "cache_write", "cache_write_long", "output"}
+
+func (rd *reader) readModels(v value) {
+	entries := v.entries(body.Fold)
+	if len(entries) > maxModels {
+		v.failf("there are %d models; the most is %d", len(entries), maxModels)
+		return
+	}
+	for _, entry := range entries {
+		pattern, err := parseModelPattern(entry.label)
+		if err != nil {
+			entry.failf("models: %v", err)
+		}
+		s := entry.settings(append([]string{"max_output", "tiers"}, priceSettingNames...)...)
+		model := &llm.Model{Pattern: pattern, MaxOutput: llm.DefaultMaxOutput, Tiers: map[string]*llm.Prices{}}
+		parseInto(&model.MaxOutput, s["max_output"], intBetween[int64](1, 10_000_000))
+		if len(s.given(priceSettingNames...)) > 0 || s["tiers"].present() {
+			model.Prices = rd.readPrices(entry, s)
+		}
+		for _, tier := range s["tiers"].entries(strings.ToLower) {
+			prices := rd.readPrices(tier, tier.settings(priceSettingNames...))
+			if prices.HasOutput != model.Prices.HasOutput {
+				tier.failf("%s needs a price for output if the model has one, and only then", tier.label)
+			}
+			model.Tiers[strings.ToLower(tier.label)] = prices
+		}
+		rd.Models = append(rd.Models, model)
+	}
+}
+
+// readPrices gives input from the cache, or into it, the price of other input unless it has
+// its own. Those who charge for writing ask twice the input's price to keep it for an hour.
+func (rd *reader) readPrices(v value, s settings) *llm.Prices {
+	if !s["input"].present() {
+		v.failf("%s needs a price for input, such as input: $1.25", v.label)
+	}
+	var p llm.Prices
+	parseInto(&p.Input, s["input"], rd.parseMoney)
+	p.Cached = p.Input
+	p.CacheWrite = p.Input
+	parseInto(&p.Cached, s["cached"], rd.parseMoney)
+	if parseInto(&p.CacheWrite, s["cache_write"], rd.parseMoney) {
+		p.CacheWriteLong = max(p.CacheWrite, 2*p.Input)
+	} else {
+		p.CacheWriteLong = p.Input
+	}
+	parseInto(&p.CacheWriteLong, s["cache_write_long"], rd.parseMoney)
+	p.HasOutput = parseInto(&p.Output, s["output"], rd.parseMoney)
+	return &p
+}
+
+func parseModelPattern(text string) (string, error) {
+	if text == "" || strings.ContainsAny(text, ", ") {
+		return "", errors.New(`write a model's name, such as gpt-5 or "claude-*", and several as a [list]`)
+	}
+	return body.Fold(text), nil
+}
+
+func parseMaxBody(text string) (int64, error) {
+	size, err := parseSize(text)
+	if err == nil && (size < 1 || size > 1<<30) {
+		return 0, errors.New("it must be between 1 byte and 1GiB")
+	}
+	return size, err
+}

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"github.com/noren/noren/internal/llm"
+	"github.com/noren/noren/internal/rule"
+)
+
+// isMetered reports whether a rule that counts tokens is to charge the request. Any
+// other request is free, or is refused because it could spend unseen. Even a free one
+// needs its key, since it is served with the operator's.
+func (s *selector) isMetered(r *rule.Rule) bool {
+	if missing := s.subject.MissingCallerPart(r); missing != nil && !s.countsWithoutKey(r, missing) {
+		return false
+	}
+	endpoint := s.subject.Endpoint
+	switch {
+	case endpoint.API != nil:
+		return true
+	case endpoint.IsFree:
+		s.omissions.note(r, freeCall, "")
+	case r.LimitFor(&s.subject.Caller) == nil:
+		s.omissions.note(r, unlimited, "")
+	default:
+		s.blockFor(r, r.Unmetered(llm.WhyUnmetered(&s.subject.View)))
+	}
+	return false
+}
+
+// reserveTokens sets what a charge reserves for the request's call.
+func (s *selector) reserveTokens(c *charge) error {
+	if s.isReplay {
+		return s.reserveLoggedTokens(c)
+	}
+	if s.subject.Call == nil { // the request only asks for its usage
+		return nil
+	}
+	reservation, err := c.rule.ReservationFor(s.subject)
+	c.reservation = &reservation
+	c.amount = reservation.Amount
+	return err
+}
+
+// reserveLoggedTokens reserves what the call went on to use, so that no call has to wait for another.
+func (s *selector) reserveLoggedTokens(c *charge) error {
+	if s.loggedUsage == nil {
+		return nil
+	}
+	tariff, err := c.rule.TariffFor(s.subject, "")
+	if err != nil {
+		return err
+	}
+	c.amount = max(1, tariff.CostOf(*s.loggedUsage))
+	c.reservation = &rule.Reservation{Tariff: tariff, Amount: c.amount, Likely: c.amount}
+	return nil
+}
