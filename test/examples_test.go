@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -33,6 +34,17 @@ func TestTheNginxExampleOutlastsCommonEdits(t *testing.T) {
 	refusal := upload()
 	equal(r, "the second upload", refusal.Status, http.StatusTooManyRequests)
 	r.expectHeaders(refusal.Header, "Retry-After: 3600")
+}
+
+func TestTheLoginExampleBoundsTheGuessesAtOneAccount(t *testing.T) {
+	r := newRig(t)
+	r.handler = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
+	r.start(proxied + strings.Replace(r.example("login-protection.yaml"), "http://127.0.0.1:9001", "$UPSTREAM", 1))
+	for i := range 30 {
+		form := strings.NewReader("email=ann%40example.com&password=" + strconv.Itoa(i))
+		r.do(r.request("POST /login", form, "Content-Type: application/x-www-form-urlencoded", from("192.0.2."+strconv.Itoa(i))))
+	}
+	equal(r, "guesses that reached the API", r.received.Load(), 20)
 }
 
 func TestTheSaaSExampleRefusesARevokedKey(t *testing.T) {

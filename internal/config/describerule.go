@@ -100,9 +100,9 @@ func (s *sentences) addTokens(r *rule.Rule) {
 		s.addf("A call to a language model counts as the price of its tokens; a model without one gets 403")
 	}
 	if r.Kind == rule.Quota {
-		s.addf("Until then it reserves the most that it can use: a token for each byte of text, and its cap on output or else the model's max_output")
+		s.addf("It first reserves a token for each byte of text, and its cap on output or the model's max_output")
 	} else {
-		s.addf("Until then it reserves its likely use")
+		s.addf("It first reserves its likely use")
 	}
 	s.addf("Free requests pass. Any other whose spending cannot be seen gets 403")
 }

@@ -62,7 +62,7 @@ func (d *decider) awaitEstimates(ctx context.Context) bool {
 		estimate := &d.engine.estimates[c.rule.Index()]
 		most, firstCost := estimate.get()
 		if most == 0 && !c.rule.DryRun && !d.engine.options.Replay {
-			hasTurn := d.awaitFirstCall(ctx, c, firstCost)
+			hasTurn := d.awaitFirstCall(ctx, firstCost, c)
 			most, _ = estimate.get()
 			if most == 0 && !hasTurn {
 				busy := c.rule
@@ -79,7 +79,7 @@ func (d *decider) awaitEstimates(ctx context.Context) bool {
 
 // awaitFirstCall waits until the rule has learned a cost, or else this request is the
 // only one of its key, which it then reports.
-func (d *decider) awaitFirstCall(ctx context.Context, c *charge, firstCost context.Context) bool {
+func (d *decider) awaitFirstCall(ctx, firstCost context.Context, c *charge) bool {
 	d.beforeWaiting()
 	deadline, cancel := context.WithTimeout(firstCost, MaxWait)
 	defer cancel()

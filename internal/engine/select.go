@@ -74,7 +74,7 @@ func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
 func (s *selector) isCoveredBy(r *rule.Rule) bool {
 	covered, failedField := r.Match.Covers(&s.subject.Subject)
 	switch {
-	case !covered:
+	case !covered && !s.mayHideItsModel(r):
 		s.omissions.note(r, unmatched, failedField)
 	case r.Except.Exempts(&s.subject.Subject):
 		s.omissions.note(r, exempt, "")

@@ -26,6 +26,16 @@ func (s *selector) isMetered(r *rule.Rule) bool {
 	return false
 }
 
+// mayHideItsModel reports whether only its model keeps a request from matching a rule
+// that counts tokens, though it may name one where noren cannot see, as a batch does.
+func (s *selector) mayHideItsModel(r *rule.Rule) bool {
+	endpoint := s.subject.Endpoint
+	if !r.Cost.Tokens || endpoint.API != nil || endpoint.IsFree {
+		return false
+	}
+	return s.subject.ShownModel() == "" && r.Match.NeedBody(&s.subject.Subject)
+}
+
 // reserveTokens sets what a charge reserves for the request's call.
 func (s *selector) reserveTokens(c *charge) error {
 	if s.isReplay {

@@ -87,6 +87,8 @@ func TestEveryConfigIsValid(t *testing.T) {
 
 func TestEveryCommandPrintsWhatIsShown(t *testing.T) {
 	binary := norentest.Binary(t)
+	t.Setenv("OPENAI_KEY", "a-secret")
+	t.Setenv("ANTHROPIC_KEY", "a-secret")
 	for _, block := range blocks(t, "console") {
 		command, want, _ := strings.Cut(strings.TrimPrefix(block, "$ noren "), "\n")
 		if diff := cmp.Diff(want, run(t, binary, strings.Fields(command)...)); diff != "" {

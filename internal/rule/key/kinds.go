@@ -83,7 +83,7 @@ var (
 	Query  = &Kind{word: "query", phrase: "NAME query value", naming: namedFreely, optional: true, secret: true, read: readQuery}
 
 	Body = &Kind{
-		word: "body", phrase: "NAME body value", naming: namedByPath,
+		word: "body", phrase: "NAME in the body", naming: namedByPath,
 		optional: true, secret: true, perRequest: true, inBody: true, read: readBody, clean: cleanFolded,
 	}
 	Model = &Kind{word: "model", phrase: "model", optional: true, perRequest: true, inBody: true, read: readModel, clean: cleanFolded}
