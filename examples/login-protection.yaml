@@ -1,4 +1,4 @@
-# Slows down password guessing. Correct logins count only against the second limit.
+# Slows down password guessing, from one address or from many. See docs/login.md.
 upstream: http://127.0.0.1:9001
 
 limits:
@@ -8,6 +8,15 @@ limits:
     match: {path: /login, method: POST}
     count_if: {status: [401, 403]}
     ban: 1h
+
+  # All addresses together get twenty guesses an hour at one account. While someone
+  # keeps using them up, the account's owner cannot log in either.
+  - name: failed-by-account
+    key: "body:email"
+    rate: 20/1h
+    match: {path: /login, method: POST}
+    count_if: {status: [401, 403]}
+    on_missing_key: reject
 
   # Checking a password is costly, whether or not it is right.
   - name: all-logins
