@@ -95,7 +95,7 @@ var (
 	tierFields = []string{"service_tier", "speed", "serviceTier.type", "performanceConfig.latency"}
 
 	// ordinaryTiers are the values of those that mean the usual prices.
-	ordinaryTiers = []string{"", "auto", "default", "standard", "standard_only", "unspecified", "on_demand"}
+	ordinaryTiers = []string{"", "auto", "default", "standard", "standard_only", "unspecified", "on_demand", "traffic_type_unspecified"}
 
 	// attachmentFields hold an image, a sound or a document, or point to one. They may
 	// stand at any depth.
@@ -103,7 +103,7 @@ var (
 
 	// referenceFields bring in input that the provider holds or fetches.
 	referenceFields = []string{
-		"previous_response_id", "conversation", "web_search_options", "container", "mcp_servers",
+		"previous_response_id", "conversation", "web_search_options", "container", "mcp_servers", "thread",
 		"cachedContent", "continuationToken", "promptVariables",
 	}
 
@@ -112,7 +112,13 @@ var (
 )
 
 // A response says at these which tier has served it.
-var servedTierAt = []string{"service_tier", "response.service_tier", "usage.service_tier", "message.usage.service_tier"}
+var servedTierAt = []string{
+	"service_tier", "response.service_tier", "usage.service_tier", "message.usage.service_tier",
+	"usageMetadata.serviceTier", "usageMetadata.trafficType", "serviceTier.type",
+}
+
+// vertexTierPrefix is what Vertex puts before the name of a tier.
+const vertexTierPrefix = "on_demand_"
 
 func openAIUsage(input, output string) func(fields) Usage {
 	return func(f fields) Usage {
@@ -145,8 +151,10 @@ func anthropicUsage(f fields) Usage {
 		}
 	}
 	u := read("")
-	for _, iteration := range f.elementsWhere("iterations", "type", "compaction") { // the totals leave these out
-		u = u.plus(read(iteration))
+	for _, kind := range []string{"compaction", "advisor_message"} { // the totals leave these out
+		for _, iteration := range f.elementsWhere("iterations", "type", kind) {
+			u = u.plus(read(iteration))
+		}
 	}
 	return u
 }

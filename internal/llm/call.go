@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/noren/noren/internal/jsonscan"
 )
@@ -87,11 +88,7 @@ func (c *Call) readSetting(path []jsonscan.Step, value *jsonscan.Value) {
 
 	switch {
 	case c.isOneOf(path, c.api.outputCaps):
-		if slices.ContainsFunc(c.api.outputCaps, func(name string) bool { return isExactly(path, name) }) {
-			c.outputCap = max(c.outputCap, countOf(value))
-		} else {
-			c.outputCap = uncapped
-		}
+		c.readCap(path, value)
 	case c.isOneOf(path, c.api.answerCounts):
 		c.answers = max(c.answers, countOf(value))
 	case c.isOneOf(path, tierFields):
@@ -102,13 +99,25 @@ func (c *Call) readSetting(path []jsonscan.Step, value *jsonscan.Value) {
 	case c.isOnce(path, "background"):
 		c.Background = isOn(value)
 	case c.isOnce(path, "fallbacks"):
-		c.OtherModels = !value.IsNull()
+		c.OtherModels = c.OtherModels || !value.IsNull()
 	case c.isOnce(path, "stream"):
 		c.isStream = isOn(value)
 	case c.isOnce(path, "stream_options.include_usage"):
 		c.asksForUsage = isExactly(path, "stream_options.include_usage") && string(c.document[value.Start:value.End]) == "true"
 	case len(path) == 1 && isExactly(path, "stream_options"):
 		c.streamOptions = span{start: value.Start, end: value.End}
+	}
+}
+
+func (c *Call) readCap(path []jsonscan.Step, value *jsonscan.Value) {
+	isSpeltExactly := slices.ContainsFunc(c.api.outputCaps, func(name string) bool { return isExactly(path, name) })
+	count := countOf(value)
+	switch {
+	case value.IsNull():
+	case isSpeltExactly && count > 0:
+		c.outputCap = max(c.outputCap, count)
+	default:
+		c.outputCap = uncapped // some servers take 0 or -1 for no limit
 	}
 }
 
@@ -156,15 +165,22 @@ func (c *Call) noteOnce(path []jsonscan.Step) {
 
 // readTool counts the hosted tools. Most APIs give a tool a type; Gemini names it by its one field.
 func (c *Call) readTool(path []jsonscan.Step, value *jsonscan.Value) {
-	if len(path) != 3 {
+	field := path[1:]
+	if len(field) > 0 && field[0].InArray { // Gemini also takes one tool without a list
+		field = field[1:]
+	}
+	if len(field) != 1 {
 		return
 	}
 	var kind []byte
 	switch {
 	case c.api.Vendor == Google:
-		kind = path[2].Name
-	case isName(path[2], "type"):
+		kind = field[0].Name
+	case isName(field[0], "type"):
 		kind = value.Text
+	case c.api.Vendor == Anthropic && isName(field[0], "model"): // an advisor
+		c.OtherModels = true
+		return
 	default:
 		return
 	}
@@ -192,9 +208,18 @@ func (c *Call) readInput(path []jsonscan.Step, value *jsonscan.Value) {
 		return
 	}
 	isAttached := slices.ContainsFunc(path, func(step jsonscan.Step) bool { return isAnyName(step, attachmentFields) })
-	if isAttached && bytes.IndexByte(c.document[value.Start:value.End], ' ') < 0 { // base64, not a document in plain text
+	if isAttached && looksLikeBase64(c.document[value.Start:value.End]) {
 		c.mediaBytes += size
 	}
+}
+
+// looksLikeBase64 tells an attachment's data from a document in plain text, which has
+// spaces or else is in another script. It must be given at least minMediaBytes.
+func looksLikeBase64(spelling []byte) bool {
+	beginning := spelling[:minMediaBytes]
+	isASCII := !slices.ContainsFunc(beginning, func(c byte) bool { return c >= utf8.RuneSelf })
+	hasEscapedScript := bytes.Count(beginning, []byte(`\u`)) > bytes.Count(beginning, []byte(`\u00`))
+	return isASCII && !hasEscapedScript && bytes.IndexByte(spelling, ' ') < 0
 }
 
 const (
@@ -203,10 +228,17 @@ const (
 
 	// uncapped stands for a cap that the provider may ignore.
 	uncapped = maxCount + 1
+
+	// maxCountBytes is less than a scanner keeps of a value. A longer number may end in
+	// an exponent that was cut off.
+	maxCountBytes = 64
 )
 
 // countOf reads a number, also one in quotes, as lenient servers do. Anything else is 0.
 func countOf(value *jsonscan.Value) int64 {
+	if len(value.Text) > maxCountBytes {
+		return maxCount
+	}
 	number, err := strconv.ParseFloat(strings.TrimSpace(string(jsonscan.Unescape(value.Text))), 64)
 	if err != nil || !(number > 0) {
 		return 0

@@ -40,14 +40,14 @@ const maxUsageEventBytes = 8 << 10
 type UsageFilter struct {
 	event      []byte // held back
 	passing    bool   // the event is too long to be the one, so it is not held back
-	lineIsBare bool   // nothing but a carriage return has come since the last line break
+	lineIsBare bool   // nothing but carriage returns have come since the last line break
 }
 
 // Append adds to dst what the caller is to get of the stream's next piece.
 func (f *UsageFilter) Append(dst, piece []byte) []byte {
 	for line := range bytes.Lines(piece) {
 		text, endsLine := bytes.CutSuffix(line, []byte{'\n'})
-		isBare := f.lineIsBare && len(bytes.TrimSuffix(text, []byte{'\r'})) == 0
+		isBare := f.lineIsBare && len(bytes.TrimLeft(text, "\r")) == 0
 		f.lineIsBare = endsLine || isBare
 
 		if f.passing || len(f.event)+len(line) > maxUsageEventBytes {

@@ -62,8 +62,13 @@ type UsageReader struct {
 // NewUsageReader returns a reader for the responses of an API.
 func NewUsageReader(api *API) *UsageReader { return &UsageReader{api: api, fields: fields{}} }
 
-// maxFields bounds what a response can make a reader hold.
-const maxFields = 256
+// These bound what a response can make a reader hold. The fields within lists have
+// less room than the rest, so that a long list cannot crowd out the totals.
+const (
+	maxFieldDepth   = 4
+	maxListedFields = 1024
+	maxFields       = maxListedFields + 256
+)
 
 // Visit notes one value.
 func (r *UsageReader) Visit(path []jsonscan.Step, value *jsonscan.Value) {
@@ -81,12 +86,23 @@ func (r *UsageReader) Visit(path []jsonscan.Step, value *jsonscan.Value) {
 		return
 	}
 	if slices.ContainsFunc(servedTierAt, isAt) {
-		r.tier = strings.ToLower(string(value.Text))
+		r.tier = strings.TrimPrefix(strings.ToLower(string(value.Text)), vertexTierPrefix)
 	}
 	for _, root := range r.api.usageAt {
-		if rest, found := cutPrefix(path, root); found && len(r.fields) < maxFields {
-			r.fields[dotted(rest)] = string(value.Text)
+		if rest, found := cutPrefix(path, root); found && len(rest) <= maxFieldDepth {
+			r.keep(rest, value)
 		}
+	}
+}
+
+func (r *UsageReader) keep(path []jsonscan.Step, value *jsonscan.Value) {
+	room := maxFields
+	if slices.ContainsFunc(path, func(step jsonscan.Step) bool { return step.InArray }) {
+		room = maxListedFields
+	}
+	name := dotted(path)
+	if _, isKnown := r.fields[name]; isKnown || len(r.fields) < room {
+		r.fields[name] = string(value.Text)
 	}
 }
 
