@@ -5,12 +5,7 @@
 // string, which may be an image or a long prompt.
 package jsonscan
 
-import (
-	"bytes"
-	"encoding/json"
-	"slices"
-	"strconv"
-)
+import "strconv"
 
 // A Step leads from an object or an array to one of its values.
 type Step struct {
@@ -65,17 +60,4 @@ func (vs Visitors) Visit(path []Step, value *Value) {
 	for _, v := range vs {
 		v.Visit(path, value)
 	}
-}
-
-// Unescape returns the text that a string's spelling stands for.
-func Unescape(spelling []byte) []byte {
-	if !bytes.Contains(spelling, []byte{'\\'}) {
-		return spelling
-	}
-	var text string
-	if json.Unmarshal(slices.Concat([]byte{'"'}, spelling, []byte{'"'}), &text) != nil {
-		// A lenient parser reads an unknown escape as the character after it.
-		return bytes.ReplaceAll(spelling, []byte{'\\'}, nil)
-	}
-	return []byte(text)
 }

@@ -84,6 +84,9 @@ func (s *Scanner) Err() error {
 	return s.err
 }
 
+// HasFailed reports whether there is a fault that no further text can mend.
+func (s *Scanner) HasFailed() bool { return s.err != nil }
+
 // Write never fails.
 func (s *Scanner) Write(p []byte) (int, error) {
 	for i := 0; i < len(p); {
@@ -130,8 +133,14 @@ func isLiteralByte(c byte) bool {
 }
 
 func (s *Scanner) require(wellFormed bool) {
-	if !wellFormed && s.err == nil {
-		s.err = ErrSyntax
+	if !wellFormed {
+		s.fail(ErrSyntax)
+	}
+}
+
+func (s *Scanner) fail(err error) {
+	if s.err == nil {
+		s.err = err
 	}
 }
 
@@ -140,7 +149,7 @@ func (s *Scanner) expectsValue() bool { return s.expect == aValue || s.expect ==
 func (s *Scanner) open(isArray bool, offset int64) {
 	if len(s.path) == MaxDepth {
 		s.beyond++
-		s.err = ErrTooDeep
+		s.fail(ErrTooDeep)
 		return
 	}
 	s.require(s.expectsValue() || s.expect == aDocument)
@@ -274,7 +283,7 @@ func (s *Scanner) endScalar(end int64) {
 	case s.beyond > 0:
 	case wasName:
 		step := &s.path[len(s.path)-1]
-		step.Name = append(step.Name[:0], Unescape(s.value.Text)...)
+		step.Name = AppendUnescaped(step.Name[:0], s.value.Text)
 		s.expect = aColon
 	default:
 		s.value.End = end

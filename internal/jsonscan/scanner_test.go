@@ -57,6 +57,7 @@ func TestFaultsOfStructure(t *testing.T) {
 		`{'a':1}`:                    jsonscan.ErrSyntax,
 		`{"a":/**/1}`:                jsonscan.ErrSyntax,
 		`{"a" 1}`:                    jsonscan.ErrSyntax,
+		strings.Repeat("{", 1000):    jsonscan.ErrSyntax,
 		`[1 2]`:                      jsonscan.ErrSyntax,
 		`[1}`:                        jsonscan.ErrSyntax,
 		`{} x`:                       jsonscan.ErrSyntax,
