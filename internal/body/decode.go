@@ -30,16 +30,17 @@ func (b *Buffer) Plain(contentEncoding []string, maxBytes int64) ([]byte, error)
 		return sent, err
 	}
 
+	compressed := bytes.NewReader(sent)
 	var source io.Reader
 	switch strings.ToLower(strings.TrimSpace(strings.Join(contentEncoding, ","))) {
 	case "", "identity":
 		return sent, nil
 	case "gzip", "x-gzip":
 		b.encoding = gzipped
-		source, err = gzip.NewReader(bytes.NewReader(sent))
+		source, err = firstGzipMember(compressed)
 	case "deflate":
 		b.encoding = deflated
-		source, err = zlib.NewReader(bytes.NewReader(sent))
+		source, err = zlib.NewReader(compressed)
 	default:
 		return nil, ErrEncoding
 	}
@@ -48,10 +49,23 @@ func (b *Buffer) Plain(contentEncoding []string, maxBytes int64) ([]byte, error)
 	}
 
 	plain, err := b.fill(source, -1, maxBytes)
-	if err != nil && !errors.Is(err, ErrTooLarge) && !errors.Is(err, ErrNoMemory) {
+	switch {
+	case errors.Is(err, ErrTooLarge), errors.Is(err, ErrNoMemory):
+		return nil, err
+	case err != nil, compressed.Len() > 0: // some servers read what follows the stream, and some do not
 		return nil, errCompression
+	default:
+		return plain, nil
 	}
-	return plain, err
+}
+
+func firstGzipMember(compressed *bytes.Reader) (io.Reader, error) {
+	member, err := gzip.NewReader(compressed)
+	if err != nil {
+		return nil, err
+	}
+	member.Multistream(false)
+	return member, nil
 }
 
 // Replace makes an edit of what [Buffer.Plain] has returned the body to be forwarded,

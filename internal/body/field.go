@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -27,18 +28,21 @@ func ParsePath(text string) (Path, error) {
 	return Path(text), nil
 }
 
-// These bound the memory that a field's values take.
+// These bound the memory that a field's values take, and the work of decoding them.
 const (
-	maxValues     = 16
-	maxValueBytes = 64 << 10
+	maxValues      = 16
+	maxValueBytes  = 64 << 10
+	maxOccurrences = 10_000
 )
 
 // A Field is all that a request gives for one path.
 type Field struct {
-	path  Path
-	names []string
+	path      Path
+	names     []string
+	bracketed string // the path as a form spells it: user[email]
 
-	values []value // distinct
+	values      []value // distinct
+	occurrences int
 
 	// doubt, if set, says why the API may see a value that is not among them.
 	doubt string
@@ -50,33 +54,53 @@ type Field struct {
 
 type value struct{ exact, folded string }
 
-func (f *Field) add(text string, isRegular bool) {
+// add notes a value, which is compared in the form that fold gives it.
+func (f *Field) add(text []byte, fold func(string) string, isRegular bool) {
 	f.irregular = f.irregular || !isRegular
 	switch {
-	case slices.ContainsFunc(f.values, func(v value) bool { return v.exact == text }):
+	case slices.ContainsFunc(f.values, func(v value) bool { return v.exact == string(text) }):
 	case len(f.values) == maxValues:
 		f.doubt = "is given twice with different values"
 	default:
-		f.values = append(f.values, value{exact: text, folded: Fold(text)})
+		exact := string(text)
+		f.values = append(f.values, value{exact: exact, folded: fold(exact)})
 	}
 }
 
-// addBytes is add for text that may be long.
-func (f *Field) addBytes(text []byte, decode func([]byte) string, isRegular bool) {
+// accepts counts an occurrence of the field, and reports whether it is worth decoding.
+func (f *Field) accepts(spelling []byte) bool {
+	f.occurrences++
 	switch {
 	case f.doubt != "": // no further value would change anything
-	case len(text) > maxValueBytes:
+	case len(spelling) > maxValueBytes:
 		f.doubt = "is too long"
-	default:
-		f.add(decode(text), isRegular)
+	case f.occurrences > maxOccurrences:
+		f.doubt = "is given too many times"
 	}
+	return f.doubt == ""
 }
 
 // Fold returns text in the form in which values are compared: without letter case,
-// outer spaces, or Unicode's variant forms of a character.
+// outer spaces, or Unicode's variant forms of a character. Text that is not UTF-8 is
+// taken for Latin-1, and it ends at a NUL, as it does for a library in C.
 func Fold(text string) string {
-	text = strings.TrimFunc(norm.NFKC.String(text), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	return strings.ToLower(strings.ToUpper(text))
+	if !utf8.ValidString(text) {
+		text = fromLatin1(text)
+	}
+	text = strings.TrimLeftFunc(norm.NFKC.String(text), isBlank)
+	text, _, _ = strings.Cut(text, "\x00")
+	return strings.ToLower(strings.ToUpper(strings.TrimRightFunc(text, isBlank)))
+}
+
+// isBlank includes the byte order mark, which JavaScript's trim removes.
+func isBlank(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) || c == '\ufeff' }
+
+func fromLatin1(text string) string {
+	decoded := make([]byte, 0, 2*len(text))
+	for i := range len(text) {
+		decoded = utf8.AppendRune(decoded, rune(text[i]))
+	}
+	return string(decoded)
 }
 
 // An AmbiguousError means that the API might act on another value than the one
@@ -120,13 +144,24 @@ func (f *Field) Certain() (text string, ok bool) {
 
 // FieldOf returns a field whose one value is certain, though it comes from no body.
 func FieldOf(path Path, text string) *Field {
-	f := &Field{path: path}
-	f.add(text, true)
-	return f
+	return &Field{path: path, values: []value{{exact: text, folded: Fold(text)}}}
 }
 
 // Fields are those that a set of rules reads.
 type Fields []Field
+
+func newFields(paths []Path) Fields {
+	fields := make(Fields, len(paths))
+	for i, path := range paths {
+		names := strings.Split(string(path), ".")
+		bracketed := names[0]
+		if len(names) > 1 {
+			bracketed += "[" + strings.Join(names[1:], "][") + "]"
+		}
+		fields[i] = Field{path: path, names: names, bracketed: bracketed}
+	}
+	return fields
+}
 
 // Get returns the field at path, which is empty if the body has not been read.
 func (fs Fields) Get(path Path) *Field {
@@ -143,5 +178,11 @@ var absent Field
 func (fs Fields) doubtAll(why string) {
 	for i := range fs {
 		fs[i].doubt = why
+	}
+}
+
+func (fs Fields) markIrregular() {
+	for i := range fs {
+		fs[i].irregular = true
 	}
 }

@@ -2,148 +2,181 @@ package body
 
 import (
 	"bytes"
-	"errors"
-	"io"
-	"mime/multipart"
-	"net/url"
-	"regexp"
+	"encoding/hex"
 	"strings"
+	"unicode/utf8"
 )
 
-// maxNameBytes is more than the name of any field that a config can give.
-const maxNameBytes = 8 << 10
+const (
+	// maxNameBytes is more than the name of any field that a config can give, all in escapes.
+	maxNameBytes = 8 << 10
+
+	// maxSurePairs is how many of a form's pairs PHP and Express read.
+	maxSurePairs = 1000
+)
+
+// A formReader finds fields in URL-encoded text.
+type formReader struct {
+	fields Fields
+
+	name, text []byte // of the pair being read, decoded
+}
 
 // readForm finds fields in URL-encoded text. isDeclared says whether the API is sure to read it so.
 func (fs Fields) readForm(form []byte, isDeclared bool) {
+	r := formReader{fields: fs}
+	hasSemicolon := bytes.IndexByte(form, ';') >= 0
+	pairs := 0
 	for pair := range bytes.SplitSeq(form, []byte{'&'}) {
-		fs.readPair(pair, isDeclared)
-		if bytes.IndexByte(pair, ';') < 0 {
+		pairs++
+		r.readPair(pair, isDeclared && pairs <= maxSurePairs)
+		if !hasSemicolon || bytes.IndexByte(pair, ';') < 0 {
 			continue
 		}
 		for part := range bytes.SplitSeq(pair, []byte{';'}) { // older servers split there too
-			fs.readPair(part, false)
+			r.readPair(part, false)
 		}
 	}
 }
 
-func (fs Fields) readPair(pair []byte, isDeclared bool) {
-	name, text, found := bytes.Cut(pair, []byte{'='})
-	if !found || len(name) > maxNameBytes {
+func (r *formReader) readPair(pair []byte, isDeclared bool) {
+	if len(pair) == 0 {
 		return
 	}
-	decoded := unescapeForm(name)
-	for i := range fs {
-		if names, isExact := fs[i].isNamed(decoded); names {
-			fs[i].addBytes(text, unescapeForm, isExact && isDeclared)
+	name, text, hasValue := bytes.Cut(pair, []byte{'='})
+	if len(name) > maxNameBytes {
+		name = withoutLeadingSpaces(name)
+		name = name[:min(len(name), maxNameBytes)]
+		isDeclared = false
+	}
+	r.name = appendUnescaped(r.name[:0], name)
+	for i := range r.fields {
+		field := &r.fields[i]
+		switch relation := field.relationTo(r.name); {
+		case relation == unrelated:
+		case relation == parentName || !hasValue: // either may replace the value
+			field.irregular = true
+		case field.accepts(text):
+			r.text = appendUnescaped(r.text[:0], text)
+			field.add(r.text, Fold, relation == exactName && isDeclared)
 		}
 	}
 }
 
-// unescapeForm leaves a stray '%' as it is and decodes the rest, as most servers do.
-func unescapeForm(spelling []byte) string {
-	if text, err := url.QueryUnescape(string(spelling)); err == nil {
-		return text
-	}
-	var text strings.Builder
-	for rest := strings.ReplaceAll(string(spelling), "+", " "); rest != ""; {
-		escape := rest[:min(len(rest), len("%00"))]
-		if decoded, err := url.PathUnescape(escape); rest[0] == '%' && err == nil {
-			text.WriteString(decoded)
-			rest = rest[len(escape):]
-		} else {
-			text.WriteByte(rest[0])
-			rest = rest[1:]
+func withoutLeadingSpaces(spelling []byte) []byte {
+	for {
+		rest, found := bytes.CutPrefix(bytes.TrimLeft(spelling, " +"), []byte("%20"))
+		if !found {
+			return rest
 		}
+		spelling = rest
 	}
-	return text.String()
 }
 
-// isNamed reports whether a server might take a form's name for the field: as
-// user.email or user[email], in any letter case, or as a list of it.
-func (f *Field) isNamed(name string) (names, isExact bool) {
-	if name == string(f.path) {
-		return true, true
+// appendUnescaped leaves a stray '%' as it is and decodes the rest, as most servers do.
+// It also reads %u0041, as ASP.NET does.
+func appendUnescaped(dst, spelling []byte) []byte {
+	var number [2]byte
+	for i := 0; i < len(spelling); i++ {
+		switch c, rest := spelling[i], spelling[i+1:]; {
+		case c == '+':
+			dst = append(dst, ' ')
+		case c != '%':
+			dst = append(dst, c)
+		case decodeHex(number[:1], rest):
+			dst = append(dst, number[0])
+			i += len("00")
+		case len(rest) > 0 && rest[0] == 'u' && decodeHex(number[:], rest[1:]):
+			dst = utf8.AppendRune(dst, rune(number[0])<<8|rune(number[1]))
+			i += len("u0000")
+		default:
+			dst = append(dst, c)
+		}
 	}
-	name = strings.TrimLeft(name, " ")
-	name, _, _ = strings.Cut(name, "\x00") // where PHP ends it
-	if len(f.names) == 1 && strings.EqualFold(phpName.Replace(name), f.names[0]) {
-		return true, false
+	return dst
+}
+
+// decodeHex fills dst from the beginning of digits, and reports whether it could.
+func decodeHex(dst, digits []byte) bool {
+	if len(digits) < 2*len(dst) {
+		return false
+	}
+	_, err := hex.Decode(dst, digits[:2*len(dst)])
+	return err == nil
+}
+
+// A relation is what a name in a form has to do with a field.
+type relation uint8
+
+const (
+	unrelated  relation = iota
+	parentName          // user, to user.email
+	looseName           // some servers take it for the field
+	exactName
+)
+
+// relationTo allows for user.email and user[email], in any letter case, and for a list of it.
+func (f *Field) relationTo(given []byte) relation {
+	if string(given) == string(f.path) || string(given) == f.bracketed {
+		return exactName
+	}
+	name := untilNUL(bytes.TrimLeft(given, " "))
+	if len(f.names) == 1 && isSameNameInPHP(name, f.names[0]) {
+		return looseName
 	}
 
 	wanted := f.names
-	for part := range strings.FieldsFuncSeq(name, isNameSeparator) {
+	for len(name) > 0 {
+		var part []byte
+		part, name = cutNamePart(name)
+		if !isIndex(part) {
+			wanted = withoutIndexes(wanted) // items[][id] may be items.0.id
+		}
 		switch {
-		case len(wanted) > 0 && strings.EqualFold(part, wanted[0]):
+		case len(part) == 0:
+		case len(wanted) > 0 && isSameName(part, wanted[0]):
 			wanted = wanted[1:]
-		case !isIndex(part):
-			return false, false
+		case !isIndex(part), len(wanted) > 0 && isIndex(wanted[0]):
+			return unrelated
 		}
 	}
-	if len(wanted) > 0 {
-		return false, false
-	}
-	return true, name == f.names[0]+"["+strings.Join(f.names[1:], "][")+"]"
-}
-
-func isNameSeparator(c rune) bool { return c == '.' || c == '[' || c == ']' }
-
-// phpName respells a name as PHP does.
-var phpName = strings.NewReplacer(".", "_", " ", "_", "[", "_")
-
-// maxParts bounds the work of reading a multipart form.
-const maxParts = 10_000
-
-func (fs Fields) readMultipart(form []byte, boundary string) {
-	parts := multipart.NewReader(bytes.NewReader(form), boundary)
-	for range maxParts {
-		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped one means that the form is cut off
-			return
-		}
-		if err != nil || fs.readPart(part) != nil {
-			break
-		}
-	}
-	fs.doubtAll("cannot be found in a malformed multipart form")
-}
-
-var errUnclearPart = errors.New("servers may differ on a part's name")
-
-// extendedName finds name*=, which only some servers prefer to name=.
-var extendedName = regexp.MustCompile(`(?i)\bname\*`)
-
-func (fs Fields) readPart(part *multipart.Part) error {
-	dispositions := part.Header["Content-Disposition"]
-	name := part.FormName()
-	if name == "" || len(dispositions) != 1 || extendedName.MatchString(dispositions[0]) {
-		return errUnclearPart
-	}
-
-	var text []byte
-	for i := range fs {
-		names, isExact := fs[i].isNamed(name)
-		if !names {
-			continue
-		}
-		if text == nil {
-			var err error
-			if text, err = io.ReadAll(io.LimitReader(part, maxValueBytes+1)); err != nil {
-				return err
-			}
-		}
-		if isReencoded(part) {
-			fs[i].doubt = "is sent in an encoding of its own"
-		}
-		fs[i].addBytes(text, func(text []byte) string { return string(text) }, isExact)
-	}
-	return nil
-}
-
-func isReencoded(part *multipart.Part) bool {
-	switch strings.ToLower(part.Header.Get("Content-Transfer-Encoding")) {
-	case "", "7bit", "8bit", "binary":
-		return formatOf(part.Header["Content-Type"]).isUnclear
+	switch {
+	case len(wanted) == len(f.names):
+		return unrelated
+	case len(withoutIndexes(wanted)) > 0:
+		return parentName
 	default:
-		return true
+		return looseName
 	}
+}
+
+func cutNamePart(name []byte) (part, rest []byte) {
+	for i, c := range name {
+		if c == '.' || c == '[' || c == ']' {
+			return name[:i], name[i+1:]
+		}
+	}
+	return name, nil
+}
+
+// withoutIndexes drops the array indexes that names begin with.
+func withoutIndexes(names []string) []string {
+	for len(names) > 0 && isIndex(names[0]) {
+		names = names[1:]
+	}
+	return names
+}
+
+// isSameNameInPHP allows for PHP, which reads a dot, a space or a bracket as an underscore.
+func isSameNameInPHP(given []byte, name string) bool {
+	if len(given) != len(name) || !strings.Contains(name, "_") {
+		return false
+	}
+	respelt := append(make([]byte, 0, maxPathBytes), given...)
+	for i, c := range respelt {
+		if c == '.' || c == ' ' || c == '[' {
+			respelt[i] = '_'
+		}
+	}
+	return isSameName(respelt, name)
 }

@@ -2,10 +2,8 @@ package body
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
-	"mime"
-	"strings"
+	"slices"
 
 	"github.com/noren/noren/internal/jsonscan"
 )
@@ -15,41 +13,10 @@ type Document struct {
 	Bytes       []byte
 	ContentType []string
 	Query       string
-}
 
-// A format is what a Content-Type says of a body.
-type format struct {
-	isJSON, isForm bool
-	boundary       string // of a multipart form
-	isMultipart    bool
-	isUnclear      bool // the API may take the header otherwise than we do
-}
-
-func formatOf(contentType []string) format {
-	if len(contentType) == 0 {
-		return format{}
-	}
-	media, parameters, err := mime.ParseMediaType(contentType[0])
-	f := format{
-		isJSON:      strings.HasSuffix(media, "json"),
-		isForm:      media == "application/x-www-form-urlencoded",
-		isMultipart: strings.Contains(strings.ToLower(contentType[0]), "multipart/"),
-		boundary:    parameters["boundary"],
-	}
-	hasOneBoundary := err == nil && f.boundary != "" && strings.Count(strings.ToLower(contentType[0]), "boundary=") == 1 &&
-		!strings.Contains(strings.ToLower(contentType[0]), "boundary*")
-	f.isUnclear = len(contentType) > 1 || !spellsASCIIAsIs(parameters["charset"]) || (f.isMultipart && !hasOneBoundary)
-	return f
-}
-
-func spellsASCIIAsIs(charset string) bool {
-	charset = strings.ToLower(charset)
-	for _, prefix := range [...]string{"utf-8", "utf8", "us-ascii", "iso-8859-", "windows-125"} {
-		if strings.HasPrefix(charset, prefix) {
-			return true
-		}
-	}
-	return charset == ""
+	// Sent is the body before its Content-Encoding was undone, which is what an API reads
+	// that ignores the header. It may be left out if there was none.
+	Sent []byte
 }
 
 var byteOrderMark = []byte("\ufeff")
@@ -63,54 +30,80 @@ type Content struct {
 // Parse finds the fields at paths, whatever the Content-Type claims. If the body is
 // JSON, the visitor also is shown its values. An error says why the body is malformed.
 func (d *Document) Parse(paths []Path, also jsonscan.Visitor) (Content, error) {
-	isJSON := false
-	fields := make(Fields, len(paths))
-	for i, path := range paths {
-		fields[i] = Field{path: path, names: strings.Split(string(path), ".")}
-	}
-	declared := formatOf(d.ContentType)
-	text := bytes.TrimLeft(bytes.TrimPrefix(d.Bytes, byteOrderMark), " \t\r\n")
-
-	if len(text) > 0 && (text[0] == '{' || text[0] == '[') {
-		err := d.scanJSON(len(d.Bytes)-len(text), &jsonReader{document: d.Bytes, fields: fields, isDeclared: declared.isJSON}, also)
-		if errors.Is(err, jsonscan.ErrTooDeep) || (err != nil && declared.isJSON) {
-			return Content{}, err
-		}
-		isJSON = err == nil
-		if !isJSON {
-			fields.doubtAll("cannot be found in malformed JSON")
-		}
-	} else if declared.isJSON && len(text) > 0 && !json.Valid(text) {
-		// A lenient parser might read it, or the type might be wrong.
-		fields.doubtAll("cannot be found in malformed JSON")
-	}
-
-	switch {
-	case declared.isMultipart && !declared.isUnclear:
-		fields.readMultipart(d.Bytes, declared.boundary)
-	case !declared.isJSON:
-		fields.readForm(d.Bytes, declared.isForm)
-	}
+	fields := newFields(paths)
 	fields.readForm([]byte(d.Query), false)
-	if declared.isUnclear || isWideText(d.Bytes) {
+	if len(d.Bytes) == 0 && len(d.Sent) == 0 {
+		return Content{Fields: fields}, nil
+	}
+
+	declared := formatOf(d.ContentType)
+	isJSON, err := d.readJSON(fields, declared, also)
+	if err != nil {
+		return Content{}, err
+	}
+	d.readForms(fields, declared)
+	if declared.isUnclear || (isJSON && declared.isMultibyte && hasUnclearBackslash(d.Bytes)) {
 		fields.doubtAll("cannot be found in a body of this Content-Type or charset")
 	}
 	return Content{Fields: fields, IsJSON: isJSON}, nil
 }
 
-func (d *Document) scanJSON(start int, reader *jsonReader, also jsonscan.Visitor) error {
-	scanner := jsonscan.NewScanner(jsonscan.Visitors{reader, also})
+// readJSON reports whether the body is well-formed JSON.
+func (d *Document) readJSON(fields Fields, declared format, also jsonscan.Visitor) (bool, error) {
+	const malformed = "cannot be found in malformed JSON"
+	text := bytes.TrimLeft(bytes.TrimPrefix(d.Bytes, byteOrderMark), " \t\r\n")
+	switch {
+	case len(text) == 0:
+	case isWideText(d.Bytes):
+		fields.doubtIfMentioned(d.Bytes, "cannot be found in UTF-16 or UTF-32")
+	case text[0] == '{' || text[0] == '[':
+		reader := newJSONReader(d.Bytes, fields, declared.isJSON)
+		err := scan(d.Bytes, len(d.Bytes)-len(text), jsonscan.Visitors{reader, also})
+		if err == nil || declared.isJSON || errors.Is(err, jsonscan.ErrTooDeep) {
+			return err == nil, err
+		}
+		fields.doubtIfMentioned(text, malformed)
+	case declared.isJSON, mayBeLenientJSON(text):
+		fields.doubtIfMentioned(text, malformed)
+	}
+	return false, nil
+}
+
+// mayBeLenientJSON reports whether text begins with what some parsers skip: a comment,
+// a control character, or the prefix )]}'.
+func mayBeLenientJSON(text []byte) bool {
+	isSkipped := text[0] == '/' || text[0] == '#' || text[0] == ')' || text[0] < ' '
+	return isSkipped && bytes.IndexByte(text, '{') >= 0
+}
+
+// scan stops soon after the first fault.
+func scan(document []byte, start int, visitor jsonscan.Visitor) error {
+	const pieceBytes = 64 << 10
+	scanner := jsonscan.NewScanner(visitor)
 	scanner.Skip(start)
-	_, _ = scanner.Write(d.Bytes[start:])
+	for piece := range slices.Chunk(document[start:], pieceBytes) {
+		_, _ = scanner.Write(piece)
+		if scanner.HasFailed() {
+			break
+		}
+	}
 	return scanner.Err()
 }
 
-// isWideText reports whether a body may be JSON in UTF-16 or UTF-32, which some
-// parsers detect by themselves.
-func isWideText(text []byte) bool {
-	head := text[:min(len(text), 4)]
-	hasByteOrderMark := bytes.HasPrefix(head, []byte{0xfe, 0xff}) || bytes.HasPrefix(head, []byte{0xff, 0xfe})
-	visible := bytes.TrimLeft(head, "\x00 \t\r\n")
-	mayBeJSON := len(visible) == 0 || visible[0] == '{' || visible[0] == '[' || visible[0] == 0xfe
-	return hasByteOrderMark || (mayBeJSON && bytes.IndexByte(head, 0) >= 0)
+func (d *Document) readForms(fields Fields, declared format) {
+	wasCompressed := len(d.Sent) > 0 && !bytes.Equal(d.Sent, d.Bytes)
+	switch {
+	case declared.isUnclear:
+	case declared.isMultipart:
+		fields.readMultipart(d.Bytes, declared)
+		if wasCompressed && bytes.Contains(d.Sent, []byte("--"+declared.boundary)) {
+			fields.doubtAll("cannot be found in a multipart form that can be read both compressed and plain")
+		}
+	case !declared.isJSON:
+		form, hasMark := bytes.CutPrefix(d.Bytes, byteOrderMark)
+		fields.readForm(form, declared.isForm && !hasMark)
+		if wasCompressed {
+			fields.readForm(d.Sent, false)
+		}
+	}
 }

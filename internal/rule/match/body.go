@@ -66,7 +66,7 @@ type Field struct {
 func NewField(path body.Path, values []string) Field {
 	f := Field{Path: path, Values: values}
 	for _, value := range values {
-		f.folded = append(f.folded, body.Fold(value))
+		f.folded = append(f.folded, body.Fold(value), body.FoldNumber(value))
 	}
 	return f
 }
