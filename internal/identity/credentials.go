@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"slices"
@@ -51,23 +52,25 @@ type KeyLocations []KeyLocation
 
 var errTwoKeys = errors.New("the request has two different API keys")
 
-// read returns the one key that the request carries. If tokens are verified and there
-// are other places for a key, a bearer JWT is not taken for one.
+// read returns the one key that the request carries. If tokens are verified, a bearer
+// credential that looks like a JWT gives way to a key in another place.
 func (ls KeyLocations) read(view *request.View, verifiesTokens bool) (key string, err error) {
+	var token string
 	for _, location := range ls {
 		found, err := location.read(view)
-		isToken := verifiesTokens && len(ls) > 1 && location.IsBearer() && LooksLikeJWT(found)
 		switch {
 		case err != nil:
 			return "", err
-		case found == "" || isToken:
+		case found == "":
+		case verifiesTokens && location.IsBearer() && LooksLikeJWT(found):
+			token = found
 		case key != "" && key != found:
 			return "", errTwoKeys
 		default:
 			key = found
 		}
 	}
-	return key, nil
+	return cmp.Or(key, token), nil
 }
 
 // HasHeader reports whether a header may carry the key.
