@@ -2,7 +2,6 @@
 # own and keep their SDKs; the providers' keys stay here. See docs/llm.md.
 api_key: [bearer, header:X-API-Key]   # where each SDK puts its key
 usage_path: /budget
-upstream_timeout: 10m                 # also how long an abandoned answer is still read
 
 clients:
   ann: {keys: [demo-key-1], group: research}

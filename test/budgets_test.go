@@ -81,11 +81,52 @@ func TestAStreamIsAskedForItsUsageAndChargedInTokensAndMoney(t *testing.T) {
 	equal(r, "the logged tokens", first.Tokens, &llm.Usage{Input: 600, Cached: 400, Output: 200})
 }
 
-func TestASignedCallIsNotEditedAndKeepsItsReservation(t *testing.T) {
-	r := startBudget(t, "limits: [{name: daily, key: client, quota: 1M/day, cost: tokens}]")
-	const call = `{"model":"m","stream":true,"max_tokens":7}`
+func TestASignedCallIsNotEditedAndCostsTheMostThatItCould(t *testing.T) {
+	r := startBudget(t, `limits:
+  - {name: daily, key: client, quota: 1M/day, cost: tokens}
+  - {name: speed, key: client, rate: 1M/h, cost: tokens}
+  - {name: path, key: client, quota: 1M/day, cost: {json: usage.total_tokens, estimate: 20}}`)
+	const call = `{"model":"m","stream":true,"max_tokens":7000}`
 	equal(r, "the call", r.chat(call, "Signature-Input: sig=()").Header.Get("X-Call"), call)
-	equal(r, "used", r.usedByA(), []int64{int64(len(call)) + 1000 + 7})
+	const most = int64(len(call)) + 1000 + 7000
+	equal(r, "used", r.usedByA(), []int64{most, most, most})
+}
+
+func TestNoStrangerIsServedOnTheOperatorsKey(t *testing.T) {
+	for name, limit := range map[string]string{
+		"on an exempt path":    "key: client, except: {path: /v1/files}",
+		"with an exempt model": "key: client, except: {model: small}",
+		"with another model":   "key: client, match: {model: big}",
+		"by address":           "key: ip",
+		"all together":         "key: global, except: {path: /v1/files}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startBudget(t, "routes: [{set_headers: {Authorization: Bearer ours}}]\nlimits: [{name: daily, quota: 1M/day, cost: tokens, "+limit+"}]")
+			r.expect("401", "/v1/files")
+			equal(r, "a call", r.do(r.request("POST /v1/chat/completions", strings.NewReader(streamOf("small")))).Status, 401)
+			r.expect("200", "/v1/files", asA)
+		})
+	}
+}
+
+func TestAnExemptAddressNeedsNoKey(t *testing.T) {
+	r := startBudget(t, `routes: [{set_headers: {Authorization: Bearer ours}}]
+limits: [{name: daily, key: client, quota: 1M/day, cost: tokens, except: {ip: 127.0.0.1}}]`)
+	r.expect("200", "/v1/files")
+}
+
+func TestABatchIsRefusedWhicheverModelItClaims(t *testing.T) {
+	for _, condition := range []string{"match: {model: big}", "except: {model: small}"} {
+		t.Run(condition, func(t *testing.T) {
+			r := startBudget(t, "limits: [{name: daily, key: client, quota: 1M/day, cost: tokens, "+condition+"}]")
+			post := func(path string) int {
+				return r.do(r.request("POST "+path, strings.NewReader(`{"model":"small"}`), asA, "Content-Type: application/json")).Status
+			}
+			equal(r, "a batch", post("/v1/batches"), 403)
+			equal(r, "an image, whose model is the one that it names", post("/v1/images/generations"), 200)
+			r.expect("403", "/v1/responses?model=small", asA, "Connection: Upgrade", "Upgrade: websocket")
+		})
+	}
 }
 
 func TestASignatureHidesNoUsageWhereTheRouteSetsTheKey(t *testing.T) {
@@ -126,8 +167,6 @@ func TestARateOfTokensCarriesItsDebtForOneModel(t *testing.T) {
 	for _, model := range []string{"big-2", "small", "small"} {
 		equal(r, model, r.chat(streamOf(model)).Status, 200)
 	}
-	r.expect("403", "POST /v1/batches", asA) // its calls may be to any model
-	r.expect("200", "POST /v1/images/generations?model=small", asA)
 	r.wait(time.Minute)
 	equal(r, "a minute later", r.chat(streamOf("big-1")).Status, 200)
 }

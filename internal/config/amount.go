@@ -19,6 +19,7 @@ var (
 	groupSeparator = regexp.MustCompile(`[^\d.]`)
 	perWord        = regexp.MustCompile(`(?i)\s*/\s*|\s+(per|every|an?)\s+`)
 	countUnit      = regexp.MustCompile(`^([kKM]?)\s*(?i:r|req|reqs|requests?|calls?|units?|tokens?)?$`)
+	moneyUnit      = regexp.MustCompile(`(?i)\p{Sc}|usd|eur|gbp|jpy|dollar|pound|yen`)
 	durationPart   = regexp.MustCompile(`^([\d.,]*)\s*([a-zA-Z]+)\s*`)
 )
 
@@ -69,6 +70,9 @@ func parseCount(text string) (*big.Rat, error) {
 		return nil, err
 	}
 	unit := countUnit.FindStringSubmatch(rest)
+	if unit == nil && moneyUnit.MatchString(rest) {
+		return nil, errors.New("write money with its sign first, as in $500")
+	}
 	if unit == nil {
 		return nil, errors.New("the amount has an unknown unit; write a plain number")
 	}

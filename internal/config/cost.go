@@ -3,11 +3,16 @@ package config
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/meter"
 	"github.com/noren/noren/internal/rule"
 )
+
+// modelTimeout is the default upstream_timeout before a language model. It is that of the
+// SDKs: a model may think for minutes, and a call that times out keeps its reservation.
+const modelTimeout = 10 * time.Minute
 
 func (rd *reader) readCost(r *rule.Rule, s settings) {
 	v := s["cost"]
@@ -35,6 +40,9 @@ func isTokens(v value) bool {
 func (rd *reader) readCostInTokens(r *rule.Rule, v value) {
 	r.Cost.Tokens = true
 	r.OnMissingKey = rule.Reject // or every address would get a budget on the operator's key
+	if !rd.top["upstream_timeout"].present() {
+		rd.UpstreamTimeout = modelTimeout
+	}
 	hasPrices := slices.ContainsFunc(rd.Models, func(m *llm.Model) bool { return m.Prices != nil })
 	if r.Currency != "" && !hasPrices {
 		v.failf("a limit in money needs the prices of a million tokens; add models: {NAME: {input: %s1.25, output: %[1]s10}}", r.Currency)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
+
+	"go.yaml.in/yaml/v4"
 )
 
 func (rd *reader) readKey(r *rule.Rule, v value) {
@@ -14,7 +16,13 @@ func (rd *reader) readKey(r *rule.Rule, v value) {
 	}
 	for _, item := range v.items() {
 		if !item.isScalar() {
-			item.failf("key: write header:NAME, without a space after the colon")
+			kind := "header"
+			if item.node.Kind == yaml.MappingNode && item.hasChildren() {
+				if part, err := key.ParsePart(item.node.Content[0].Value + ":NAME"); err == nil {
+					kind = part.Kind.String()
+				}
+			}
+			item.failf("key: write %s:NAME, without a space after the colon", kind)
 		}
 	}
 	r.Key = nonEmptyListOf(v, func(text string) (key.Part, error) { return rd.parseKeyPart(text, r) })
@@ -79,7 +87,7 @@ func readOnMissingKey(r *rule.Rule, s settings) {
 	if len(r.Key) == 0 || len(r.Key) < partsWritten {
 		return // the key has a mistake, so whether it can be missing is unknown
 	}
-	if !slices.ContainsFunc(r.Key, key.Part.Optional) {
+	if !r.Cost.Tokens && !slices.ContainsFunc(r.Key, key.Part.Optional) {
 		v.failf("on_missing_key has no effect, because every request has the key %s; remove it", r.Key)
 	}
 }

@@ -2,10 +2,12 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/llm"
+	"github.com/noren/noren/internal/money"
 )
 
 const maxModels = 10_000
@@ -47,7 +49,7 @@ func (rd *reader) readPrices(v value, s settings) *llm.Prices {
 		v.failf("%s needs a price for input, such as input: $1.25", v.label)
 	}
 	var p llm.Prices
-	parseInto(&p.Input, s["input"], rd.parseMoney)
+	parseInto(&p.Input, s["input"], rd.parsePrice)
 	p.Cached = p.Input
 	p.CacheWrite = p.Input
 	parseInto(&p.Cached, s["cached"], rd.parseMoney)
@@ -57,8 +59,18 @@ func (rd *reader) readPrices(v value, s settings) *llm.Prices {
 		p.CacheWriteLong = p.Input
 	}
 	parseInto(&p.CacheWriteLong, s["cache_write_long"], rd.parseMoney)
-	p.HasOutput = parseInto(&p.Output, s["output"], rd.parseMoney)
+	p.HasOutput = parseInto(&p.Output, s["output"], rd.parsePrice)
 	return &p
+}
+
+// parsePrice catches the price of one token, which would make a budget a million times too loose.
+func (rd *reader) parsePrice(text string) (int64, error) {
+	const cheapest = money.Unit / 1000
+	price, err := rd.parseMoney(text)
+	if err == nil && price > 0 && price < cheapest {
+		return 0, fmt.Errorf("prices are for a million tokens; did you mean %s?", rd.Currency.Format(price*1_000_000))
+	}
+	return price, err
 }
 
 func parseModelPattern(text string) (string, error) {

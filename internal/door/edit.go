@@ -2,7 +2,6 @@ package door
 
 import (
 	"mime"
-	"strings"
 
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/meter"
@@ -16,21 +15,11 @@ func (v *Visit) askForUsage() {
 	if s.Call == nil {
 		return
 	}
-	if v.needs.Usage && s.Call.HidesUsage() && !v.isSigned() {
+	if v.needs.Usage && s.Call.HidesUsage() && !s.IsSigned() {
 		s.Body.Replace(s.Call.AskForUsage())
 		v.askedForUsage = true
 	}
 	s.Call.ForgetBody()
-}
-
-// isSigned reports whether the API checks a signature that an edit would break. Where the
-// route sets the credentials, a caller's signature is only a way to hide the usage.
-func (v *Visit) isSigned() bool {
-	s := &v.Subject
-	if s.Route != nil && s.Route.SetsCredentials {
-		return false
-	}
-	return strings.HasPrefix(firstLine(s.Header, "Authorization"), "AWS4-") || firstLine(s.Header, "Signature-Input") != ""
 }
 
 // IsBodyEdited reports whether the body to be forwarded differs from the one that was sent.

@@ -83,7 +83,7 @@ func tighten(op *noren.Op, c *charge) {
 	op.Limit.CountRefused = op.Limit.CountRefused || c.limit.CountRefused
 	op.Limit.Ban = max(op.Limit.Ban, c.limit.Ban)
 	op.Cost = max(op.Cost, c.amount)
-	op.Overdraft = op.Overdraft && c.mayOverdraw()
+	op.Overdraft = op.Overdraft || c.mayOverdraw()
 	op.Reserve = op.Reserve || c.rule.Reserves()
 }
 

@@ -12,10 +12,12 @@ type charge struct {
 	keyMissing bool         // the address stands in for a part of the key
 	amount     int64        // charged up front
 
+	// untoldCost, unless it is zero, replaces the amount if the response never tells its cost.
+	untoldCost int64
+
 	// These are for a call to a language model.
 	reservation *rule.Reservation // set under cost: tokens
 	readsUsage  bool              // the cost comes from the usage that the API reports
-	isFreeCall  bool              // to such an API, the request would be free
 
 	// The names of its counters. Most charges have no second one.
 	counter, secondCounter string

@@ -119,7 +119,7 @@ func allowanceOf(b *batch, c *charge) Allowance {
 // cost may exceed the whole limit, and an obedient client would then stop for nothing.
 func (a *Allowance) showLikelyCost(c *charge) {
 	a.Cost = c.reservation.Likely
-	if !c.isOpen() || c.decision.Banned || c.reservation.Amount == c.reservation.Likely {
+	if !c.isOpen() || c.decision.Banned || c.rule.Kind != rule.Quota {
 		return
 	}
 	d := &a.Decision

@@ -8,7 +8,6 @@ import (
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/keyed"
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
@@ -32,7 +31,7 @@ type Engine struct {
 	guessers guessers
 
 	estimates []learnedEstimate // by rule
-	waiting   keyed.Semaphores[queueID]
+	queues    queues
 }
 
 // New returns an engine that counts in store.

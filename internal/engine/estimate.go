@@ -22,9 +22,6 @@ type learnedEstimate struct {
 }
 
 func (l *learnedEstimate) learn(cost int64) {
-	if cost == 0 {
-		return // as of an error; it says nothing of what a real answer costs
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.count == costsPerGeneration {
@@ -32,7 +29,7 @@ func (l *learnedEstimate) learn(cost int64) {
 		l.newer = 0
 		l.count = 0
 	}
-	l.newer = max(l.newer, cost)
+	l.newer = max(l.newer, cost, 1)
 	l.count++
 	if l.firstCost != nil {
 		l.endFirstCost()
@@ -83,7 +80,7 @@ func (d *decider) awaitFirstCall(ctx, firstCost context.Context, c *charge) bool
 	d.beforeWaiting()
 	deadline, cancel := context.WithTimeout(firstCost, MaxWait)
 	defer cancel()
-	release, ok := d.engine.waiting.Acquire(ctx, deadline, queueOf(c, forFirstCost), 1)
+	release, ok := d.engine.queues.awaitFront(ctx, deadline, queueOf(c, forFirstCost), d.bodyBytes())
 	d.askedAt = d.engine.Now()
 	if !ok {
 		return false

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -78,10 +79,7 @@ func (o *Outcome) costOf(c *charge, when stage) (int64, certainty) {
 	if o.Status >= http.StatusBadRequest && !o.TimedOut {
 		return 0, known
 	}
-	if c.isFreeCall {
-		return r.Cost.Amount, estimated // not the learned one, which is that of a real call
-	}
-	return c.amount, estimated
+	return cmp.Or(c.untoldCost, c.amount), estimated
 }
 
 // failsCountIf reports whether the status is one that the rule does not count. A

@@ -54,7 +54,7 @@ func everyRule(*rule.Rule) bool { return true }
 // route must have been chosen. An error says why it is malformed.
 func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
 	for _, r := range s.subject.Set().Rules {
-		if !chosen(r) {
+		if !chosen(r) || (r.Cost.Tokens && s.turnsAwayStranger(r)) {
 			continue
 		}
 		if s.subject.BodyErr != nil && s.subject.IsBodyNeededBy(r) {
@@ -72,11 +72,12 @@ func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
 }
 
 func (s *selector) isCoveredBy(r *rule.Rule) bool {
-	covered, failedField := r.Match.Covers(&s.subject.Subject)
+	seen := s.subject.SeenBy(r)
+	covered, failedField := r.Match.Covers(seen)
 	switch {
-	case !covered && !s.mayHideItsModel(r):
+	case !covered:
 		s.omissions.note(r, unmatched, failedField)
-	case r.Except.Exempts(&s.subject.Subject):
+	case r.Except.Exempts(seen):
 		s.omissions.note(r, exempt, "")
 	case r.ChargesForService() && s.subject.IsPreflight():
 		s.omissions.note(r, freePreflight, "")
@@ -113,7 +114,7 @@ func (s *selector) addCharge(r *rule.Rule) error {
 		}
 	}
 	c.readsUsage = s.subject.Endpoint.API != nil && r.Cost.ReadsUsage()
-	c.isFreeCall = s.subject.Endpoint.IsFree && r.Cost.ReadsUsage()
+	s.setUntoldCost(&c)
 	if err := s.names.name(&c, storedKey, s.subject); err != nil {
 		return err
 	}

@@ -79,7 +79,8 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 			c.measuredCost = cost
 			c.isMeasured = true
 		}
-		if how == told && c.rule.Cost.LearnsEstimate {
+		isFreeError := cost == 0 && outcome.Status >= http.StatusBadRequest // it says nothing of what an answer costs
+		if how == told && c.rule.Cost.LearnsEstimate && !isFreeError {
 			cs.open.engine.estimates[c.rule.Index()].learn(cost)
 		}
 		if how == estimated {

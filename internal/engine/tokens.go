@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"net/http"
+
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/rule"
 )
@@ -26,14 +28,26 @@ func (s *selector) isMetered(r *rule.Rule) bool {
 	return false
 }
 
-// mayHideItsModel reports whether only its model keeps a request from matching a rule
-// that counts tokens, though it may name one where noren cannot see, as a batch does.
-func (s *selector) mayHideItsModel(r *rule.Rule) bool {
-	endpoint := s.subject.Endpoint
-	if !r.Cost.Tokens || endpoint.API != nil || endpoint.IsFree {
+// turnsAwayStranger rejects a request that would be served on the operator's key without
+// one of its own, and reports whether it has.
+func (s *selector) turnsAwayStranger(r *rule.Rule) bool {
+	if !s.subject.GuardsOperatorsKey(r) {
 		return false
 	}
-	return s.subject.ShownModel() == "" && r.Match.NeedBody(&s.subject.Subject)
+	missing := s.subject.MissingCallerPart(r)
+	return missing != nil && !s.countsWithoutKey(r, missing)
+}
+
+// setUntoldCost sets what a charge comes to if the response never tells its cost.
+func (s *selector) setUntoldCost(c *charge) {
+	r, subject := c.rule, s.subject
+	switch {
+	case c.readsUsage && !r.Cost.Tokens && r.Currency == "" && subject.KeepsUsageHidden():
+		most := subject.Call.Most(llm.DefaultMaxOutput)
+		c.untoldCost = most.Input + most.Output
+	case r.Cost.LearnsEstimate && (subject.Method == http.MethodGet || subject.Method == http.MethodHead):
+		c.untoldCost = r.Cost.Amount // a health check or a list must not cost what the dearest call did
+	}
 }
 
 // reserveTokens sets what a charge reserves for the request's call.

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/noren/noren/internal/rule"
@@ -18,27 +17,6 @@ const (
 	firstPoll   = 2 * time.Millisecond
 	longestPoll = 50 * time.Millisecond
 )
-
-// A queueID names the requests that wait for one thing on one counter.
-type queueID struct {
-	limit, counter string
-	purpose        purpose
-}
-
-type purpose uint8
-
-const (
-	forRoom purpose = iota
-	forFirstCost
-)
-
-func queueOf(c *charge, why purpose) queueID {
-	name := c.limit.Name
-	if why == forFirstCost {
-		name = c.rule.Name // or a request would wait for itself under rules that share a counter
-	}
-	return queueID{limit: name, counter: strings.Clone(c.counter), purpose: why}
-}
 
 // waitsForRoom reports whether the request waits if only other calls' reservations
 // refuse this charge. Those are the most that a call can cost, and are mostly refunded.
@@ -95,23 +73,41 @@ func (d *decider) tryAndWait(ctx context.Context) bool {
 	d.beforeWaiting()
 	deadline, cancel := context.WithTimeout(context.Background(), MaxWait)
 	defer cancel()
-	if leave, ok := d.engine.waiting.Acquire(ctx, deadline, queueOf(blocker, forRoom), 1); ok {
+	for blocker != nil {
+		next, ok := d.waitInQueueOf(ctx, deadline, blocker)
+		if !ok {
+			return false
+		}
+		blocker = next
+	}
+	return true
+}
+
+// waitInQueueOf asks the store until c no longer holds the request back. It returns another
+// charge that does so by then, or nil. If it reports false, the request has been rejected.
+func (d *decider) waitInQueueOf(ctx, deadline context.Context, c *charge) (next *charge, ok bool) {
+	leave, isAtFront := d.engine.queues.awaitFront(ctx, deadline, queueOf(c, forRoom), d.bodyBytes())
+	if isAtFront {
 		defer leave()
 	}
 	for interval := firstPoll; ; interval = min(2*interval, longestPoll) {
 		d.askedAt = d.engine.Now()
 		if !d.askStore(ctx) {
-			return false
+			return nil, false
 		}
-		if busy, _ := d.findBusyCharge(); busy == nil {
-			return true
+		busy, _ := d.findBusyCharge()
+		if busy == nil || !isAtFront {
+			return nil, true
 		}
 		select {
 		case <-time.After(interval):
 		case <-ctx.Done():
-			return true
+			return nil, true
 		case <-deadline.Done():
-			return true
+			return nil, true
+		}
+		if c.decision.Allowed {
+			return busy, true // those behind it may need only c's counter
 		}
 	}
 }
@@ -119,7 +115,7 @@ func (d *decider) tryAndWait(ctx context.Context) bool {
 // findQueuedCharge returns a charge for whose counter other requests are waiting, or nil.
 func (d *decider) findQueuedCharge() *charge {
 	for i := range d.batch.charges {
-		if c := &d.batch.charges[i]; c.waitsForRoom() && d.engine.waiting.InUse(queueOf(c, forRoom)) {
+		if c := &d.batch.charges[i]; c.waitsForRoom() && d.engine.queues.front.InUse(queueOf(c, forRoom)) {
 			return c
 		}
 	}

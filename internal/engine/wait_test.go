@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -190,4 +192,73 @@ func TestALearnedEstimateForgetsAnOutlier(t *testing.T) {
 	}
 	decide(t, e, order)
 	expectUsed(t, e, 5000+200*2+2)
+}
+
+func TestOneCallersWaitHoldsUpNoOtherInItsGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := build(t, `clients: {a: {keys: [key-a], group: g}, b: {keys: [key-b], group: g}}
+limits:
+  - {name: own, key: client, quota: 100k/day, cost: tokens}
+  - {name: team, key: group, quota: 200k/day, cost: tokens}`, newStore())
+		asB := func() request.Request {
+			r := chat(uncapped)
+			r.Header = http.Header{"X-Api-Key": {"key-b"}}
+			return r
+		}
+		decide(t, e, chat(uncapped))
+		fillsTheTeam := decide(t, e, asB())
+		var waiter sync.WaitGroup
+		waiter.Go(func() { decide(t, e, chat(uncapped)) })
+		time.Sleep(time.Second)
+		finishWithTokens(t, fillsTheTeam, 1)
+
+		began := time.Now()
+		if ev := decide(t, e, asB()); ev.Verdict.Result != engine.Passed || time.Since(began) > time.Second {
+			t.Errorf("got %+v after %v", ev.Verdict, time.Since(began))
+		}
+		waiter.Wait()
+	})
+}
+
+func TestOneKeysWaitersHoldBoundedMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := build(t, budget+"]", newStore())
+		decide(t, e, chat(uncapped))
+		large := `{"model":"big","prompt":"` + strings.Repeat("a", 10<<20) + `"}`
+		var refusedAtOnce atomic.Int64
+		var callers sync.WaitGroup
+		for range 6 {
+			callers.Go(func() {
+				began := time.Now()
+				if decide(t, e, chat(large)).Verdict.Reason == engine.Busy && time.Since(began) == 0 {
+					refusedAtOnce.Add(1)
+				}
+			})
+			synctest.Wait()
+		}
+		callers.Wait()
+		if got := refusedAtOnce.Load(); got != 2 {
+			t.Errorf("%d were refused at once, want all but the one at the front and three behind it", got)
+		}
+	})
+}
+
+func TestACostOfZeroEndsTheWaitForTheFirstCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := build(t, learning, newStore())
+		finishWithCost(t, decide(t, e, order), "0")
+		decide(t, e, order)
+		if ev := decide(t, e, order); ev.Verdict.Result != engine.Passed {
+			t.Errorf("got %+v", ev.Verdict)
+		}
+	})
+}
+
+func TestOnlyAWriteThatTellsNoCostIsChargedTheLearnedEstimate(t *testing.T) {
+	e := engine.New(rulesOf(t, learning), newStore(), atMidnight)
+	finishWithCost(t, decide(t, e, order), "300")
+	finishWithCost(t, decide(t, e, order), "")
+	expectUsed(t, e, 301)
+	finishWithCost(t, decide(t, e, chat(uncapped)), "")
+	expectUsed(t, e, 601)
 }

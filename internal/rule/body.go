@@ -85,13 +85,20 @@ func (s *Subject) ShownModel() string {
 // IsBodyNeededBy reports whether r cannot count the request while its body is unread.
 // The route must have been chosen.
 func (s *Subject) IsBodyNeededBy(r *Rule) bool {
-	if !r.MayReadBody() || r.Except.Exempts(&s.Subject) {
+	if !r.MayReadBody() {
 		return false
 	}
-	if covered, _ := r.Match.Covers(&s.Subject); !covered {
-		return r.Match.NeedBody(&s.Subject)
+	if r.Cost.Tokens && s.GuardsOperatorsKey(r) && s.MissingCallerPart(r) != nil {
+		return false
 	}
-	if r.Except.NeedBody(&s.Subject) {
+	seen := s.SeenBy(r)
+	if r.Except.Exempts(seen) {
+		return false
+	}
+	if covered, _ := r.Match.Covers(seen); !covered {
+		return r.Match.NeedBody(seen)
+	}
+	if r.Except.NeedBody(seen) {
 		return true
 	}
 
@@ -101,15 +108,6 @@ func (s *Subject) IsBodyNeededBy(r *Rule) bool {
 	}
 	mayHideUsage := api != nil && api.MayHideUsage() && r.Cost.ReadsUsage()
 	return mayHideUsage || r.Key.NeedsBody(&s.Subject)
-}
-
-// MissingCallerPart returns a part of r's key that keeps r from counting the request
-// whatever its body holds, or nil.
-func (s *Subject) MissingCallerPart(r *Rule) *key.Part {
-	if r.OnMissingKey == CountByAddress {
-		return nil
-	}
-	return r.Key.MissingOutsideBody(s.KeySource(r))
 }
 
 // ReadBody finds the fields that the rules read, and the call if the endpoint is

@@ -85,7 +85,8 @@ func (r *Rule) TariffFor(s *Subject, tier string) (Tariff, error) {
 	case t.model.Prices == nil:
 		return t, r.unpriced(fmt.Sprintf("the model %+q", name))
 	case t.model.PricesAt(tier) == nil:
-		return t, r.unpriced(fmt.Sprintf("the model %+q at the service tier %+.40q", name, tier))
+		return t, &UnmeteredError{why: fmt.Sprintf(
+			"The limit %q has no price for the model %+q at the service tier %+.40q. Add one under its tiers in models.", r.Name, name, tier)}
 	}
 	return t, nil
 }
@@ -95,6 +96,7 @@ type Reservation struct {
 	Tariff
 	Tokens llm.Tokens // that Amount is for
 	Amount int64      // to be reserved
+	IsMost bool       // that the call can cost
 	Likely int64
 }
 
@@ -117,7 +119,8 @@ func (r *Rule) ReservationFor(s *Subject) (Reservation, error) {
 	likely := call.Likely(tariff.model.MaxOutput)
 	reservation := Reservation{Tariff: tariff, Tokens: likely, Likely: max(1, tariff.CostOf(llm.Usage{Input: likely.Input, Output: likely.Output}))}
 	reservation.Amount = reservation.Likely
-	if r.Kind == Quota {
+	if r.Kind == Quota || s.KeepsUsageHidden() {
+		reservation.IsMost = true
 		reservation.Tokens = call.Most(tariff.model.MaxOutput)
 		reservation.Amount = max(1, tariff.mostCostOf(reservation.Tokens))
 	}

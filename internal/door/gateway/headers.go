@@ -17,21 +17,16 @@ func (x *exchange) passesOn(name string) bool {
 	return !rules.IsReserved(name) || x.isVouchedFor(name)
 }
 
-func (x *exchange) replacesKey() bool {
-	route := x.visit.Subject.Route
-	return route != nil && route.SetsCredentials
-}
-
 // isReplacedKey reports whether a header may hold the caller's own key, on a route that
 // gives the upstream another.
 func (x *exchange) isReplacedKey(name string) bool {
-	return x.replacesKey() && x.visit.Rules().HoldsCallersKey(name)
+	return x.visit.Subject.UsesOperatorsKey() && x.visit.Rules().HoldsCallersKey(name)
 }
 
 // queryWithoutKey is isReplacedKey for the query. It returns what is to be forwarded.
 func (x *exchange) queryWithoutKey() (query string, changed bool) {
 	query = x.visit.Subject.Query
-	if !x.replacesKey() {
+	if !x.visit.Subject.UsesOperatorsKey() {
 		return query, false
 	}
 	for _, location := range x.visit.Rules().Identity.Locations {

@@ -89,6 +89,22 @@ func (cs Conditions) Exempts(s *Subject) bool {
 	return false
 }
 
+// CoversButForBody is Covers without regard to the model and the body's fields.
+func (cs Conditions) CoversButForBody(s *Subject) bool {
+	return len(cs) == 0 || slices.ContainsFunc(cs, func(c Condition) bool {
+		failed := c.failedField(s, generous, s.Methods, s.Path.Readings...)
+		return failed == "" || failed == failedModel || failed == failedBody
+	})
+}
+
+// ExemptsCaller reports whether the request is exempt at least in part for who has sent it.
+func (cs Conditions) ExemptsCaller(s *Subject) bool {
+	return slices.ContainsFunc(cs, func(c Condition) bool {
+		namesCaller := len(c.Networks)+len(c.Headers)+len(c.Clients)+len(c.Plans) > 0
+		return namesCaller && Conditions{c}.Exempts(s)
+	})
+}
+
 // MayCover reports whether some request of this caller could be covered.
 func (cs Conditions) MayCover(s *Subject) bool {
 	return len(cs) == 0 || slices.ContainsFunc(cs, func(c Condition) bool {

@@ -135,7 +135,7 @@ func describeReservation(r *rule.Rule, reserved *rule.Reservation) string {
 		amount = r.Currency.Format(reserved.Amount)
 	}
 	bound := "about"
-	if r.Kind == rule.Quota {
+	if reserved.IsMost {
 		bound = "at most"
 	}
 	return fmt.Sprintf("%s, for %s %s in and %s out", amount, bound,
