@@ -34,7 +34,7 @@ func (fs Fields) readParts(form []byte, declared format) error {
 	var text bytes.Buffer
 	for count := 0; ; count++ {
 		part, err := parts.NextRawPart()
-		if err == io.EOF && count == expected { //nolint:errorlint // a wrapped one means that the form is cut off
+		if err == io.EOF && count == expected { // a wrapped one means that the form is cut off
 			return nil
 		}
 		if err != nil {
