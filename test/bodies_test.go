@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"fmt"
@@ -208,7 +209,8 @@ func TestAModelIsAKeyAndACondition(t *testing.T) {
 	r.expectPosted("200 200", postingOf(`{"model":"large-free"}`, jsonType))
 	r.expectPosted("400", postingOf(`{"model":"small","model":"large-1"}`, jsonType))
 	r.expectPosted("400", postingOf(`{"model":"large-`+strings.Repeat("x", 300)+`"}`, jsonType))
-	equal(r, "the logged key", strings.Contains(r.logged(10)[0].Key+r.logged(10)[1].Key, "large-"), true)
+	r.logged(11)
+	equal(r, "the log names the model", strings.Contains(r.access.String(), `"key":"large-1"`), true)
 }
 
 func TestOrdinaryBodiesAreNeitherRefusedNorMatched(t *testing.T) {
@@ -234,6 +236,7 @@ func TestOrdinaryBodiesAreNeitherRefusedNorMatched(t *testing.T) {
 		postingOf(strings.Repeat("{", 1000), "Content-Type: application/octet-stream"),
 		postingOf("--b\r\nContent-Type: application/json\r\n\r\n{}\r\n--b--", "Content-Type: multipart/related; boundary=b"),
 		multipartOf(),
+		multipartOf("name=\"\x95\\\"", "\x95\\\x8e\xa6", `name="file"; filename="end\"`, "text"),
 		multipartOf(`name="email"`, "ann@example.com", `name="file"; filename="résumé; %22v2%22.json"`, `{"operationName":"Search"}`),
 		multipartOf(`name="file"; filename=""`, "", `name="file"; filename="C:\Users\ann\a.bin"`, strings.Repeat("\x00\xff\r\n--", 20_000)),
 	} {
@@ -245,7 +248,8 @@ func TestABodysValueShowsOnlyAsADigest(t *testing.T) {
 	r := start(t, adminOnLoopback+`limits: [{name: account, key: "body:email", rate: 1/h}]`)
 	login := postingOf(`{"email":"Secret@example.com"}`, jsonType)
 	shown := r.expectPosted("200 429", login).Body
-	digest := r.logged(2)[1].Key
+	records := r.logged(2)
+	digest := cmp.Or(records[0].Key, records[1].Key)
 	status := r.askAdmin("/api/status", "").Body
 	if !strings.HasPrefix(digest, "sha256:") || !strings.Contains(status, digest) {
 		t.Errorf("the log has the key %q, and the dashboard %s", digest, status)

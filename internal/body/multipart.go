@@ -131,7 +131,7 @@ func nameOf(header textproto.MIMEHeader) (string, error) {
 	if len(dispositions) > 1 || len(line) > maxNameBytes {
 		return "", errUnclearForm
 	}
-	_, parameters, err := mime.ParseMediaType(line)
+	parameters, err := parseDisposition(line)
 	name, isNamed := parameters["name"]
 	mentions := len(nameParameter.FindAllStringIndex(line, 2))
 	switch {
@@ -142,6 +142,21 @@ func nameOf(header textproto.MIMEHeader) (string, error) {
 	default:
 		return header.Get("Content-Id"), nil
 	}
+}
+
+var browsersDisposition = regexp.MustCompile(`^form-data; name="([^"]*)"(?:; filename="[^"]*")?$`)
+
+// parseDisposition allows for browsers, which do not escape a backslash. One may end a
+// file's name, or a character in Shift_JIS.
+func parseDisposition(line string) (parameters map[string]string, err error) {
+	_, parameters, err = mime.ParseMediaType(line)
+	if err == nil {
+		return parameters, nil
+	}
+	if found := browsersDisposition.FindStringSubmatch(line); found != nil {
+		return map[string]string{"name": found[1]}, nil
+	}
+	return nil, err
 }
 
 // decodeName undoes what some servers do, and others do not: encoded words, single
