@@ -251,8 +251,19 @@ func isOn(value *jsonscan.Value) bool {
 	return value.Kind != jsonscan.Literal || (string(value.Text) != "false" && !value.IsNull())
 }
 
+// isAnyName runs for every value of a body, so it looks at the first letters first.
 func isAnyName(step jsonscan.Step, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return isName(step, name) })
+	if step.InArray || len(step.Name) == 0 {
+		return false
+	}
+	first := step.Name[0]
+	for _, name := range names {
+		mayMatch := first == '_' || first|0x20 == name[0]
+		if mayMatch && sameName(step.Name, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func isName(step jsonscan.Step, name string) bool { return !step.InArray && sameName(step.Name, name) }
@@ -285,6 +296,9 @@ func isExactly(path []jsonscan.Step, dotted string) bool {
 
 // cutPrefix returns what follows dotted in path, if path begins with it.
 func cutPrefix(path []jsonscan.Step, dotted string) (rest []jsonscan.Step, found bool) {
+	if len(path) == 0 || !bytes.HasPrefix([]byte(dotted), path[0].Name) {
+		return nil, false // as for nearly all values, without the cost of splitting
+	}
 	for name := range strings.SplitSeq(dotted, ".") {
 		if len(path) == 0 || !path[0].Is(name) {
 			return nil, false

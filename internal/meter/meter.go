@@ -8,9 +8,9 @@ import (
 	"mime"
 	"strings"
 
-	"github.com/noren/noren/internal/jsonscan"
-
 	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+
+	"github.com/noren/noren/internal/jsonscan"
 )
 
 // A Meter is an [io.Writer] for a response's body, whose JSON it shows to a visitor.
@@ -41,6 +41,9 @@ func New(visitor jsonscan.Visitor, contentType, contentEncoding string) *Meter {
 	return m
 }
 
+// plainBufferBytes is small because each open stream has such a buffer.
+const plainBufferBytes = 1 << 10
+
 // addDecompressor puts a gzip stage in front of m.in. It needs a goroutine and a
 // pipe, because package gzip can only pull from a reader.
 func (m *Meter) addDecompressor() {
@@ -53,7 +56,7 @@ func (m *Meter) addDecompressor() {
 		defer close(m.decompressed)
 		defer compressed.Close()
 		if body, err := gzip.NewReader(compressed); err == nil {
-			_, _ = io.Copy(next, body) // a body that is cut short still counts up to there
+			_, _ = io.CopyBuffer(next, body, make([]byte, plainBufferBytes)) // a body that is cut short still counts up to there
 		}
 	}()
 }
