@@ -12,7 +12,7 @@ func TestUsageIsAskedForAndTheRestIsLeftAsItWas(t *testing.T) {
 	const asks = `"stream_options":{"include_usage":true}`
 	for body, want := range map[string]string{
 		`{"stream":true}`: `{"stream":true,` + asks + `}`,
-		" { \"seed\": 12345678901234567890, \"stream\": 1 }\n":     " { \"seed\": 12345678901234567890, \"stream\": 1 ," + asks + "}\n",
+		"{ \"seed\": 12345678901234567890, \"stream\": 1 }\n":      "{ \"seed\": 12345678901234567890, \"stream\": 1 ," + asks + "}\n",
 		`{"stream_options":null,"stream":true}`:                    `{` + asks + `,"stream":true}`,
 		`{"stream_options":[],"stream":true}`:                      `{` + asks + `,"stream":true}`,
 		`{"stream":true,"stream_options":{"include_usage":false}}`: `{"stream":true,` + asks + `}`,

@@ -8,7 +8,7 @@ import (
 	"mime"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 
 	"github.com/noren/noren/internal/jsonscan"
 )
