@@ -1,5 +1,6 @@
 # Slows down password guessing, from one address or from many. See docs/login.md.
 upstream: http://127.0.0.1:9001
+max_body: 64KiB   # of a login; no other body is read
 
 limits:
   # Five failures in a quarter of an hour cost an address an hour.

@@ -131,6 +131,12 @@ func TestThroughTheMiddleware(t *testing.T) {
 		TestALongResponseThatDoesNotCountIsNotCharged,
 		TestWebSocketsEndSoonAfterTheirBandwidth,
 		TestADryRunEndsNoWebSocket,
+		TestAStreamIsAskedForItsUsageAndChargedInTokensAndMoney,
+		TestASignedCallIsNotEditedAndCostsTheMostThatItCould,
+		TestEveryRequestIsMeteredFreeOrRefused,
+		TestARateOfTokensCarriesItsDebtForOneModel,
+		TestHeadersShowACallAtItsLikelyCost,
+		TestMoneyGoesWithAFixedCostOrOneFromTheResponse,
 		TestASocketThatItsHandlerLeavesBehindEndsAtTheBandwidth,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name(), "test.Test")

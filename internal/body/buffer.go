@@ -126,9 +126,11 @@ func (b *Buffer) readAll(maxBytes int64) ([]byte, error) {
 	return nil, ErrCutOff
 }
 
-// A buffer starts at no more than these sizes, and then doubles. So a caller that
-// only announces a large body takes little memory.
+// A buffer starts small, so a caller that only announces a large body takes little memory.
+// It grows in large steps, because each leaves garbage that no budget counts.
 const (
+	growth = 4
+
 	firstBytesOfKnownLength   = 256 << 10
 	firstBytesOfUnknownLength = 16 << 10
 
@@ -164,9 +166,9 @@ func (b *Buffer) fill(source io.Reader, length, maxBytes int64) ([]byte, error) 
 
 func nextSize(filled, length, maxBytes int64) int64 {
 	if filled < length {
-		return min(max(2*filled, firstBytesOfKnownLength), length) + spareBytes
+		return min(max(growth*filled, firstBytesOfKnownLength), length) + spareBytes
 	}
-	return min(max(2*filled, firstBytesOfUnknownLength), maxBytes) + spareBytes
+	return min(max(growth*filled, firstBytesOfUnknownLength), maxBytes) + spareBytes
 }
 
 type failingReader struct{ err error }

@@ -133,6 +133,7 @@ func (s *Subject) parseBody() (body.Fields, *llm.Call, error) {
 		if err != nil {
 			return nil, nil, err
 		}
+		document.Sent = s.Body.Bytes()
 	}
 	if s.Endpoint.API == nil {
 		content, err := document.Parse(s.set.bodyPaths, jsonscan.Visitors{})
