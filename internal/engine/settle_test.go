@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/meter"
 )
 
@@ -86,5 +87,26 @@ func TestHeadersSettleOnlyWhatTheyDecide(t *testing.T) {
 			}
 			expectUsed(t, e, want)
 		})
+	}
+}
+
+func TestTheTierThatServedACallSetsItsPrice(t *testing.T) {
+	const config = proClient + `models: {big: {input: $1, output: $1, tiers: {priority: {input: $2, output: $2}, fast: {input: $6, output: $6}}}}
+limits: [{name: spend, key: client, quota: $5/day, cost: tokens}]`
+	for _, test := range []struct {
+		asked, served string
+		want          int64
+	}{
+		{asked: `"service_tier":"auto"`, served: "priority", want: 200},
+		{asked: `"service_tier":"priority"`, served: "", want: 200},
+		{asked: `"service_tier":"priority"`, served: llm.DefaultTier, want: 100},
+		{asked: `"speed":"fast"`, served: llm.DefaultTier, want: 600},
+	} {
+		e := engine.New(rulesOf(t, config), newStore(), atMidnight)
+		outcome := engine.Outcome{Reached: true, Usage: &llm.Usage{Output: 100, Tier: test.served}, UsageIsFinal: true}
+		if err := decide(t, e, chat(`{"model":"big",`+test.asked+`}`)).Charges.Finish(t.Context(), &outcome); err != nil {
+			t.Fatal(err)
+		}
+		expectUsed(t, e, test.want)
 	}
 }

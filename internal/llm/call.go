@@ -17,9 +17,10 @@ type Call struct {
 	api      *API
 	document []byte
 
-	Tier        string // "" for the usual prices
-	Background  bool   // it runs on after its response
-	OtherModels bool   // it may be served by models that it does not name
+	Tier            string // "" for the usual prices
+	MayBeDowngraded bool   // to the usual prices, which its response would then say
+	Background      bool   // it runs on after its response
+	OtherModels     bool   // it may be served by models that it does not name
 
 	outputCap   int64 // for each answer; 0 if there is none
 	answers     int64
@@ -95,6 +96,7 @@ func (c *Call) readSetting(path []jsonscan.Step, value *jsonscan.Value) {
 		tier := strings.ToLower(string(jsonscan.Unescape(value.Text)))
 		if value.Kind == jsonscan.String && !slices.Contains(ordinaryTiers, tier) {
 			c.Tier = tier
+			c.MayBeDowngraded = isName(path[0], "service_tier")
 		}
 	case c.isOnce(path, "background"):
 		c.Background = isOn(value)

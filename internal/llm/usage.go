@@ -17,9 +17,12 @@ type Usage struct {
 	CacheWriteLong int64 `json:"cache_write_long,omitempty"` // kept for an hour or more
 	Output         int64 `json:"output"`                     // with the reasoning
 
-	// Tier is the one that served the call, or "" if that was the usual one or is not told.
+	// Tier is the service tier that served the call, or "" if that is not told.
 	Tier string `json:"tier,omitempty"`
 }
+
+// DefaultTier is the one with a model's usual prices, whatever its API calls it.
+const DefaultTier = "default"
 
 // AllInput returns the input, cached or not.
 func (u Usage) AllInput() int64 { return u.Input + u.Cached + u.CacheWrite + u.CacheWriteLong }
@@ -123,8 +126,9 @@ func (r *UsageReader) Usage() *Usage {
 	if usage.Total() == 0 {
 		return nil // no call is without input, so zeros are only a placeholder
 	}
-	if !slices.Contains(ordinaryTiers, r.tier) {
-		usage.Tier = r.tier
+	usage.Tier = r.tier
+	if r.tier != "" && slices.Contains(ordinaryTiers, r.tier) {
+		usage.Tier = DefaultTier
 	}
 	return &usage
 }

@@ -140,12 +140,12 @@ func TestPlaceholdersAreNoUsage(t *testing.T) {
 
 func TestTheTierThatServedACall(t *testing.T) {
 	for _, test := range []struct{ path, body, want string }{
-		{chatPath, `{"service_tier":"default",` + chatUsage + `}`, ""},
+		{chatPath, `{"service_tier":"default",` + chatUsage + `}`, "default"},
 		{chatPath, `{"service_tier":"priority",` + chatUsage + `}`, "priority"},
 		{responsesPath, `{"response":{"service_tier":"auto"}} {"response":{"service_tier":"flex",` + responsesUsage + `}}`, "flex"},
 		{messagesPath, `{"message":{"usage":{"input_tokens":1,"service_tier":"priority"}}}`, "priority"},
 		{geminiPath, `{"usageMetadata":{"promptTokenCount":1,"serviceTier":"flex"}}`, "flex"},
-		{geminiPath, `{"usageMetadata":{"promptTokenCount":1,"trafficType":"ON_DEMAND"}}`, ""},
+		{geminiPath, `{"usageMetadata":{"promptTokenCount":1,"trafficType":"ON_DEMAND"}}`, "default"},
 		{geminiPath, `{"usageMetadata":{"promptTokenCount":1,"trafficType":"ON_DEMAND_PRIORITY"}}`, "priority"},
 		{conversePath, `{"usage":{"inputTokens":1},"serviceTier":{"type":"priority"}}`, "priority"},
 	} {

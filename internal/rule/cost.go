@@ -49,9 +49,10 @@ func (r *Rule) Scale() int64 {
 
 // A Tariff turns one call's tokens into a cost under one rule.
 type Tariff struct {
-	model   *llm.Model
-	tier    string // that the call asks for
-	isMoney bool
+	model           *llm.Model
+	tier            string // that the call asks for
+	mayBeDowngraded bool
+	isMoney         bool
 }
 
 // An UnmeteredError says why a rule that counts tokens cannot count a request.
@@ -111,11 +112,12 @@ func (r *Rule) ReservationFor(s *Subject) (Reservation, error) {
 	case err != nil:
 		return Reservation{}, err
 	case tariff.isMoney && call.OtherModels:
-		return Reservation{}, r.Unmetered("a call with fallbacks to other models")
+		return Reservation{}, r.Unmetered("a call that may use other models")
 	case tariff.isMoney && call.Writes() && !tariff.prices("").HasOutput:
 		return Reservation{}, r.unpriced("this model's output")
 	}
 
+	tariff.mayBeDowngraded = call.MayBeDowngraded
 	likely := call.Likely(tariff.model.MaxOutput)
 	reservation := Reservation{Tariff: tariff, Tokens: likely, Likely: max(1, tariff.CostOf(llm.Usage{Input: likely.Input, Output: likely.Output}))}
 	reservation.Amount = reservation.Likely
@@ -132,6 +134,9 @@ func (r *Rule) ReservationFor(s *Subject) (Reservation, error) {
 func (t Tariff) prices(servedTier string) *llm.Prices {
 	if served := t.model.Tiers[servedTier]; served != nil {
 		return served
+	}
+	if servedTier == llm.DefaultTier && t.mayBeDowngraded {
+		return t.model.Prices
 	}
 	return t.model.PricesAt(t.tier)
 }
