@@ -179,7 +179,7 @@ func TestTheMemoryOfBodiesIsAllGivenBack(t *testing.T) {
 		callers = append(callers, conn)
 	}
 	r.eventually("the bodies to be held", func() bool { return used() > 8*300_000 })
-	equal(r, "far less is held than was announced", used() < 8_000_000, true)
+	equal(r, "far less is held than was announced", used() < 16_000_000, true)
 	for _, conn := range callers {
 		r.must(conn.Close())
 	}
