@@ -39,11 +39,14 @@ type Buffer struct {
 	sent     []byte
 	encoding encoding
 	touched  bool
+
+	ownsBytes bool // false if they were wrapped, and so belong to the caller of Wrap
 }
 
 // Expect gives the buffer a body that is yet to arrive. Its length is negative if unknown.
 func (b *Buffer) Expect(source io.Reader, length int64, memory Memory) {
 	b.source = source
+	b.ownsBytes = true
 	b.length = length
 	b.memory = memory
 }
@@ -66,13 +69,14 @@ func (b *Buffer) Bytes() []byte { return b.sent }
 // The memory is released as soon as its bytes have been read, since the response may
 // take minutes.
 func (b *Buffer) Reader() io.Reader {
-	r := &drainingReader{buffer: b, unread: b.sent, rest: b.source}
+	r := &drainingReader{buffer: b, whole: b.sent, unread: b.sent, rest: b.source}
 	b.sent = nil
 	return r
 }
 
 type drainingReader struct {
 	buffer *Buffer
+	whole  []byte
 	unread []byte
 	rest   io.Reader // may be nil
 }
@@ -87,6 +91,10 @@ func (r *drainingReader) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	r.unread = nil
+	if r.buffer.ownsBytes && r.whole != nil {
+		recycle(r.whole)
+	}
+	r.whole = nil
 	r.buffer.Release()
 	if r.rest != nil {
 		return n, nil
@@ -149,7 +157,7 @@ func (b *Buffer) fill(source io.Reader, length, maxBytes int64) ([]byte, error) 
 				return data, ErrNoMemory
 			}
 			b.held.Add(more)
-			data = append(make([]byte, 0, size), data...)
+			data = append(allocate(size), data...)
 		}
 		n, err := source.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]

@@ -229,7 +229,7 @@ func (s *Scanner) beginScalar(c byte, offset int64) {
 // scanString reads p from start up to the next quote, and returns where to go on.
 func (s *Scanner) scanString(p []byte, start int) int {
 	text := p[start:]
-	quote := bytes.IndexByte(text, '"')
+	quote := findQuote(text)
 	if quote >= 0 {
 		text = text[:quote]
 	}
@@ -253,6 +253,21 @@ func (s *Scanner) scanString(p []byte, start int) int {
 		s.endScalar(s.offset + int64(next))
 	}
 	return next
+}
+
+// findQuote returns the index of a quote, or -1. For speed it passes over those that
+// are plainly escaped, but not far, since a line break may void all that follows it.
+func findQuote(text []byte) int {
+	const maxPassedBytes = 512
+	quote := bytes.IndexByte(text, '"')
+	for quote >= 2 && quote < maxPassedBytes && text[quote-1] == '\\' && text[quote-2] != '\\' {
+		next := bytes.IndexByte(text[quote+1:], '"')
+		if next < 0 {
+			break
+		}
+		quote += 1 + next
+	}
+	return quote
 }
 
 // endsInEscape reports whether the byte after text is escaped, given whether its first is.
