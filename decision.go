@@ -29,6 +29,9 @@ type Decision struct {
 	// Limit is the allowance to show to callers: Rate, or Burst if larger.
 	Limit int64
 
+	// Granted is how much of Limit an operator has added to a quota for this period.
+	Granted int64
+
 	// Used is how many units count at the moment. In debt it exceeds Limit.
 	Used int64
 

@@ -157,6 +157,7 @@ func (op *Op) toCounter(to *counter.Op) {
 	to.Name = op.Limit.Name
 	to.Key = op.Key
 	to.Cost = op.Cost
+	to.Account = op.Account
 	to.Ticket = counter.Ticket{Cost: op.Ticket.Cost, Until: op.Ticket.Until, At: op.Ticket.At, Hold: op.Ticket.Hold}
 	to.Action = counter.Action(op.Action)
 	to.Reserve = op.Reserve
@@ -175,6 +176,7 @@ func (d *Decision) fromCounter(from *counter.Decision) {
 	d.Banned = from.Banned
 	d.Unchecked = false
 	d.Limit = from.Limit
+	d.Granted = from.Granted
 	d.Used = from.Used
 	d.Remaining = from.Remaining
 	d.Delay = from.Delay

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/counter"
+	"github.com/noren/noren/internal/usage"
 )
 
 // A Store holds counters and decides on them. A counter belongs to a limit's
@@ -70,6 +71,9 @@ type Op struct {
 	// same ones to the take and to its settlement.
 	OtherPeriods []Period
 
+	// Account is set by noren's gateway, for its usage reports. Other stores can ignore it.
+	Account *usage.Account
+
 	// DryRun marks a take whose lack of room holds back only the batch's other
 	// dry runs. Its counter moves as it would if every take were enforced.
 	DryRun bool
@@ -87,6 +91,8 @@ func (op *Op) Settlement(ticket Ticket, cost int64) Op {
 		Limit:        op.Limit,
 		Key:          op.Key,
 		OtherPeriods: op.OtherPeriods,
+		Account:      op.Account,
+		Reserve:      op.Reserve,
 		Ticket:       ticket,
 		Cost:         cost,
 	}
@@ -110,7 +116,11 @@ func CheckBatch(now time.Time, ops []Op, out []Decision) error {
 				return fmt.Errorf("noren: limit %q: only a Quota has OtherPeriods, and each must be a valid Period", op.Limit.Name)
 			}
 		}
-		if op.Action > Reset || !validAmount(op.Ticket.Cost) {
+		if op.Account != nil && op.Limit.Period == nil {
+			return fmt.Errorf("noren: limit %q: only a Quota has an Account", op.Limit.Name)
+		}
+		isGrant := op.Action == usage.GrantAction && op.Account != nil
+		if (op.Action > Reset && !isGrant) || !validAmount(op.Ticket.Cost) {
 			return fmt.Errorf("noren: limit %q: unknown Action, or a Ticket that no store issued", op.Limit.Name)
 		}
 	}

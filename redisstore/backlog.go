@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/usage"
 )
 
 // A backlog holds up to maxBacklog entries, of some 400 bytes each. Rates may
@@ -31,6 +32,7 @@ type backlog struct {
 type debt struct {
 	key     debtKey
 	limit   noren.Limit
+	account *usage.Account // may be nil
 	clock   clock
 	amount  int64
 	until   int64 // when it stops counting, in Unix microseconds
@@ -142,6 +144,7 @@ func (b *backlog) debtOn(key debtKey, op *noren.Op, now time.Time) *debt {
 	}
 	d := b.debts[key]
 	d.limit = op.Limit
+	d.account = op.Account
 	d.clock = clockFrom(now)
 	return d
 }
@@ -190,6 +193,7 @@ func (b *backlog) noteRun(sub *subBatch) {
 		settle := op.Settlement(ticket, 0)
 		if op.Action == noren.Renew {
 			settle.Cost = ticket.Cost // the charge is still its owner's to settle
+			settle.Account = nil
 		}
 		b.keep(settle, sub.now)
 	}
@@ -218,13 +222,14 @@ func (b *backlog) cancelSending(d *debt) {
 	b.setAmount(d, d.amount)
 }
 
-// dropExpired forgets the debts that no longer count.
+// dropExpired forgets the debts that no longer count, and will not be billed.
 func (b *backlog) dropExpired() {
 	now := time.Now()
 	b.mu.Lock()
 	defer b.unlock()
 	maps.DeleteFunc(b.debts, func(_ debtKey, d *debt) bool {
-		return d.sending == 0 && d.until <= cmp.Or(d.clock.now(), now).UnixMicro()
+		isBilled := d.account != nil && d.account.IsReported()
+		return d.sending == 0 && !isBilled && d.until <= cmp.Or(d.clock.now(), now).UnixMicro()
 	})
 }
 
@@ -256,11 +261,15 @@ func (b *backlog) take(store *Store, maxRates int) (subBatches []*subBatch) {
 
 // op charges the debt as an extra cost or, if it is negative, refunds it.
 func (d *debt) op() noren.Op {
-	op := noren.Op{Action: noren.Settle, Limit: d.limit, Key: d.key.counter}
+	op := noren.Op{Action: noren.Settle, Limit: d.limit, Key: d.key.counter, Account: d.account}
 	if d.amount > 0 {
 		op.Cost = d.amount
 	} else {
 		op.Ticket = noren.Ticket{Cost: -d.amount, Until: d.until}
+	}
+	if d.account != nil { // it belongs to its own period, even if that has ended
+		op.Ticket.Until = d.until
+		op.Ticket.At = d.until - 1
 	}
 	return op
 }

@@ -38,7 +38,7 @@ func (s *Store) newCalls(subBatches []*subBatch, serverNow time.Time) []*call {
 	for _, sub := range subBatches {
 		c := bySlot[sub.slot]
 		if c == nil {
-			c = &call{receipt: s.newReceiptKey(cmp.Or(sub.slot, "calls"))}
+			c = &call{receipt: s.newReceiptKey(cmp.Or(sub.slot, tagWithoutSlots))}
 			bySlot[sub.slot] = c
 			calls = append(calls, c)
 		}

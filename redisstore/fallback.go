@@ -1,6 +1,12 @@
 package redisstore
 
-import "github.com/noren/noren"
+import (
+	"cmp"
+	"time"
+
+	"github.com/noren/noren"
+	"github.com/noren/noren/internal/usage"
+)
 
 var unchecked = noren.Decision{Allowed: true, Unchecked: true}
 
@@ -26,7 +32,7 @@ func (t *transaction) fallBack(indexes []int, refusedElsewhere bool, outage erro
 			if hasMirror(&op.Limit) {
 				local = append(local, i)
 			}
-		case op.Action == noren.Reset, op.Action == noren.Peek && t.needsRedis(op):
+		case op.Action == noren.Reset, op.Action == usage.GrantAction, op.Action == noren.Peek && t.needsRedis(op):
 			return outage
 		case t.needsRedis(op):
 			takeNeedsRedis = true
@@ -88,16 +94,18 @@ func (t *transaction) recordDebts() {
 func (t *transaction) recordQuotaDebt(op *noren.Op, d *noren.Decision) {
 	tookUnchecked := op.Action == noren.Take && d.Unchecked && !op.DryRun
 	if tookUnchecked && !t.isRefused() {
-		d.Ticket = noren.Ticket{Cost: op.Cost, Until: debtKeyOf(op, t.now).periodEnd, Issuer: issuedLocally}
+		at := cmp.Or(t.now, time.Now())
+		d.Ticket = noren.Ticket{Cost: op.Cost, Until: debtKeyOf(op, at).periodEnd, At: at.UnixMicro(), Issuer: issuedLocally}
 	}
 	switch {
 	case op.Action == noren.Take && isLocalTicket(d.Ticket):
 		key := debtKey{counter: op.Key, periodEnd: d.Ticket.Until}
 		t.store.backlogOf(op).addQuotaDebt(op, t.now, key, op.Cost)
 	case op.Action == noren.Settle && isLocalTicket(op.Ticket):
-		// A refund goes to the period that was charged, an extra cost to the present one.
+		// A refund goes to the period that was charged, an extra cost to the present one,
+		// unless it is to be billed.
 		key := debtKey{counter: op.Key, periodEnd: op.Ticket.Until}
-		if op.Cost > op.Ticket.Cost {
+		if op.Cost > op.Ticket.Cost && op.Account == nil {
 			key = debtKeyOf(op, t.now)
 		}
 		t.store.backlogOf(op).addQuotaDebt(op, t.now, key, op.Cost-op.Ticket.Cost)

@@ -32,13 +32,15 @@ func (s *shard) remember(c *call, sentAt time.Time) {
 			if sub.now.IsZero() {
 				s.store.recent.note(op, sub.out[i], sentAt, answeredAt)
 			}
+			mirrored := sub.out[i]
+			mirrored.Used -= mirrored.Granted // the mirror has only the limit's own numbers
 			switch {
 			case !hasMirror(&op.Limit) || op.Action == noren.Peek:
 			case s.backlog.owed(op, sub.now) != 0: // the mirror knows of charges that Redis does not
 			case op.Limit.OnStoreError == noren.RefuseOnError:
-				s.store.mirrorSpent(op, sub.out[i], sub.now)
+				s.store.mirrorSpent(op, mirrored, sub.now)
 			default:
-				s.store.mirrorShare(op, sub.out[i], sub.now)
+				s.store.mirrorShare(op, mirrored, sub.now)
 			}
 		}
 	}

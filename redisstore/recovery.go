@@ -117,8 +117,8 @@ func (s *shard) cancel(ctx context.Context, calls []*call) error {
 	replies, err := s.ask(ctx, cancellations)
 	ran := map[*call]bool{}
 	for i, reply := range replies {
-		s.noteReceipt(calls[i])
 		_, notRun := calls[i].message.read(reply)
+		s.noteAnswered(calls[i])
 		ran[calls[i]] = notRun == nil
 	}
 	s.resolve(ran)

@@ -22,6 +22,7 @@ const (
 	repeatedChargeFlag
 
 	decisionBytes       = 1 + 7*8
+	accountBytes        = 8 + 1
 	repeatedChargeBytes = 1 + 4 + 3*8
 )
 
@@ -61,16 +62,32 @@ func (m *message) read(reply string) (serverNow time.Time, err error) {
 			rest = rest[repeatedChargeBytes:]
 		}
 		for _, sub := range subBatches {
-			if len(rest) < len(sub.ops)*decisionBytes {
-				return serverNow, errReply
-			}
 			for i := range sub.ops {
-				sub.out[i] = readDecision(rest, &sub.ops[i], now)
-				rest = rest[decisionBytes:]
+				if rest, err = m.readOp(rest, &sub.ops[i], now, &sub.out[i]); err != nil {
+					return serverNow, err
+				}
 			}
 		}
 	}
 	return serverNow, nil
+}
+
+// readOp reads one op's decision, and returns what follows it.
+func (m *message) readOp(text string, op *noren.Op, now time.Time, d *noren.Decision) (rest string, err error) {
+	size := decisionBytes
+	if op.Account != nil {
+		size += accountBytes
+	}
+	if len(text) < size {
+		return "", errReply
+	}
+	var granted int64
+	if op.Account != nil {
+		granted = numberAt(text, decisionBytes)
+		m.raisedEvents = m.raisedEvents || text[size-1] != 0
+	}
+	*d = readDecision(text, op, now, granted)
+	return text[size:], nil
 }
 
 // readRepeatedCharge works out the decisions of equal charges from the state that the
@@ -116,13 +133,14 @@ func refillTime(used, fraction int64, l *noren.Limit) int64 {
 	return int64(min(micros, longest))
 }
 
-func readDecision(text string, op *noren.Op, now time.Time) noren.Decision {
+func readDecision(text string, op *noren.Op, now time.Time, granted int64) noren.Decision {
 	flags := text[0]
 	d := noren.Decision{
 		Allowed:     flags&allowedFlag != 0,
 		Busy:        flags&busyFlag != 0,
 		Banned:      flags&bannedFlag != 0,
-		Limit:       max(op.Limit.Rate, op.Limit.Burst),
+		Limit:       max(op.Limit.Rate, op.Limit.Burst) + granted,
+		Granted:     granted,
 		Used:        numberAt(text, 1),
 		Delay:       waitAt(text, 9),
 		RetryAfter:  waitAt(text, 17),
@@ -130,7 +148,7 @@ func readDecision(text string, op *noren.Op, now time.Time) noren.Decision {
 		ResetAfter:  waitAt(text, 33),
 	}
 	if !d.Banned {
-		d.Remaining = max(0, op.Limit.Burst-d.Used)
+		d.Remaining = max(0, op.Limit.Burst+granted-d.Used)
 	}
 	if flags&chargedFlag != 0 {
 		d.Ticket = ticketFor(op, now, numberAt(text, 41), numberAt(text, 49))

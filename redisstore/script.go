@@ -19,18 +19,26 @@ var (
 	operationLua string
 	//go:embed lua/storage.lua
 	storageLua string
+	//go:embed lua/usage.lua
+	usageLua string
 	//go:embed lua/apply.lua
 	applyLua string
 	//go:embed lua/common.lua
 	commonLua string
 	//go:embed lua/heartbeat.lua
 	heartbeatLua string
+	//go:embed lua/claim.lua
+	claimLua string
+	//go:embed lua/block.lua
+	blockLua string
 
 	// The first line makes a replica, or a server out of memory, refuse the
 	// script before it starts.
-	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + applyLua
+	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + usageLua + applyLua
 	applyDigest = sha1.Sum([]byte(applySource))
 	applySHA    = hex.EncodeToString(applyDigest[:])
 
 	heartbeatScript = redis.NewScript(heartbeatLua)
+	claimScript     = redis.NewScript(claimLua)
+	blockScript     = redis.NewScript(blockLua)
 )

@@ -84,15 +84,18 @@ func (s *shard) endOutage(o *outage) {
 // read gives a call's sub-batches their decisions, and learns the server's time. It
 // returns errNotRun if the call has changed nothing, and never will.
 func (s *shard) read(c *call, reply string) error {
-	s.noteReceipt(c)
 	serverNow, err := c.message.read(reply)
+	s.noteAnswered(c)
 	if !serverNow.IsZero() {
 		s.clockOffset.Store(int64(time.Until(serverNow)))
 	}
 	return err
 }
 
-func (s *shard) noteReceipt(c *call) {
+func (s *shard) noteAnswered(c *call) {
+	if c.message.raisedEvents {
+		s.store.outboxes.setDue(s.store.outboxKey(tagOf(c.receipt)), time.Time{})
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.receipts = append(s.receipts, c.receipt)

@@ -76,6 +76,8 @@ type Store struct {
 	local  *noren.MemoryStore // what is counted here, and a mirror of the rest
 	recent recent
 
+	outboxes outboxes
+
 	id        string
 	callCount atomic.Uint64
 	nodes     atomic.Int64

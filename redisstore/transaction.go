@@ -61,6 +61,9 @@ func (s *Store) sharedOp(op noren.Op) noren.Op {
 		op.Limit.Period = new(*op.Limit.Period)
 		op.OtherPeriods = slices.Clone(op.OtherPeriods)
 	}
+	if op.Account != nil {
+		op.Account = op.Account.Clone()
+	}
 	return op
 }
 

@@ -11,18 +11,23 @@ import (
 )
 
 // The script's arguments are packed little-endian: d is a float64, I a uint32
-// and B a byte. Indexes count from 1.
+// and B a byte. A text follows its length, as an I. Indexes count from 1.
 //
 //	limit     B kind, counts refused, on the server's clock
 //	          d rate, window or lease, burst, capacity, ban, period's start, end, longest length, months, days, fixed length
 //	          I a limit with another period of the same counter, or 0
 //	batch     d time (-1 for the server's), I ops, repeats, B refused elsewhere; then its ops
-//	op        I key, limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold
-//	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold
+//	op        I key, limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold,
+//	          I account or 0
+//	account   d limit, period's start, next length, zone's offset; then as texts: key, rule, plan, thresholds, grant's ID
+//	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold; then, if the op has an account,
+//	          d granted, B events raised
 //	repeated  B flags, I decisions, d used, a bucket's fraction, a bucket's time or else ticket's until
 
 // endOfTime is when a lifetime ends, in Unix microseconds.
 const endOfTime = counter.LastSecond * 1_000_000
+
+const numberBytes = 8
 
 type packed []byte
 
@@ -34,6 +39,8 @@ func (p packed) numbers(numbers ...int64) packed {
 }
 
 func (p packed) index(i int) packed { return binary.LittleEndian.AppendUint32(p, uint32(i)) }
+
+func (p packed) text(text string) packed { return append(p.index(len(text)), text...) }
 
 func (p packed) flags(flags ...bool) packed {
 	for _, flag := range flags {
@@ -67,12 +74,15 @@ var counterKinds = [...]counter.Kind{
 // A message is the arguments of one script call. Keys, limits and whole batches
 // that recur are sent once.
 type message struct {
-	keys    []string
-	limits  packed
-	batches []batch
+	keys     []string
+	limits   packed
+	accounts packed
+	batches  []batch
 
-	keyIndex, limitIndex, batchIndex map[string]int
-	scratch, limitScratch            packed
+	raisedEvents bool // says the reply
+
+	keyIndex, limitIndex, accountIndex, batchIndex map[string]int
+	scratch, limitScratch                          packed
 }
 
 // A batch is some ops, and the sub-batches that all ask for them.
@@ -84,9 +94,10 @@ type batch struct {
 // newMessage takes serverNow, a guess at the server's clock, to find calendar periods.
 func newMessage(subBatches []*subBatch, serverNow time.Time) *message {
 	m := &message{
-		keyIndex:   make(map[string]int, len(subBatches)),
-		limitIndex: map[string]int{},
-		batchIndex: make(map[string]int, len(subBatches)),
+		keyIndex:     make(map[string]int, len(subBatches)),
+		limitIndex:   map[string]int{},
+		accountIndex: map[string]int{},
+		batchIndex:   make(map[string]int, len(subBatches)),
 	}
 	for _, sub := range subBatches {
 		m.add(sub, serverNow)
@@ -110,6 +121,7 @@ func (m *message) add(sub *subBatch, serverNow time.Time) {
 		b = append(b, byte(op.Action))
 		b = b.flags(op.Reserve, op.DryRun, op.Overdraft)
 		b = b.numbers(op.Cost, op.Ticket.Cost, op.Ticket.Until, op.Ticket.At, op.Ticket.Hold)
+		b = b.index(m.accountOf(op, cmp.Or(sub.now, serverNow)))
 	}
 	m.scratch = b
 	i, known := m.batchIndex[string(b)]
@@ -155,6 +167,25 @@ func (m *message) limit(l *noren.Limit, previous int, given, serverNow time.Time
 	return m.limitIndex[string(b)]
 }
 
+// accountOf returns the index of op's account, or 0.
+func (m *message) accountOf(op *noren.Op, now time.Time) int {
+	account := op.Account
+	if account == nil {
+		return 0
+	}
+	period := (*counter.Calendar)(op.Limit.Period).UsagePeriod(cmp.Or(op.Ticket.At, now.UnixMicro()))
+	b := m.limitScratch[:0].numbers(account.Limit, period.Start, period.NextLength, period.ZoneOffset)
+	b = b.text(account.Key).text(account.Rule).text(account.Plan)
+	b = b.index(numberBytes * len(account.Thresholds)).numbers(account.Thresholds...)
+	b = b.text(account.GrantID)
+	m.limitScratch = b
+	if m.accountIndex[string(b)] == 0 {
+		m.accounts = append(m.accounts, b...)
+		m.accountIndex[string(b)] = len(m.accountIndex) + 1
+	}
+	return m.accountIndex[string(b)]
+}
+
 // args returns what follows the script in EVAL or EVALSHA.
 func (m *message) args(receipt string, deadline time.Time) []any {
 	const repeatsAt = 12
@@ -164,10 +195,10 @@ func (m *message) args(receipt string, deadline time.Time) []any {
 		batches = append(batches, b.ops...)
 		binary.LittleEndian.PutUint32(batches[start+repeatsAt:], uint32(len(b.subBatches)))
 	}
-	args := make([]any, 0, len(m.keys)+5)
+	args := make([]any, 0, len(m.keys)+6)
 	args = append(args, len(m.keys)+1) // the receipt is a key too
 	for _, key := range m.keys {
 		args = append(args, key)
 	}
-	return append(args, receipt, deadline.UnixMicro(), []byte(m.limits), []byte(batches))
+	return append(args, receipt, deadline.UnixMicro(), []byte(m.limits), []byte(batches), []byte(m.accounts))
 }

@@ -11,12 +11,22 @@ import (
 //
 // A counter's body is its ID, then as varints its state, expiry and length code,
 // and the number of its other periods, each as four more.
-const counterEntry = 1
+//
+// An item's body is its ID, its expiry and its position, and then its list and its data,
+// each after its length.
+const (
+	counterEntry = 1
+	itemEntry    = 2
+)
 
 var errCutShort = fmt.Errorf("%w (an entry is cut short)", ErrCorrupt)
 
 func appendEntries(dst []byte, records ...counter.Record) []byte {
 	for _, r := range records {
+		if r.Item.Data != "" {
+			dst = appendItem(dst, &r)
+			continue
+		}
 		dst = append(dst, counterEntry)
 		dst = append(dst, r.ID[:]...)
 		dst = appendNumbers(dst, r.State[:]...)
@@ -24,6 +34,15 @@ func appendEntries(dst []byte, records ...counter.Record) []byte {
 		dst = appendPeriods(dst, r.OtherPeriods)
 	}
 	return dst
+}
+
+func appendItem(dst []byte, r *counter.Record) []byte {
+	dst = append(dst, itemEntry)
+	dst = append(dst, r.ID[:]...)
+	dst = appendNumbers(dst, r.Expires, r.Item.Position, int64(len(r.Item.List)))
+	dst = append(dst, r.Item.List...)
+	dst = appendNumbers(dst, int64(len(r.Item.Data)))
+	return append(dst, r.Item.Data...)
 }
 
 func appendPeriods(dst []byte, periods []counter.PeriodCount) []byte {
@@ -50,17 +69,17 @@ func parseEntries(entries []byte) ([]counter.Record, error) {
 		if len(d.rest) <= len(r.ID) {
 			return nil, errCutShort
 		}
-		if d.rest[0] != counterEntry {
-			return nil, ErrNewer
-		}
+		kind := d.rest[0]
 		r.ID = counter.RecordID(d.rest[1:])
 		d.rest = d.rest[1+len(r.ID):]
-		for i := range r.State {
-			r.State[i] = d.number()
+		switch kind {
+		case counterEntry:
+			d.counter(&r)
+		case itemEntry:
+			d.item(&r)
+		default:
+			return nil, ErrNewer
 		}
-		r.Expires = d.number()
-		r.LengthCode = uint8(d.number())
-		r.OtherPeriods = d.periods()
 		records = append(records, r)
 	}
 	return records, d.err
@@ -69,6 +88,33 @@ func parseEntries(entries []byte) ([]counter.Record, error) {
 type decoder struct {
 	rest []byte
 	err  error
+}
+
+func (d *decoder) counter(r *counter.Record) {
+	for i := range r.State {
+		r.State[i] = d.number()
+	}
+	r.Expires = d.number()
+	r.LengthCode = uint8(d.number())
+	r.OtherPeriods = d.periods()
+}
+
+func (d *decoder) item(r *counter.Record) {
+	r.Expires = d.number()
+	r.Item.Position = d.number()
+	r.Item.List = d.text()
+	r.Item.Data = d.text()
+}
+
+func (d *decoder) text() string {
+	length := d.number()
+	if length < 0 || length > int64(len(d.rest)) {
+		d.err = errCutShort
+		return ""
+	}
+	text := string(d.rest[:length])
+	d.rest = d.rest[length:]
+	return text
 }
 
 func (d *decoder) number() int64 {

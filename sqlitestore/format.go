@@ -11,21 +11,19 @@ import (
 
 const (
 	applicationID = 0x6e6f7265 // "nore"
-	formatVersion = 2
+	formatVersion = 3
 )
 
 // A quota's or a ban's newest state is its last entry in the journal or, if it has
 // none there, its row in counters. Appending a whole group of entries to the journal
 // costs about as much as updating one row; they are folded into counters later.
 //
-// Entries name their kind, so other data can share a charge's commit, and be folded
-// into a table of its own, with no change to what exists.
-//
 // In counters, the columns at, used and part hold a [counter.State], and scale holds a
-// length code.
+// length code. A row with data is no counter but a [counter.Item], such as a row of usage.
+// So items share a charge's commit, and are folded, pruned and repaired with it.
 //
 // The rows of rates are pieces for [counter.Table.Restore], in rowid order.
-const schema = `
+const schemaOfFormat2 = `
 CREATE TABLE salt (bytes BLOB NOT NULL);
 CREATE TABLE counters (
 	id BLOB PRIMARY KEY, at INTEGER NOT NULL, used INTEGER NOT NULL, part INTEGER NOT NULL, expires INTEGER NOT NULL,
@@ -46,6 +44,12 @@ ALTER TABLE counters ADD COLUMN other_periods BLOB;
 ALTER TABLE journal RENAME COLUMN records TO entries;
 ALTER TABLE snapshot RENAME TO rates;` + checkpointTable
 
+const format2To3 = `
+ALTER TABLE counters ADD COLUMN list TEXT;
+ALTER TABLE counters ADD COLUMN position INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE counters ADD COLUMN data BLOB;
+CREATE INDEX lists ON counters (list, position) WHERE list NOT NULL;`
+
 // upgrade brings the file to the present format. It runs in one transaction, so
 // a crash leaves either the old format or the new.
 func (f *file) upgrade() error {
@@ -61,17 +65,18 @@ func (f *file) upgrade() error {
 		err = f.createTables()
 	case 1:
 		err = f.migrateFormat1()
+	case 2:
 	default:
 		return ErrNewer
 	}
 	if err != nil {
 		return err
 	}
-	return f.execScript(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, formatVersion))
+	return f.execScript(format2To3 + fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, formatVersion))
 }
 
 func (f *file) createTables() error {
-	if err := f.execScript(schema); err != nil {
+	if err := f.execScript(schemaOfFormat2); err != nil {
 		return err
 	}
 	return f.exec("INSERT INTO salt VALUES (?)", []byte(rand.Text()))

@@ -10,9 +10,9 @@ import (
 
 const (
 	// The journal is folded when it holds this many records, or this many
-	// counters. That bounds both memory and the time to start after a crash.
+	// counters and rows. That bounds both memory and the time to start after a crash.
 	foldAtRecords  = 200_000
-	foldAtCounters = 20_000
+	foldAtCounters = 40_000
 
 	// foldStep is how many counters are folded between two commits.
 	foldStep = 128

@@ -21,6 +21,9 @@ type ledger struct {
 	wake    chan struct{}
 	flushes chan chan error
 
+	// These count appended items, so that a reader can tell when to read their list again.
+	blockWrites, eventWrites atomic.Int64
+
 	mu        sync.Mutex
 	pending   *group                              // waits for the next commit
 	recent    map[counter.RecordID]counter.Record // appended since the last fold began
@@ -93,7 +96,9 @@ func (l *ledger) Append(now time.Time, records []counter.Record) func() error {
 	for _, record := range records {
 		l.remember(record)
 	}
-	l.now = now
+	if !now.IsZero() {
+		l.now = now
+	}
 	l.pending.records = append(l.pending.records, records...)
 	return l.pending.wait
 }
@@ -101,6 +106,12 @@ func (l *ledger) Append(now time.Time, records []counter.Record) func() error {
 func (l *ledger) remember(record counter.Record) {
 	l.recent[record.ID] = record
 	l.journaled++
+	switch {
+	case record.Item.List == blockList:
+		l.blockWrites.Add(1)
+	case record.Item.List == counter.EventList && !isRemoved(&record):
+		l.eventWrites.Add(1)
+	}
 }
 
 // flush waits until every change so far is committed, those of rates included.

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/usage"
 )
 
 // Why [Open] may refuse a file. It leaves such a file as it is.
@@ -48,8 +49,9 @@ type Options struct {
 
 // A Store owns one file. It is safe for concurrent use.
 type Store struct {
-	memory *noren.MemoryStore
-	writer *writer
+	memory  *noren.MemoryStore
+	writer  *writer
+	records *fileRecords
 
 	mu     sync.RWMutex // held for reading by each Apply
 	closed bool
@@ -62,7 +64,9 @@ func Open(path string, options Options) (*Store, error) {
 		return nil, fmt.Errorf("cannot use the state file %s: %w", path, err)
 	}
 	go w.run()
-	return &Store{memory: w.memory, writer: w}, nil
+	s := &Store{memory: w.memory, writer: w}
+	s.records = &fileRecords{store: s, ledger: w.ledger}
+	return s, nil
 }
 
 // Apply implements [noren.Store]. If a charge to a quota cannot be committed,
@@ -78,16 +82,20 @@ func (s *Store) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []
 		return err
 	}
 	for i := range ops {
-		if ops[i].Action == noren.Reset {
-			return s.saveReset()
+		switch ops[i].Action {
+		case noren.Reset:
+			return s.save("reset")
+		case usage.GrantAction:
+			return s.save("grant")
+		default:
 		}
 	}
 	return nil
 }
 
-func (s *Store) saveReset() error {
+func (s *Store) save(change string) error {
 	if err := s.writer.ledger.flush(); err != nil {
-		return fmt.Errorf("the reset is in force, but a crash would undo it: %w", err)
+		return fmt.Errorf("the %s is in force, but a crash would undo it: %w", change, err)
 	}
 	return nil
 }

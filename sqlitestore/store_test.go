@@ -267,7 +267,7 @@ func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 		"another's": {func(t *testing.T, path string) { query(t, path, "PRAGMA application_id = 0") }, sqlitestore.ErrCorrupt},
 		"journal":   {func(t *testing.T, path string) { query(t, path, "INSERT INTO journal VALUES (1, x'00')") }, sqlitestore.ErrCorrupt},
 		"rates":     {func(t *testing.T, path string) { query(t, path, "INSERT INTO rates VALUES (x'00')") }, sqlitestore.ErrCorrupt},
-		"newer":     {func(t *testing.T, path string) { query(t, path, "PRAGMA user_version = 3") }, sqlitestore.ErrNewer},
+		"newer":     {func(t *testing.T, path string) { query(t, path, "PRAGMA user_version = 4") }, sqlitestore.ErrNewer},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := newPath(t)

@@ -44,13 +44,13 @@ func (f *file) readCountersAfter(id []byte) ([]counter.Record, error) {
 	return f.queryCounters("SELECT * FROM counters WHERE id > coalesce(?, x'') ORDER BY id LIMIT 1000", id)
 }
 
-func (f *file) queryCounters(query string, id []byte) (records []counter.Record, err error) {
+func (f *file) queryCounters(query string, args ...any) (records []counter.Record, err error) {
 	err = f.read(func() error {
 		statement, err := f.prepared(query)
 		if err != nil {
 			return err
 		}
-		rows, err := statement.QueryContext(context.Background(), id)
+		rows, err := statement.QueryContext(context.Background(), args...)
 		if err != nil {
 			return err
 		}
@@ -70,9 +70,13 @@ func (f *file) queryCounters(query string, id []byte) (records []counter.Record,
 func scanCounter(rows *sql.Rows) (r counter.Record, err error) {
 	var id, periods []byte
 	var lengthCode int64
-	if err := rows.Scan(&id, &r.State[0], &r.State[1], &r.State[2], &r.Expires, &lengthCode, &periods); err != nil {
+	var list, data sql.NullString
+	err = rows.Scan(&id, &r.State[0], &r.State[1], &r.State[2], &r.Expires, &lengthCode, &periods, &list, &r.Item.Position, &data)
+	if err != nil {
 		return r, err
 	}
+	r.Item.List = list.String
+	r.Item.Data = data.String
 	copy(r.ID[:], id)
 	r.LengthCode = uint8(lengthCode)
 	if periods == nil {
@@ -86,19 +90,31 @@ func scanCounter(rows *sql.Rows) (r counter.Record, err error) {
 // writeCounters stores records, and drops the journal up to and including seq.
 func (f *file) writeCounters(records []counter.Record, seq int64) error {
 	statements := func() error {
-		for _, r := range records {
-			var periods []byte
-			if len(r.OtherPeriods) > 0 {
-				periods = appendPeriods(nil, r.OtherPeriods)
-			}
-			const replace = "REPLACE INTO counters VALUES (?, ?, ?, ?, ?, ?, ?)"
-			if err := f.exec(replace, r.ID[:], r.State[0], r.State[1], r.State[2], r.Expires, int64(r.LengthCode), periods); err != nil {
+		for i := range records {
+			if err := f.writeCounter(&records[i]); err != nil {
 				return err
 			}
 		}
 		return f.exec("DELETE FROM journal WHERE seq <= ?", seq)
 	}
 	return f.write(func() error { return f.transaction(statements) })
+}
+
+func (f *file) writeCounter(r *counter.Record) error {
+	switch {
+	case r.Item.Data == "":
+		var periods []byte
+		if len(r.OtherPeriods) > 0 {
+			periods = appendPeriods(nil, r.OtherPeriods)
+		}
+		const replace = "REPLACE INTO counters (id, at, used, part, expires, scale, other_periods) VALUES (?, ?, ?, ?, ?, ?, ?)"
+		return f.exec(replace, r.ID[:], r.State[0], r.State[1], r.State[2], r.Expires, int64(r.LengthCode), periods)
+	case isRemoved(r):
+		return f.exec("DELETE FROM counters WHERE id = ?", r.ID[:])
+	default:
+		const replace = "REPLACE INTO counters VALUES (?, 0, 0, 0, ?, 0, NULL, nullif(?, ''), ?, ?)"
+		return f.exec(replace, r.ID[:], r.Expires, r.Item.List, r.Item.Position, []byte(r.Item.Data))
+	}
 }
 
 // pruneSlices is how many calls of prune it takes to visit every counter.

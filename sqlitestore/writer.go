@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -46,6 +47,10 @@ func openWriter(path string, options Options) (*writer, error) {
 		w.shadow.close()
 		return nil, err
 	}
+	if err := w.restoreGrants(); err != nil {
+		w.shadow.close()
+		return nil, errors.Join(err, w.file().close())
+	}
 	// Two steps put a small table in the shadow copy before the first request.
 	w.stepBackground()
 	w.stepBackground()
@@ -74,6 +79,13 @@ func (w *writer) load(f *file) error {
 		return fmt.Errorf("%w: %w", ErrUnwritable, err)
 	}
 	return nil
+}
+
+func (w *writer) restoreGrants() error {
+	return w.ledger.list(context.Background(), []listRange{wholeList(counter.GrantList)}, func(grant counter.Record) error {
+		(*counter.Table)(w.memory).RestoreGrant(grant.ID)
+		return nil
+	})
 }
 
 func (w *writer) file() *file { return w.ledger.file.Load() }

@@ -23,13 +23,13 @@ func (o *operation) loadBan() {
 // startBan bans a key that has been refused, if its limit has a ban and one is due.
 // A cost that could never fit earns none.
 func (o *operation) startBan() {
-	if o.Limit.Ban == 0 || o.roomNeeded() > o.Limit.Capacity {
+	if o.Limit.Ban == 0 || o.roomNeeded() > o.counter.capacity {
 		return
 	}
 	if o.now < max(o.ban.bannedUntil, o.ban.nextBanAt) {
 		return
 	}
-	excess := o.counter.used + o.roomNeeded() - o.Limit.Capacity
+	excess := o.counter.used + o.roomNeeded() - o.counter.capacity
 	o.saveBan(ban{
 		startedAt:   o.now,
 		bannedUntil: o.now + o.Limit.Ban,
@@ -62,7 +62,7 @@ func (o *operation) describeBan(out *Decision) {
 	out.RefillAfter = max(out.RefillAfter, wait)
 	out.ResetAfter = max(out.ResetAfter, wait)
 	if !out.Allowed {
-		waitForRoom := o.counter.waitFor(o.now, o.Limit.Capacity-o.roomNeeded())
+		waitForRoom := o.counter.waitFor(o.now, o.counter.capacity-o.roomNeeded())
 		out.RetryAfter = max(waitForRoom, wait)
 	}
 }

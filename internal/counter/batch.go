@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/noren/noren/internal/usage"
 )
 
 // A Batch is ops that are applied together. Batches are reused, so that a decision
@@ -26,6 +28,7 @@ type Batch struct {
 	records    []Record
 	bansBefore []Record // by op, since loading an operation may shorten its ban
 	loads      []*load
+	accounts   []account // by op
 }
 
 var batchPool = sync.Pool{New: func() any { return new(Batch) }}
@@ -87,9 +90,16 @@ func (b *Batch) prepare(t *Table, now int64) {
 	b.records = b.records[:0]
 	b.bansBefore = b.bansBefore[:0]
 	b.shardSet = 0
+	if t.ledger != nil {
+		b.accounts = resize(b.accounts, len(b.Ops))
+	}
 	for i := range b.operations {
 		o := &b.operations[i]
 		o.init(t, now, &b.Ops[i])
+		if t.ledger != nil && o.Account != nil {
+			b.accounts[i] = account{}
+			o.account = &b.accounts[i]
+		}
 		b.shardSet |= 1 << t.shardIndex(o.counter.id)
 	}
 }
@@ -155,7 +165,7 @@ func (b *Batch) undo(cause error) error {
 	chargedQuota := false
 	for i, op := range b.Ops {
 		ticket := b.Decisions[i].Ticket
-		if op.Action != Take || ticket.Cost == 0 {
+		if op.Action != Take || ticket == (Ticket{}) {
 			continue
 		}
 		refunds = append(refunds, Op{
@@ -164,9 +174,12 @@ func (b *Batch) undo(cause error) error {
 			Key:            op.Key,
 			Limit:          op.Limit,
 			OtherCalendars: slices.Clone(op.OtherCalendars), // each pooled batch reuses its own
+			Account:        op.Account,
+			Reserve:        op.Reserve,
 			Ticket:         ticket,
 		})
-		if op.Limit.Kind == Quota && !op.DryRun {
+		isUnlimited := op.Account != nil && op.Account.Limit == usage.Unlimited
+		if op.Limit.Kind == Quota && ticket.Cost > 0 && !op.DryRun && !isUnlimited {
 			chargedQuota = true
 		}
 	}

@@ -81,7 +81,7 @@ func (c *Calendar) estimatePeriodsUntil(t time.Time) int {
 	return days / c.Days
 }
 
-// nthStart returns the start of the nthStart period after the one at Start.
+// nthStart returns the start of the nth period after the one at Start.
 func (c *Calendar) nthStart(n int) time.Time {
 	year, month, day := c.Start.Date()
 	hour, minute, sec := c.Start.Clock()
@@ -90,12 +90,15 @@ func (c *Calendar) nthStart(n int) time.Time {
 		daysInMonth := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
 		day = min(day, daysInMonth)
 	}
-	zone := c.Location
-	if zone == nil {
-		zone = c.Start.Location()
-	}
 	wall := time.Date(year, month, day+n*c.Days, hour, minute, sec, 0, time.UTC)
-	return firstTimeAt(wall, zone)
+	return firstTimeAt(wall, c.zone())
+}
+
+func (c *Calendar) zone() *time.Location {
+	if c.Location != nil {
+		return c.Location
+	}
+	return c.Start.Location()
 }
 
 // firstTimeAt returns when the zone's clocks first show the date and time of

@@ -86,7 +86,7 @@ func (o *operation) releaseHold() {
 // refunded.
 func (o *operation) fitsWithoutHolds() bool {
 	settled := max(0, o.counter.used-o.holds.used)
-	return settled+o.roomNeeded() <= o.Limit.Capacity
+	return settled+o.roomNeeded() <= o.counter.capacity
 }
 
 func (o *operation) saveHolds() {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Ledger keeps a [Table]'s quotas and bans where neither eviction nor a
+// A Ledger keeps a [Table]'s quotas, bans and usage where neither eviction nor a
 // crash can reach them. Package sqlitestore has one.
 type Ledger interface {
 	// Salt returns random bytes that never change. IDs are derived from them.
@@ -39,7 +39,7 @@ func (t *Table) SetLedger(ledger Ledger, trustedTime func(now time.Time) time.Ti
 // A RecordID is a salted hash of a counter's name and key.
 type RecordID [16]byte
 
-// A Record is the whole state of one quota or ban, and replaces any earlier one.
+// A Record is the whole state of one quota, ban or item, and replaces any earlier one.
 type Record struct {
 	ID    RecordID
 	State State
@@ -47,6 +47,9 @@ type Record struct {
 	// LengthCode and OtherPeriods are a quota's, as in [PeriodCount].
 	LengthCode   uint8
 	OtherPeriods []PeriodCount
+
+	// Item is set in place of all the above, but the ID.
+	Item Item
 
 	// Expires is the Unix second from which the record can be dropped.
 	Expires int64

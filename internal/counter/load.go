@@ -12,8 +12,11 @@ type load struct {
 	id     counterID
 	shard  *shard
 	record Record  // written by the loading batch alone
+	done   bool    // likewise
 	newer  *Record // guarded by the shard's lock
 }
+
+func (l *load) isDone() bool { return l != nil && l.done }
 
 func (s *shard) updateLoads(id counterID, record Record) {
 	for _, l := range s.loads {
@@ -23,11 +26,15 @@ func (s *shard) updateLoads(id counterID, record Record) {
 	}
 }
 
-// A missingEntry is a quota or a ban that a batch needs, and that is not in memory.
+// A missingEntry is a quota, a ban or an item that a batch needs, and that is not in memory.
 type missingEntry struct {
 	id    counterID
 	shard *shard
 	kind  Kind
+
+	// An item goes to one of these.
+	row   *storedRow
+	found *bool
 }
 
 func (b *Batch) missingEntries() iter.Seq[missingEntry] {
@@ -45,6 +52,10 @@ func (b *Batch) missingEntries() iter.Seq[missingEntry] {
 					return
 				}
 			}
+			knowsCounter := o.account != nil && (o.shard.has(id, Quota) || b.loadOf(id).isDone())
+			if knowsCounter && !o.neededItems(b.table, yield) {
+				return
+			}
 		}
 	}
 }
@@ -54,23 +65,33 @@ func (s *shard) has(id counterID, kind Kind) bool {
 	return e != nil && e.kind == kind
 }
 
-// loadMissing reads the quotas and bans that the batch needs from the ledger. It
+// loadMissing reads the records that the batch needs from the ledger. It
 // unlocks the shards while it reads, so that a slow disk holds up no other key.
 func (b *Batch) loadMissing() error {
 	defer b.endLoads()
-	// While the shards are unlocked, they may evict another of the batch's counters.
+	// A counter tells which row it needs. And while the shards are unlocked, they may
+	// evict another of the batch's counters.
 	for {
 		started := b.startLoads()
 		if len(started) == 0 {
-			break
+			return nil
 		}
 		if err := b.read(started); err != nil {
 			return err
 		}
+		if err := b.installLoaded(); err != nil {
+			return err
+		}
 	}
+}
+
+func (b *Batch) installLoaded() error {
 	for missing := range b.missingEntries() {
-		record := b.loadOf(missing.id).newest()
-		if err := missing.install(record, b.now); err != nil {
+		l := b.loadOf(missing.id)
+		if l == nil {
+			continue
+		}
+		if err := missing.install(l.newest(), b.now); err != nil {
 			return err
 		}
 	}
@@ -108,6 +129,7 @@ func (b *Batch) read(loads []*load) error {
 			return err
 		}
 		l.record = record
+		l.done = true
 	}
 	return nil
 }
@@ -132,6 +154,13 @@ func (l *load) newest() Record {
 // expired but saves asking the ledger again until the next sweep. The entry may use a
 // full shard's headroom, because it is never pinned and so can always be evicted.
 func (missing missingEntry) install(record Record, now int64) error {
+	if missing.row != nil {
+		return missing.row.read(missing.id, record)
+	}
+	if missing.found != nil {
+		*missing.found = record.Expires*second > now
+		return nil
+	}
 	e, position := missing.shard.find(missing.id)
 	switch {
 	case e == nil && missing.shard.overflowing():

@@ -3,6 +3,8 @@ package counter
 import (
 	"math"
 	"time"
+
+	"github.com/noren/noren/internal/usage"
 )
 
 // A Kind is the form of an entry's state. The numbers are part of the stored
@@ -17,6 +19,7 @@ const (
 	Quota
 	Holds // the slots of a concurrency limit, or the open reservations of any other
 	banKind
+	itemKind // is in a ledger only
 )
 
 func (k Kind) isRate() bool { return k <= Bucket }
@@ -58,6 +61,7 @@ type Op struct {
 	Cost           int64
 	Ticket         Ticket
 	OtherCalendars []Calendar
+	Account        *usage.Account // may be nil
 	Action         Action
 	Reserve        bool
 	Overdraft      bool
@@ -91,6 +95,7 @@ const never time.Duration = math.MaxInt64
 type Decision struct {
 	Allowed, Busy, Banned  bool
 	Limit, Used, Remaining int64
+	Granted                int64
 
 	Delay, RetryAfter, RefillAfter, ResetAfter time.Duration
 

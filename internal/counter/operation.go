@@ -23,6 +23,8 @@ type operation struct {
 	ban       ban
 	storedBan *entry // nil if the shard has none, or the op does not need it
 
+	account *account // nil unless the table keeps rows for the op
+
 	fits bool // whether there is room for the op's cost
 }
 
@@ -44,6 +46,8 @@ func (o *operation) init(t *Table, now int64, op *Op) {
 	o.initHolds()
 }
 
+func (o *operation) hasAccount() bool { return o.account != nil && o.account.isOpen }
+
 func (o *operation) isConcurrency() bool { return o.Limit.Kind == Holds }
 
 // load reads the entries from the locked shard, and finds out whether the cost fits.
@@ -57,6 +61,9 @@ func (o *operation) load() {
 	o.counter.load(o.now)
 	if len(o.OtherCalendars) > 0 {
 		o.counter.enterOtherPeriods(o.now, o.Op)
+	}
+	if o.hasAccount() {
+		o.openAccount()
 	}
 	if o.needsBan() {
 		o.loadBan()
@@ -98,6 +105,8 @@ func (o *operation) runOnCounter(admitted bool, out *Decision) {
 		o.admit(out)
 	case o.Action == Take || o.Action == Peek:
 		o.refuse(out)
+	case o.Action == Settle && o.isLate(&o.counter.counter):
+		o.finish(out) // it concerns only the row of its own period
 	case o.Action == Settle:
 		o.counter.makeRoomForEvent(o.now)
 		o.counter.settle(o.now, o.Ticket, o.Cost)
@@ -139,6 +148,9 @@ func (o *operation) admit(out *Decision) {
 	out.Ticket.Until = resetAt
 	if c.kind == Quota {
 		out.Ticket.At = o.now
+	}
+	if o.Account != nil {
+		out.Ticket.Until = c.periodEnd // even for a cost of 0, since it finds the row
 	}
 	if o.Reserve {
 		out.Ticket.Hold = o.addReservation(out.Ticket)

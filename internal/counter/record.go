@@ -11,7 +11,13 @@ func (b *Batch) runAndRecord(i int, admitted bool) {
 	}
 	recordBefore := o.shard.record(o.counter.stored)
 
-	o.run(admitted, &b.Decisions[i])
+	if o.hasAccount() {
+		posting := o.newPosting()
+		o.run(admitted, &b.Decisions[i])
+		b.post(o, posting, admitted, &b.Decisions[i])
+	} else {
+		o.run(admitted, &b.Decisions[i])
+	}
 
 	o.trackRate(&entryBefore)
 	if o.Limit.Kind == Quota {

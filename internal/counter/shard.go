@@ -56,9 +56,10 @@ type shard struct {
 	evictions     int64
 
 	// Only a table with a ledger uses these.
-	changedPages []int       // the pages that have changed rates
-	removed      []counterID // saved rates whose removal Changes has yet to yield
-	loads        []*load     // records that are being read from the ledger
+	rows         map[counterID]*storedRow // by the counter's ID
+	changedPages []int                    // the pages that have changed rates
+	removed      []counterID              // saved rates whose removal Changes has yet to yield
+	loads        []*load                  // records that are being read from the ledger
 	trustedTime  func(now time.Time) time.Time
 
 	_ [56]byte // keeps neighbouring locks off one cache line
@@ -107,8 +108,9 @@ func (s *shard) setOtherPeriods(id counterID, counts []PeriodCount) {
 
 // sizeOf returns the bytes that an entry counts for.
 func (s *shard) sizeOf(position int) int64 {
-	periods := len(s.otherPeriods[s.entry(position).id])
-	return keyBytes + logBytes(s.log(position)) + int64(periods)*periodBytes
+	id := s.entry(position).id
+	periods := len(s.otherPeriods[id])
+	return keyBytes + logBytes(s.log(position)) + int64(periods)*periodBytes + s.rows[id].size()
 }
 
 // find returns nil if the shard has no entry for id.

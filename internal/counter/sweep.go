@@ -139,6 +139,7 @@ func (s *shard) compact(now int64, keep *bytesByRank) {
 			s.stopSaving(position)
 			s.bytes -= size
 			delete(s.otherPeriods, e.id)
+			delete(s.rows, e.id)
 			continue
 		}
 		*s.entry(kept) = *e

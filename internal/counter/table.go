@@ -29,6 +29,8 @@ type Table struct {
 	// These are nil unless SetLedger has been called.
 	ledger Ledger
 	salt   []byte
+
+	grantees grantees
 }
 
 // NewTable returns an empty table that uses at most maxBytes.

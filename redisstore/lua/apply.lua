@@ -1,7 +1,8 @@
 -- Decides many batches in one call. Each counter is read once and written once.
 --
 -- KEYS are the counters, and last the call's receipt. ARGV[1] is its deadline,
--- ARGV[2] the limits and ARGV[3] the batches, packed as wire.go describes.
+-- ARGV[2] the limits, ARGV[3] the batches and ARGV[4] the accounts, packed as wire.go
+-- describes.
 --
 -- The reply is the server's time, then a decision for each op. It is the time
 -- alone if that is past the deadline, or outside a period that was sent, and then
@@ -9,7 +10,7 @@
 
 local LIMIT = '<BBBdddddddddddI4'
 local BATCH = '<dI4I4B'
-local OP = '<I4I4BBBBddddd'
+local OP = '<I4I4BBBBdddddI4'
 local RECEIPT_LIFETIME = '86400000' -- a day, unless the node acknowledges it sooner
 
 -- Returns nil if a period was guessed wrong.
@@ -44,12 +45,13 @@ local function load_counters(count)
 end
 
 -- Fills op from the packed text, and returns the offset after it.
-local function unpack_op(op, text, offset, limits, counters)
-  local key, limit, reserves, dry_run, overdraft
+local function unpack_op(op, text, offset, limits, counters, accounts)
+  local key, limit, reserves, dry_run, overdraft, account
   key, limit, op.action, reserves, dry_run, overdraft,
-  op.cost, op.ticket_cost, op.ticket_until, op.ticket_at, op.ticket_hold, offset = unpack_at(OP, text, offset)
+  op.cost, op.ticket_cost, op.ticket_until, op.ticket_at, op.ticket_hold, account, offset = unpack_at(OP, text, offset)
   op.counter = counters[key]
   op.limit = limits[limit]
+  op.account = accounts[account]
   op.reserves = reserves == 1
   op.dry_run = dry_run == 1
   op.room_needed = overdraft == 1 and min(op.cost, 1) or op.cost
@@ -58,7 +60,7 @@ local function unpack_op(op, text, offset, limits, counters)
 end
 
 local function is_plain_take(op)
-  return op.action == TAKE and op.cost > 0 and not op.reserves and op.limit.kind ~= HOLDS
+  return op.action == TAKE and op.cost > 0 and not op.reserves and not op.account and op.limit.kind ~= HOLDS
 end
 
 -- Adds the decisions of one batch to reply. It first asks every counter and only then
@@ -67,7 +69,7 @@ local function decide(ops, count, now, refused, reply)
   local dry_run_refused = false
   for i = 1, count do
     local op = ops[i]
-    op.fits = prepare(op.counter, op.limit, now, op)
+    op.fits = (op.account and prepare_with_account or prepare)(op.counter, op.limit, now, op)
     if not op.fits and op.action == TAKE then
       if op.dry_run then dry_run_refused = true else refused = true end
     end
@@ -75,11 +77,12 @@ local function decide(ops, count, now, refused, reply)
   for i = 1, count do
     local op = ops[i]
     local held_back = refused or (op.dry_run and dry_run_refused)
-    reply[#reply + 1] = run(op.counter, op.limit, now, op, not held_back)
+    reply[#reply + 1] = (op.account and run_with_account or run)(op.counter, op.limit, now, op, not held_back)
   end
 end
 
 local function decide_all(batches, limits, counters, reply)
+  local accounts = unpack_accounts(ARGV[4])
   local ops = {} -- reused from batch to batch
   local offset = 1
   while offset <= #batches do
@@ -89,7 +92,7 @@ local function decide_all(batches, limits, counters, reply)
     for i = 1, count do
       local op = ops[i] or {}
       ops[i] = op
-      offset = unpack_op(op, batches, offset, limits, counters)
+      offset = unpack_op(op, batches, offset, limits, counters, accounts)
       op.counter.now = now
     end
 
@@ -118,6 +121,7 @@ if limits then
   for _, holds in pairs(open_holds) do
     if holds.changed_at then save_holds(holds) end
   end
+  for _, rows in pairs(open_rows) do save_rows(rows) end
 end
 reply = table.concat(reply)
 call('PSETEX', receipt, RECEIPT_LIFETIME, reply)

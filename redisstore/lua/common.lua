@@ -9,7 +9,7 @@ local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
 local call, setmetatable = redis.call, setmetatable
 
 local SLIDING, FIXED, BUCKET, QUOTA, HOLDS = 0, 1, 2, 3, 4
-local TAKE, PEEK, SETTLE, RENEW, RESET = 0, 1, 2, 3, 4
+local TAKE, PEEK, SETTLE, RENEW, RESET, GRANT = 0, 1, 2, 3, 4, 5
 local SECOND = 1e6
 local END_OF_TIME = 4294967295e6
 local NEVER = -1

@@ -19,6 +19,16 @@ local function bring_ban_back(c, l, now)
   c.next_ban_at = max(0, c.next_ban_at - ahead)
 end
 
+local function fits(c, l, now, op)
+  return c.used + op.room_needed <= l.capacity and (l.ban == 0 or now >= c.banned_until)
+end
+
+-- Returns whether op is about a charge whose period has ended, and has an account.
+local function is_late(c, now, op)
+  if not op.account or op.ticket_at == 0 or op.ticket_until == c.period_end then return false end
+  return op.ticket_until <= max(now, c.at)
+end
+
 -- Brings the counter up to now, and returns whether op's cost fits.
 local function prepare(c, l, now, op)
   if l.kind == HOLDS then
@@ -37,7 +47,7 @@ local function prepare(c, l, now, op)
     enter_period(c, l, now)
   end
   c.kind = l.kind
-  return c.used + op.room_needed <= l.capacity and (l.ban == 0 or now >= c.banned_until)
+  return fits(c, l, now, op)
 end
 
 local function longer(a, b)
@@ -151,7 +161,7 @@ local function run(c, l, now, op, admitted)
     flags = op.fits and ALLOWED or 0
     retry, busy = refuse(c, l, now, op)
   elseif action == SETTLE then
-    settle(c, l, now, op)
+    if not is_late(c, now, op) then settle(c, l, now, op) end
   elseif action == RESET then
     restart(c, l, now, 0)
     c.banned_until = 0
@@ -176,8 +186,8 @@ local function run(c, l, now, op, admitted)
 
   local ticket_until, hold = 0, 0
   if charged then
-    ticket_until = reset_at
-    if op.reserves then hold = add_hold(c, now, min(reset_at, now + RESERVATION_LEASE), op.cost) end
+    ticket_until = op.account and c.period_end or reset_at
+    if op.reserves then hold = add_hold(c, now, min(ticket_until, now + RESERVATION_LEASE), op.cost) end
   elseif action == RENEW then
     flags = flags + CHARGED
     ticket_until = op.ticket_until
