@@ -21,7 +21,7 @@ func (unreachableStore) Apply(context.Context, time.Time, []noren.Op, []noren.De
 func TestAFailingStoreIsLoggedWithWhatItDoesToRequests(t *testing.T) {
 	for dryRun, want := range map[bool]struct{ status, message string }{
 		false: {"503", "Requests get 503"},
-		true:  {"200", "A dry run cannot count"},
+		true:  {"200", "without being counted"},
 	} {
 		var log strings.Builder
 		options := httplimit.Options{Store: unreachableStore{}, Logger: slog.New(slog.NewTextHandler(&log, nil))}

@@ -41,7 +41,7 @@ type Rule struct {
 // describe returns the rule in the form that a config gives one.
 func (r Rule) describe() *rule.Rule {
 	described := rule.New(r.Limit.Name)
-	described.Limit = &r.Limit
+	described.Limit = &rule.Limit{Limit: r.Limit}
 	described.Cost = rule.Cost{Amount: cmp.Or(r.Cost, 1), Reported: r.Reported, LearnsEstimate: r.Reported && r.Cost == 0}
 	described.DryRun = r.DryRun
 	switch {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door/middleware"
 	"github.com/noren/noren/internal/engine"
@@ -38,6 +39,7 @@ type Policy struct {
 	path       string
 	middleware *middleware.Middleware
 	store      storage.Store
+	jobs       *background.Jobs
 	settings   config.Store
 	options    Options
 
@@ -58,6 +60,7 @@ func Load(path string, options Options) (*Policy, error) {
 	if p.store, err = storage.Open(c.Store, p.middleware.Log()); err != nil {
 		return nil, err
 	}
+	p.jobs = background.New(p.store, options.Now, p.middleware.Log())
 	if err := p.apply(c); err != nil {
 		_ = p.store.Shutdown(context.Background())
 		return nil, err
@@ -96,7 +99,9 @@ func (p *Policy) apply(c *config.Config) error {
 	}
 	p.sources = sources
 	p.grace = c.ShutdownTimeout
-	p.middleware.Configure(engine.New(rules, p.store, engine.Options{Now: p.options.Now}), p.options.AccessLog)
+	e := engine.New(rules, p.store, p.jobs.EngineOptions())
+	p.jobs.Configure(c, e)
+	p.middleware.Configure(e, p.options.AccessLog)
 	return nil
 }
 
@@ -106,6 +111,7 @@ func (p *Policy) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sources.Close()
+	p.jobs.Stop()
 	grace, cancel := context.WithTimeout(context.Background(), p.grace)
 	defer cancel()
 	return p.store.Shutdown(grace)

@@ -167,7 +167,8 @@ func TestAnAPIKeyStandsForItsClientAndATypoIsRefused(t *testing.T) {
 	r.expect("200", "/", asA)
 	equal(r, "a typo", r.askAdmin("POST /api/reset", `{"limit": "l", "key": "aa"}`).Status, 400)
 	r.actOnKey("reset", "p", "key-a")
-	r.says(2, "A key was reset")
+	r.says(1, "A key was reset")
+	r.says(1, "There was nothing to reset")
 	if strings.Contains(r.stderr.String(), "key-a") {
 		t.Errorf("the API key shows in:\n%s", r.stderr.String())
 	}

@@ -154,8 +154,8 @@ func counters(t *testing.T, e *engine.Engine, log []accesslog.Record) (standings
 	slices.Sort(callers)
 	for _, caller := range slices.Compact(callers) {
 		for _, limit := range e.Rules().Rules {
-			if key, err := e.Rules().ParseKey(limit, caller); err == nil {
-				standing, err := e.Inspect(t.Context(), limit, key, "")
+			if key, err := e.ParseKey(t.Context(), limit, []string{caller}); err == nil {
+				standing, err := e.Inspect(t.Context(), limit, key[0])
 				must(t, err)
 				standings = append(standings, standing)
 			}

@@ -1,14 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/observe/admin"
 )
 
@@ -16,52 +14,96 @@ const keyHelp = `
 
 KEY is as the access log shows it: an address, a client's name, and so on. For a
 header, cookie, query or body key, give the value itself. A key of several parts takes
-an argument for each, and a global limit none.
+an argument for each, and a global limit none.` + adminHelp
 
-This asks the running gateway, so the config needs an admin listener.`
-
-// keyOptions serve the two commands that act on one key, usage and reset.
+// keyOptions serve the commands that act on one key.
 type keyOptions struct {
-	action       string // the name of the call in the admin API
-	confirmation string // printed before the key's usage
-
-	config configFlag
+	admin  adminFlags
 	asJSON bool
 	plan   string
 }
 
 func usageCommand() *cobra.Command {
-	o := keyOptions{action: "usage"}
+	var o keyOptions
 	cmd := &cobra.Command{
 		Use:     "usage LIMIT KEY",
 		Short:   "Show how one key stands under a limit",
 		Long:    "Show how one key stands under a limit. It spends nothing." + keyHelp,
 		Example: "  noren usage monthly acme\n  noren usage --json per-ip 203.0.113.7",
 		Args:    requireLimit,
-		RunE:    o.run,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			answer, err := postAdmin[admin.KeyAnswer](cmd.Context(), &o.admin, "usage", o.request(args))
+			if err != nil {
+				return err
+			}
+			return o.print(cmd, "", answer)
+		},
 	}
 	o.addFlags(cmd)
 	return cmd
 }
 
 func resetCommand() *cobra.Command {
-	o := keyOptions{action: "reset", confirmation: "Reset. "}
+	var o keyOptions
 	cmd := &cobra.Command{
 		Use:     "reset LIMIT KEY",
 		Short:   "Give one key its whole allowance back, and lift its ban",
-		Long:    "Give one key its whole allowance back, and lift its ban." + keyHelp,
+		Long:    "Give one key its whole allowance back, and lift its ban. What it has used stays in\nthe report, where the reset shows as granted." + keyHelp,
 		Example: "  noren reset failed-logins 203.0.113.7",
 		Args:    requireLimit,
-		RunE:    o.run,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			answer, err := postAdmin[admin.KeyAnswer](cmd.Context(), &o.admin, "reset", o.request(args))
+			switch {
+			case err != nil:
+				return err
+			case *answer.Changed:
+				return o.print(cmd, "Reset. ", answer)
+			default:
+				return o.print(cmd, "Nothing to reset. ", answer)
+			}
+		},
 	}
 	o.addFlags(cmd)
 	return cmd
 }
 
+func grantCommand() *cobra.Command {
+	var o keyOptions
+	var id string
+	cmd := &cobra.Command{
+		Use:     "grant LIMIT KEY AMOUNT",
+		Short:   "Give one key more of a quota, for this period only",
+		Long:    "Give one key more of a quota, for this period only. AMOUNT is in the limit's own\nunit, such as 5000, 10GB or '$20'." + keyHelp,
+		Example: "  noren grant monthly acme 5000\n  noren grant transfer acme 10GB --id order-1042",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("give a limit, a key and an amount, as in: noren grant monthly acme 5000")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			last := len(args) - 1
+			request := admin.GrantRequest{KeyRequest: o.request(args[:last]), Amount: identity.Scalar(args[last]), ID: identity.Scalar(id)}
+			answer, err := postAdmin[admin.KeyAnswer](cmd.Context(), &o.admin, "grant", request)
+			switch {
+			case err != nil:
+				return err
+			case *answer.Changed:
+				return o.print(cmd, "Granted. ", answer)
+			default:
+				return o.print(cmd, "Nothing was added, because that ID has been granted before. ", answer)
+			}
+		},
+	}
+	o.addFlags(cmd)
+	cmd.Flags().StringVar(&id, "id", "", "an `ID`, such as an order's, that grants only once however often it is sent")
+	return cmd
+}
+
 func (o *keyOptions) addFlags(cmd *cobra.Command) {
-	o.config.addTo(cmd)
+	o.admin.addTo(cmd)
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
-	cmd.Flags().StringVar(&o.plan, "plan", "", "the `plan` whose numbers to show, if the gateway does not know the key's owner")
+	cmd.Flags().StringVar(&o.plan, "plan", "", "the `plan` whose numbers apply, if no gateway knows the key's owner")
 }
 
 // requireLimit does not require a key, because a global limit has none.
@@ -72,41 +114,14 @@ func requireLimit(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (o *keyOptions) run(cmd *cobra.Command, args []string) error {
-	c, err := o.config.load()
-	if err != nil {
-		return err
-	}
-	key := admin.KeyRequest{Limit: args[0], Key: strings.Join(args[1:], " "), Plan: o.plan}
-	usage, err := askAdmin(cmd.Context(), c.Admin, o.action, key)
-	if err != nil {
-		return err
-	}
-	if o.asJSON {
-		return printJSON(cmd.OutOrStdout(), usage)
-	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), o.confirmation+describeUsage(usage))
-	return err
+func (o *keyOptions) request(args []string) admin.KeyRequest {
+	return admin.KeyRequest{Limit: args[0], Parts: args[1:], Plan: o.plan}
 }
 
-func describeUsage(s engine.KeyUsage) string {
-	who := s.Key
-	if s.Plan != "" {
-		who += " (plan " + s.Plan + ")"
+func (o *keyOptions) print(cmd *cobra.Command, outcome string, answer admin.KeyAnswer) error {
+	if o.asJSON {
+		return printJSON(cmd.OutOrStdout(), answer)
 	}
-	if s.Figures == nil {
-		return who + " is unlimited under " + s.Name + "."
-	}
-	amount := func(n int64) string { return strconv.FormatInt(n, 10) }
-	if s.Currency != "" {
-		amount = s.Currency.Format
-	}
-	text := fmt.Sprintf("%s has used %s of %s under %s, and has %s left.", who, amount(s.Used), amount(s.Limit), s.Name, amount(s.Remaining))
-	if s.Banned {
-		text += " It is banned."
-	}
-	if s.Reset != 0 && (s.Used > 0 || s.Banned) {
-		text += " Whole again at " + time.Unix(s.Reset, 0).Format(time.RFC3339) + "."
-	}
-	return text
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), outcome+describeUsage(answer.KeyUsage))
+	return err
 }

@@ -75,7 +75,8 @@ func parseOrigin(text string) (string, error) {
 	return u.Scheme + "://" + host, err
 }
 
-func parseNetwork(text string) (netip.Prefix, error) {
+// ParseNetwork reads an address or a range.
+func ParseNetwork(text string) (netip.Prefix, error) {
 	network, err := netip.ParsePrefix(text)
 	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
 		network, err = addr.Prefix(addr.BitLen())

@@ -89,7 +89,7 @@ func (cr *clientReader) readClient(v value) *Client {
 
 func (cr *clientReader) readAPIKeys(v value, clientName string) []identity.Digest {
 	return listOf(v, func(text string) (identity.Digest, error) {
-		digest, err := parseAPIKey(text)
+		digest, err := ParseAPIKey(text)
 		owner, taken := cr.keyOwners[digest]
 		if err == nil && taken && owner != clientName {
 			return digest, errors.New("the client " + owner + " has this key too; give each its own")
@@ -112,7 +112,8 @@ func (cr *clientReader) readOverrides(v value, client *Client) {
 	}
 }
 
-func parseAPIKey(text string) (digest identity.Digest, err error) {
+// ParseAPIKey reads a key, or its digest.
+func ParseAPIKey(text string) (digest identity.Digest, err error) {
 	const prefix = "sha256:"
 	if len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix) {
 		decoded, err := hex.DecodeString(strings.TrimSpace(text[len(prefix):]))

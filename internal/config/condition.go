@@ -35,7 +35,7 @@ func (rd *reader) readConditions(v value, fields []string) match.Conditions {
 			Methods:     nonEmptyListOf(s["method"], ParseMethod),
 			Hosts:       nonEmptyListOf(s["host"], parseHost),
 			Headers:     readHeaderConditions(s["header"]),
-			Networks:    nonEmptyListOf(s["ip"], parseNetwork),
+			Networks:    nonEmptyListOf(s["ip"], ParseNetwork),
 			Routes:      nonEmptyListOf(s["route"], rd.parseRouteName),
 			Clients:     nonEmptyListOf(s["client"].asSecret(), rd.parseClientName),
 			Plans:       rd.readPlanCondition(s["plan"]),

@@ -49,6 +49,7 @@ type Config struct {
 	Plans    Plans
 	Currency money.Currency // the one that all its money is in, if it has any
 	Store    Store
+	Notify   *Notify // may be nil
 
 	AccessLog   string
 	Admin       Admin
@@ -59,12 +60,14 @@ type Config struct {
 }
 
 func defaults() *Config {
+	settings := rule.DefaultSettings()
+	settings.KeepsUsage = true
 	return &Config{
 		Listen:          DefaultListen,
 		UpstreamTimeout: time.Minute,
 		ShutdownTimeout: 30 * time.Second,
 		FastLane:        true,
-		Settings:        rule.DefaultSettings(),
+		Settings:        settings,
 		APIKey:          identity.KeyLocations{{Header: "X-Api-Key"}},
 		Store:           Store{MaxMemory: noren.DefaultMaxBytes, Wait: 5 * time.Second},
 		AccessLog:       LogToStdout,
@@ -93,6 +96,9 @@ type Store struct {
 	Wait    time.Duration // how long requests wait for Redis at the start of an outage
 	Nodes   int
 }
+
+// KeepsRecords reports whether there is anywhere to keep usage, grants and events.
+func (s *Store) KeepsRecords() bool { return s.Path != "" || s.Redis != nil }
 
 // A Route sends some requests to an upstream of their own, or just names them.
 type Route struct {

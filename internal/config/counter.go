@@ -36,6 +36,8 @@ func conflictingSettings(a, b *rule.Rule) string {
 	switch {
 	case !slices.Equal(a.Key, b.Key):
 		return "key"
+	case a.Limit.Overage != b.Limit.Overage:
+		return "overage"
 	case a.Kind != b.Kind || a.Currency != b.Currency || !sameCounting(a.Limit, b.Limit):
 		return string(a.Kind) + " and algorithm"
 	case a.Limit.Scope != b.Limit.Scope || !sameOnStoreError:
@@ -52,11 +54,11 @@ func conflictingSettings(a, b *rule.Rule) string {
 }
 
 // sameCounting reports whether two limits can use one counter. Nil is unlimited.
-func sameCounting(a, b *noren.Limit) bool {
+func sameCounting(a, b *rule.Limit) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	if a.Rate != b.Rate || a.Per != b.Per || !samePeriod(a.Period, b.Period) {
+	if a.Rate != b.Rate || a.Per != b.Per || a.Overage != b.Overage || !samePeriod(a.Period, b.Period) {
 		return false
 	}
 	algorithmA := a.Resolved().Algorithm

@@ -24,6 +24,7 @@ func (c *Config) Describe() string {
 	c.describeRouting(&text)
 	c.describeIdentity(&text)
 	c.describeStore(&text)
+	c.describeNotify(&text)
 	c.describeModels(&text)
 	for _, r := range c.Limits {
 		fmt.Fprintf(&text, "\n%s\n", r.Name)
@@ -84,6 +85,18 @@ func (c *Config) describeStore(text *strings.Builder) {
 	case c.Store.Path == "" && hasQuotas:
 		text.WriteString("There is no state file, so a restart clears the quotas.\n")
 	}
+}
+
+func (c *Config) describeNotify(text *strings.Builder) {
+	if c.Notify == nil {
+		return
+	}
+	var thresholds []string
+	for _, percent := range c.Thresholds {
+		thresholds = append(thresholds, fmt.Sprintf("%d%%", percent))
+	}
+	receiver, _ := url.Parse(c.Notify.URL)
+	fmt.Fprintf(text, "An event goes to %s when a key has used %s of a quota.\n", Origin(receiver), strings.Join(thresholds, " or "))
 }
 
 func (c *Config) describeModels(text *strings.Builder) {

@@ -12,9 +12,9 @@ import (
 func Summarize(r *rule.Rule) string { return r.Key.Describe() + ": " + Allows(r, r.Limit) }
 
 // Allows says what one of a rule's limits allows. Nil is unlimited.
-func Allows(r *rule.Rule, limit *noren.Limit) string {
+func Allows(r *rule.Rule, limit *rule.Limit) string {
 	text := describeLimit(r, limit)
-	if limit == nil || limit.Rate <= 0 {
+	if limit == nil || limit.Rate <= 0 || limit.Overage.IsAllowed() {
 		return text
 	}
 	largestCost := r.Resolve(limit).Burst + limit.Queue
@@ -28,7 +28,7 @@ func Allows(r *rule.Rule, limit *noren.Limit) string {
 	return text
 }
 
-func describeLimit(r *rule.Rule, limit *noren.Limit) string {
+func describeLimit(r *rule.Rule, limit *rule.Limit) string {
 	if limit == nil {
 		return "unlimited"
 	}
@@ -46,6 +46,8 @@ func describeLimit(r *rule.Rule, limit *noren.Limit) string {
 		amount = Plural(resolved.Rate, "unit")
 	}
 	switch {
+	case limit.Overage.IsAllowed():
+		return amount + " " + describePeriod(resolved.Period) + ", then " + describeOverage(r, limit.Overage)
 	case resolved.Rate == 0:
 		return "no requests at all"
 	case resolved.Algorithm == noren.Concurrency:
@@ -61,6 +63,25 @@ func describeLimit(r *rule.Rule, limit *noren.Limit) string {
 	default:
 		return english.Sprintf("%s every %s; %s at once, and %s more may wait", amount, window, r.Currency.Format(resolved.Burst), r.Currency.Format(resolved.Queue))
 	}
+}
+
+func describeOverage(r *rule.Rule, overage rule.Overage) string {
+	switch {
+	case overage.Unlimited:
+		return "overage"
+	case overage.Percent > 0:
+		return english.Sprintf("up to %d%% overage", overage.Percent)
+	default:
+		return "up to " + DescribeQuantity(r, overage.Amount) + " overage"
+	}
+}
+
+// DescribeQuantity writes an amount exactly, with the rule's unit if that is bytes or money.
+func DescribeQuantity(r *rule.Rule, amount int64) string {
+	if r.Kind == rule.Bandwidth && amount != 0 {
+		return describeSize(amount)
+	}
+	return r.Currency.Format(amount)
 }
 
 func describePeriod(p *noren.Period) string {

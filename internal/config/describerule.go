@@ -45,7 +45,7 @@ func (c *Config) describeRule(r *rule.Rule) sentences {
 	case r.Limit.Scope == noren.Split:
 		s.addf("Each gateway allows its share of this by itself")
 	case c.Store.Redis != nil:
-		s.addf("While Redis fails, %s", c.describeOutage(r))
+		s.addf("While Redis fails, %s", c.DescribeOutage(r))
 	}
 	if r.Limit.CountRefused {
 		s.addf("Refused requests count too")
@@ -118,8 +118,9 @@ func describeOnMissingKey(choice rule.OnMissingKey) string {
 	}
 }
 
-func (c *Config) describeOutage(r *rule.Rule) string {
-	onError := r.Limit.Resolved().OnStoreError
+// DescribeOutage says what becomes of requests under a rule's own limit while Redis fails.
+func (c *Config) DescribeOutage(r *rule.Rule) string {
+	onError := r.Resolve(r.Limit).OnStoreError
 	switch {
 	case r.DryRun || c.DryRun || onError == noren.AllowOnError:
 		return "every request passes"

@@ -44,7 +44,7 @@ func PerAddress(upstream, rateText string) (*Config, error) {
 		return nil, fmt.Errorf("--rate %q: %w", rateText, err)
 	}
 	r := rule.New("per-ip")
-	r.Limit = &noren.Limit{Rate: rate.amount, Per: rate.per}
+	r.Limit = &rule.Limit{Limit: noren.Limit{Rate: rate.amount, Per: rate.per}}
 	c.Limits = []*rule.Rule{r}
 	return c, nil
 }

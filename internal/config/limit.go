@@ -13,7 +13,7 @@ var (
 	kindSettingNames = []string{"rate", "quota", "bandwidth", "concurrency"}
 
 	// limitSettingNames are the settings that a plan or a client may override.
-	limitSettingNames = slices.Concat([]string{"algorithm", "burst", "queue"}, kindSettingNames)
+	limitSettingNames = slices.Concat([]string{"algorithm", "burst", "queue", "overage"}, kindSettingNames)
 )
 
 var parseAlgorithm = oneOf(map[string]noren.Algorithm{
@@ -22,12 +22,15 @@ var parseAlgorithm = oneOf(map[string]noren.Algorithm{
 })
 
 // readLimit returns limit with the changes that s makes.
-func (rd *reader) readLimit(s settings, r *rule.Rule, limit noren.Limit) *noren.Limit {
+func (rd *reader) readLimit(s settings, r *rule.Rule, limit rule.Limit) *rule.Limit {
 	kind := r.Kind
 	for _, v := range s.given(kindSettingNames...) {
 		if v.label != string(kind) {
 			v.failf("%s does not go with %s; a limit has one of them, so add another limit", v.label, kind)
 		}
+	}
+	if v := s["overage"]; v.present() && (kind == rule.Rate || kind == rule.Concurrency) {
+		v.failf("overage has no effect on a %s limit; it is for a quota or bandwidth", kind)
 	}
 	if kind == rule.Rate {
 		return rd.readRate(s, r, limit)
@@ -41,19 +44,16 @@ func (rd *reader) readLimit(s settings, r *rule.Rule, limit noren.Limit) *noren.
 		parseInto(&limit.Rate, amount, parseAmount)
 		return &limit
 	}
-	parse := quotaOf(rd.amountParser(r, 0))
-	if kind == rule.Bandwidth {
-		parse = quotaOf(parseSize)
-	}
+	parseInto(&limit.Overage, s["overage"], overageParser(rd.quantityParser(r)))
 	var q quota
-	if parseInto(&q, amount, parse) {
+	if parseInto(&q, amount, quotaOf(rd.quantityParser(r))) {
 		limit.Rate = q.amount
 		limit.Period = &q.period
 	}
 	return &limit
 }
 
-func (rd *reader) readRate(s settings, r *rule.Rule, limit noren.Limit) *noren.Limit {
+func (rd *reader) readRate(s settings, r *rule.Rule, limit rule.Limit) *rule.Limit {
 	var given rate
 	hasRate := parseInto(&given, s["rate"], rd.rateParser(r))
 	if hasRate {
@@ -82,7 +82,7 @@ func (rd *reader) readRate(s settings, r *rule.Rule, limit noren.Limit) *noren.L
 	return &limit
 }
 
-func checkBurstAndQueue(s settings, limit *noren.Limit) {
+func checkBurstAndQueue(s settings, limit *rule.Limit) {
 	algorithm := limit.Resolved().Algorithm
 	if v := s["burst"]; v.present() && !algorithm.IsBucket() {
 		v.failf("burst has no effect on a %s; remove it, or use algorithm: token_bucket", algorithm)
@@ -99,7 +99,7 @@ func checkBurstAndQueue(s settings, limit *noren.Limit) {
 
 // readOverride reads the limit that a plan or a client has in place of base. That
 // is an amount, some settings, or "unlimited", for which it returns nil.
-func (rd *reader) readOverride(v value, r *rule.Rule, base *noren.Limit) *noren.Limit {
+func (rd *reader) readOverride(v value, r *rule.Rule, base *rule.Limit) *rule.Limit {
 	kind := r.Kind
 	var s settings
 	if v.isScalar() {
@@ -125,7 +125,7 @@ func (rd *reader) readOverride(v value, r *rule.Rule, base *noren.Limit) *noren.
 // fitInheritedBurst adapts the burst of base to the rate of limit. A burst below the
 // old rate was meant to smooth traffic, so it stays, but never above the new rate.
 // A token bucket's larger burst becomes the new rate.
-func fitInheritedBurst(limit, base *noren.Limit) {
+func fitInheritedBurst(limit, base *rule.Limit) {
 	algorithm := limit.Resolved().Algorithm
 	switch {
 	case algorithm == noren.TokenBucket && base.Burst >= base.Rate:

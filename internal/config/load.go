@@ -35,7 +35,7 @@ func Parse(name string, content []byte) (*Config, error) {
 
 func (l *loader) load(path string, content []byte, stateFile string) (*Config, error) {
 	l.hasProblem = map[*yaml.Node]bool{}
-	rd := &reader{Config: defaults(), planUses: newPlanUses()}
+	rd := &reader{Config: defaults(), planUses: newPlanUses(), isFile: stateFile != ""}
 	rd.Store.Path = stateFile
 	if top, ok := l.parse(path, content, "the config"); ok {
 		rd.read(top)

@@ -7,14 +7,14 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
 
 // A reader fills a Config from YAML.
 type reader struct {
 	*Config
-	top settings // those at the top level of the file
+	isFile bool     // and so has a state file beside it, by default
+	top    settings // those at the top level of the file
 
 	// What other settings may refer to, known before any of them is read.
 	routeNames, clientNames []string
@@ -30,7 +30,7 @@ type reader struct {
 func (rd *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
 		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
-		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models")
+		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models", "notify")
 	rd.top = s
 	if top.node.Kind != yaml.MappingNode {
 		return
@@ -48,7 +48,7 @@ func (rd *reader) read(top value) {
 	parseInto(&rd.DryRun, s["dry_run"], parseBool)
 	parseInto(&rd.FastLane, s["fast_lane"], parseBool)
 	parseInto(&rd.Proxies.Header, s["client_ip_header"], parseHeaderName)
-	rd.Proxies.Trusted = listOf(s["trusted_proxies"], parseNetwork)
+	rd.Proxies.Trusted = listOf(s["trusted_proxies"], ParseNetwork)
 	rd.CORSOrigins = listOf(s["cors_origins"], parseOrigin)
 	rd.readTLS(s["tls"])
 	rd.readStore(s["store"])
@@ -68,6 +68,7 @@ func (rd *reader) read(top value) {
 	rd.readClients(clients)
 	rd.checkPlans()
 	rd.checkCounters()
+	rd.readNotify(s["notify"])
 	rd.readForwardAuth(s["forward_auth"])
 	rd.checkTopLevel(top)
 }
@@ -92,25 +93,6 @@ func (rd *reader) checkTopLevel(top value) {
 	}
 	if v := s["max_body"]; v.present() && !slices.ContainsFunc(rd.Limits, readsBody) {
 		v.failf("max_body has no effect, because no limit reads a request's body; remove it")
-	}
-}
-
-func (rd *reader) readAdmin(v value) {
-	if !v.present() {
-		return
-	}
-	s := v.settings("listen", "token")
-	rd.Admin.Listen = DefaultAdminListen
-	parseInto(&rd.Admin.Listen, s["listen"], ParseListen)
-	if parseInto(&rd.Admin.Token, s["token"].asSecret(), parseHeaderValue) && rd.Admin.Token == "" {
-		s["token"].failf("token cannot be empty")
-	}
-	if !request.IsLoopback(rd.Admin.Listen) && !s["token"].present() {
-		v.failf(`admin can reset any limit, so off loopback it needs a token; add token: "${NOREN_ADMIN_TOKEN}"`)
-	}
-	anyFreePort := strings.HasSuffix(rd.Listen, ":0")
-	if rd.Admin.Listen == rd.Listen && rd.mentionsUpstream() && !anyFreePort {
-		v.failf("admin listens where the gateway does; give it another port")
 	}
 }
 

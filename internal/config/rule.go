@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
@@ -73,13 +72,13 @@ func (rd *reader) readRule(v value) *rule.Rule {
 	readRefusal(r, s)
 	readHeaderNames(&r.HeaderNames, s["header_names"])
 
-	var base noren.Limit
+	var base rule.Limit
 	parseInto(&base.CountRefused, s["count_refused"], parseBool)
 	parseInto(&base.Ban, s["ban"], ParseDuration)
 	rd.readScope(&base, s)
 	r.Limit = rd.readLimit(s, r, base)
-	r.ByPlan = map[string]*noren.Limit{}
-	r.ByClient = map[string]*noren.Limit{}
+	r.ByPlan = map[string]*rule.Limit{}
+	r.ByClient = map[string]*rule.Limit{}
 	rd.readPlanLimits(r, s["plans"])
 
 	checkSettingsHaveEffect(r, s)

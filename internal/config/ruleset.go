@@ -12,6 +12,9 @@ import (
 // through sources.
 func (c *Config) Rules(sources Sources) (*rule.Set, error) {
 	spec := rule.Spec{Settings: c.Settings, Identity: c.resolver(sources), Rules: c.Limits}
+	if sources.Lookup != nil {
+		spec.ParseOverrides = c.overrideParser(sources.onFailure)
+	}
 	for _, route := range c.Routes {
 		spec.Routes = append(spec.Routes, &route.Route)
 	}

@@ -16,13 +16,14 @@ type Sources struct {
 	Lookup *identity.Lookup
 	Tokens *token.Verifier
 
-	plans Plans // the plans with which both were made
+	onFailure func(what string, cause error)
+	plans     Plans // the plans with which both were made
 }
 
 // For returns the sources that c needs, keeping those of s that still serve.
 // New ones call onFailure with one of a few fixed sentences and its cause.
 func (s Sources) For(c *Config, onFailure func(what string, cause error)) Sources {
-	next := Sources{plans: c.Plans}
+	next := Sources{plans: c.Plans, onFailure: onFailure}
 	samePlans := slices.Equal(s.plans, c.Plans)
 
 	switch {

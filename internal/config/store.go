@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/rule"
 )
 
 func (rd *reader) readStore(v value) {
@@ -49,7 +50,6 @@ func (rd *reader) readRedisStore(s settings) {
 	}
 }
 
-// readScope reads how a limit is shared among gateways.
 var parseScope = oneOf(map[string]noren.Scope{"shared": noren.Shared, "node": noren.PerNode, "split": noren.Split})
 
 var parseOnStoreError = oneOf(map[string]noren.OnStoreError{
@@ -59,7 +59,7 @@ var parseOnStoreError = oneOf(map[string]noren.OnStoreError{
 })
 
 // readScope reads how gateways share a limit, and what they do when they cannot.
-func (rd *reader) readScope(limit *noren.Limit, s settings) {
+func (rd *reader) readScope(limit *rule.Limit, s settings) {
 	parseInto(&limit.Scope, s["scope"], parseScope)
 	parseInto(&limit.OnStoreError, s["on_store_error"], parseOnStoreError)
 	switch {

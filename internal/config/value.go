@@ -110,6 +110,11 @@ func (v value) text() (text string, ok bool) {
 	}
 }
 
+func (v value) namesUnsetVariable() bool {
+	groups := variable.FindStringSubmatch(v.node.Value)
+	return groups != nil && groups[1] != "" && os.Getenv(groups[1]) == ""
+}
+
 func (v value) expandVariables() (text string, ok bool) {
 	ok = true
 	text = variable.ReplaceAllStringFunc(v.node.Value, func(found string) string {

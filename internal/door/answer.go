@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/block"
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
@@ -70,6 +71,8 @@ func refusal(verdict *engine.Verdict, rules *rule.Set) Answer {
 		return malformed(verdict.Cause, rules)
 	case engine.Unmetered:
 		return Problem(http.StatusForbidden, verdict.Cause.Error())
+	case engine.Blocked:
+		return Problem(http.StatusForbidden, "This "+blockedWords[verdict.Block.Kind]+" is blocked.")
 	case engine.StoreUnavailable:
 		return Unavailable("The request could not be counted.")
 	case engine.IdentityUnavailable:
@@ -80,6 +83,8 @@ func refusal(verdict *engine.Verdict, rules *rule.Set) Answer {
 		return Answer{Status: verdict.By.Status, detail: whyNoRoom(verdict), retryAfter: verdict.RetryAfter, exceeded: verdict.By}
 	}
 }
+
+var blockedWords = map[block.Kind]string{block.IP: "address", block.Client: "client", block.User: "user", block.Key: "key"}
 
 func malformed(cause error, rules *rule.Set) Answer {
 	switch {

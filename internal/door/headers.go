@@ -36,11 +36,12 @@ func (w *headerWriter) write(ev *engine.Evaluation, answer *Answer, now time.Tim
 func (w *headerWriter) addNamedHeaders() {
 	for i := range w.allowances {
 		a := &w.allowances[i]
+		limit, remaining := a.WithoutOverage()
 		if name := a.Rule.HeaderNames.Limit; name != "" {
-			w.fields.SetInt(name, a.Decision.Limit)
+			w.fields.SetInt(name, limit)
 		}
 		if name := a.Rule.HeaderNames.Remaining; name != "" {
-			w.fields.SetInt(name, a.Decision.Remaining)
+			w.fields.SetInt(name, remaining)
 		}
 	}
 }
@@ -54,6 +55,9 @@ func (w *headerWriter) addDialects(dialects []header.Dialect, answer *Answer, no
 		a := &w.allowances[i]
 		if a.Rule.Key.Has(key.Global) && !a.Exceeded {
 			continue // it would tell each caller of all the traffic
+		}
+		if a.Overage.Unlimited && !a.Exceeded {
+			continue // an obedient client would stop at its end
 		}
 		latest := len(w.shown)
 		w.shown = append(w.shown, forHeaders(a))

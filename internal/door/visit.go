@@ -120,7 +120,7 @@ func (v *Visit) reportStoreError(err error) {
 	if v.answer.Status == http.StatusServiceUnavailable {
 		v.door.Log.WarnError("Requests get 503 because they cannot be counted.", err)
 	} else {
-		v.door.Log.WarnError("A dry run cannot count requests, so it does not tell whom it would refuse.", err)
+		v.door.Log.WarnError("Requests under a dry run or an unlimited plan pass without being counted.", err)
 	}
 }
 

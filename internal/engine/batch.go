@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/noren/noren"
-	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/usage"
 )
 
 // A batch maps a request's charges to the store's ops, one for each counter, and the
@@ -17,7 +17,10 @@ type batch struct {
 	ops       []noren.Op
 	decisions []noren.Decision // by op
 	decidedAt []time.Time      // by op
-	periods   []noren.Period   // that the ops point into
+
+	// The ops point into these.
+	periods  []noren.Period
+	accounts []usage.Account
 }
 
 func (b *batch) reset() {
@@ -25,6 +28,7 @@ func (b *batch) reset() {
 	b.ops = b.ops[:0]
 	b.decisions = b.decisions[:0]
 	b.periods = b.periods[:0]
+	b.accounts = b.accounts[:0]
 }
 
 func (b *batch) keepOnly(keep func(*rule.Rule) bool) {
@@ -32,12 +36,12 @@ func (b *batch) keepOnly(keep func(*rule.Rule) bool) {
 }
 
 // buildOps makes a take for each counter. Charges that share one share its op.
-func (b *batch) buildOps(caller *identity.Caller) {
+func (b *batch) buildOps(s *rule.Subject) {
 	for i := range b.charges {
 		c := &b.charges[i]
 		c.firstOp = b.findSharedOp(c)
 		if c.firstOp < 0 {
-			b.addOps(c, caller)
+			b.addOps(c, s)
 			continue
 		}
 		for op := c.firstOp; op < c.endOp(); op++ {
@@ -55,27 +59,43 @@ func (b *batch) findSharedOp(c *charge) int {
 	return slices.IndexFunc(b.ops, func(op noren.Op) bool { return op.Limit.Name == c.limit.Name && op.Key == c.counter })
 }
 
-func (b *batch) addOps(c *charge, caller *identity.Caller) {
-	op := noren.Op{Limit: *c.limit, Key: c.counter, Cost: c.amount, Reserve: c.rule.Reserves(), Overdraft: c.mayOverdraw(), DryRun: c.rule.DryRun}
+func (b *batch) addOps(c *charge, s *rule.Subject) {
+	op := noren.Op{Limit: *c.limit.Enforced(), Key: c.counter, Cost: c.amount, Reserve: c.rule.Reserves(), Overdraft: c.mayOverdraw(), DryRun: c.rule.DryRun}
 	if c.limit.Period != nil {
 		own := len(b.periods)
-		b.periods = c.rule.AppendPeriods(b.periods, c.limit.Period, caller)
+		b.periods = c.rule.AppendPeriods(b.periods, c.limit.Period, &s.Caller)
 		op.Limit.Period = &b.periods[own]
 		op.OtherPeriods = b.periods[own+1:]
 	}
+	op.Account = b.addAccount(c, s, c.reportedKey)
 	c.firstOp = len(b.ops)
 	b.ops = append(b.ops, op)
 	if c.secondCounter != "" {
 		op.Key = c.secondCounter
 		op.OtherPeriods = nil
+		op.Account = b.addAccount(c, s, "")
 		b.ops = append(b.ops, op)
 	}
 }
 
+// addAccount returns nil if c's rule has no accounts.
+func (b *batch) addAccount(c *charge, s *rule.Subject, reportedKey string) *usage.Account {
+	if !c.rule.HasAccounts() {
+		return nil
+	}
+	b.accounts = append(b.accounts, s.Set().Account(c.rule, c.limit, reportedKey, &s.Caller))
+	return &b.accounts[len(b.accounts)-1]
+}
+
+// isBilledReservation reports whether a row of usage waits for op's charge to be settled.
+func isBilledReservation(op *noren.Op) bool {
+	return op.Reserve && op.Account != nil && op.Account.IsReported()
+}
+
 // tighten makes op pass only what c would pass too.
 func tighten(op *noren.Op, c *charge) {
-	room := min(capacity(&op.Limit), capacity(c.limit))
-	op.Limit.Burst = min(op.Limit.Burst, c.limit.Burst)
+	room := min(capacity(&op.Limit), capacity(c.limit.Enforced()))
+	op.Limit.Burst = min(op.Limit.Burst, c.limit.Enforced().Burst)
 	op.Limit.Queue = room - op.Limit.Burst
 	if op.Limit.Queue > 0 {
 		op.Limit.Algorithm = noren.LeakyBucket
@@ -99,8 +119,8 @@ func (b *batch) useLongestLease() {
 }
 
 // peek has the store decide on the charges without making them.
-func (b *batch) peek(ctx context.Context, e *Engine, caller *identity.Caller) error {
-	b.buildOps(caller)
+func (b *batch) peek(ctx context.Context, e *Engine, s *rule.Subject) error {
+	b.buildOps(s)
 	for i := range b.ops {
 		b.ops[i].Action = noren.Peek
 	}
@@ -109,8 +129,9 @@ func (b *batch) peek(ctx context.Context, e *Engine, caller *identity.Caller) er
 	return err
 }
 
-func (b *batch) isAllDryRuns() bool {
-	return !slices.ContainsFunc(b.ops, func(op noren.Op) bool { return !op.DryRun })
+// canRefuse reports whether any charge is neither a dry run nor a tally.
+func (b *batch) canRefuse() bool {
+	return slices.ContainsFunc(b.charges, func(c charge) bool { return !c.rule.DryRun && !c.isTally() })
 }
 
 func (b *batch) dependsOnOutcome() bool {
@@ -142,5 +163,5 @@ func (b *batch) updateCharges() {
 // refuses reports whether c had no room. Of the rules that share a counter, only the
 // tightest are to blame.
 func (b *batch) refuses(c *charge) bool {
-	return !c.decision.Allowed && capacity(c.limit) == capacity(&b.ops[c.firstOp].Limit)
+	return !c.decision.Allowed && capacity(c.limit.Enforced()) == capacity(&b.ops[c.firstOp].Limit)
 }

@@ -8,9 +8,9 @@ import (
 // A charge is one rule's claim on a request.
 type charge struct {
 	rule       *rule.Rule
-	limit      *noren.Limit // the caller's, under the rule
-	keyMissing bool         // the address stands in for a part of the key
-	amount     int64        // charged up front
+	limit      *rule.Limit // the caller's, under the rule
+	keyMissing bool        // the address stands in for a part of the key
+	amount     int64       // charged up front
 
 	// untoldCost, unless it is zero, replaces the amount if the response never tells its cost.
 	untoldCost int64
@@ -21,6 +21,9 @@ type charge struct {
 
 	// The names of its counters. Most charges have no second one.
 	counter, secondCounter string
+
+	// reportedKey is the name under which the first counter keeps its usage, or empty.
+	reportedKey string
 
 	// firstOp indexes the batch's ops and decisions. A second counter's comes next.
 	firstOp int
@@ -44,6 +47,9 @@ func (c *charge) endOp() int {
 // mayOverdraw reports whether the amount is our own estimate. That may be more than the
 // limit holds, so it is admitted while anything is left.
 func (c *charge) mayOverdraw() bool { return c.rule.Cost.Tokens || c.rule.Cost.LearnsEstimate }
+
+// isTally reports whether the charge only keeps usage, and so has no say on the request.
+func (c *charge) isTally() bool { return c.limit.IsTally() }
 
 // isOpen reports whether the charge has been made and is yet to be settled.
 func (c *charge) isOpen() bool { return c.decision.Ticket != (noren.Ticket{}) }
@@ -82,6 +88,7 @@ func combine(decisions []noren.Decision) noren.Decision {
 	// A counter that was not checked has zeros for figures.
 	both.Unchecked = first.Unchecked && second.Unchecked
 	both.Limit = max(first.Limit, second.Limit)
+	both.Granted = max(first.Granted, second.Granted)
 	both.Used = max(first.Used, second.Used)
 	secondIsTighter := !second.Unchecked && second.Remaining < first.Remaining
 	if first.Unchecked || secondIsTighter {

@@ -51,12 +51,20 @@ func (d *decider) decide(ctx context.Context, r *request.Request, known Known) e
 	d.subject.SetModel(known.Model)
 	d.selector.loggedUsage = known.Usage
 
+	blocks := d.engine.options.Blocks.Current()
+	if rejected, err := d.rejectIfSourceIsBlocked(blocks); rejected || err != nil {
+		return err
+	}
+
 	// The permit is held until the address is charged, so that its next request sees that.
 	defer d.releaseLookupPermit()
 	if known.Caller != nil {
 		d.subject.Caller = *known.Caller
 	} else if err := d.identify(ctx); err != nil || d.verdict.Result == Rejected {
 		return err
+	}
+	if d.rejectIfBlocked(blocks.OfCaller(&d.subject.Caller, d.verdict.Time)) {
+		return nil
 	}
 	if err := d.subject.ChooseRoute(rules.Routes); err != nil {
 		return err
@@ -103,7 +111,7 @@ func (d *decider) count(ctx context.Context) bool {
 	if !d.awaitEstimates(ctx) {
 		return false
 	}
-	d.batch.buildOps(&d.subject.Caller)
+	d.batch.buildOps(d.subject)
 	if d.engine.options.Replay {
 		d.batch.useLongestLease()
 		return d.askStore(ctx)
@@ -144,6 +152,7 @@ func (d *decider) identify(ctx context.Context) error {
 		}
 		if err == nil {
 			caller, validity, err = rules.Identity.Resolve(ctx, credentials, d.verdict.Time)
+			d.engine.noteCaller(caller)
 		}
 		d.askedAt = d.engine.Now()
 	}
@@ -165,7 +174,7 @@ func (d *decider) askStore(ctx context.Context) bool {
 		d.batch.recordDecisions(d.decisionTime())
 		d.charges.dependOnOutcome = d.batch.dependsOnOutcome()
 		return true
-	case d.batch.isAllDryRuns():
+	case !d.batch.canRefuse():
 		d.batch.reset()
 		return true
 	default:

@@ -30,6 +30,9 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 		b := &ev.Charges.open
 		for i := range b.charges {
 			c := &b.charges[i]
+			if c.isTally() {
+				continue
+			}
 			if !yield(Effect{Rule: c.rule, Result: ev.resultOf(c), Op: &b.ops[c.firstOp], KeyMissing: c.keyMissing}) {
 				return
 			}
@@ -48,7 +51,7 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 func (ev *Evaluation) isCharged(r *rule.Rule) bool {
 	charges := ev.Charges.open.charges
 	for i := range charges {
-		if charges[i].rule == r {
+		if charges[i].rule == r && !charges[i].isTally() {
 			return true
 		}
 	}
@@ -81,6 +84,8 @@ type Allowance struct {
 	Rule      *rule.Rule
 	Limit     *noren.Limit // valid until the evaluation is reused
 	Cost      int64
+	Overage   rule.Overage
+	Included  int64 // the quota without its overage and its grants
 	Decision  noren.Decision
 	DecidedAt time.Time
 	Exceeded  bool // the rule has refused the request
@@ -92,7 +97,7 @@ func (ev *Evaluation) AppendAllowances(dst []Allowance) []Allowance {
 	defer ev.Charges.open.mu.Unlock()
 	for i := range ev.Charges.open.charges {
 		c := &ev.Charges.open.charges[i]
-		if !c.rule.DryRun && !c.decision.Unchecked {
+		if !c.rule.DryRun && !c.isTally() && !c.decision.Unchecked {
 			dst = append(dst, allowanceOf(&ev.Charges.open.batch, c))
 		}
 	}
@@ -105,6 +110,8 @@ func allowanceOf(b *batch, c *charge) Allowance {
 		Rule:      c.rule,
 		Limit:     &op.Limit,
 		Cost:      op.Cost,
+		Overage:   c.limit.Overage,
+		Included:  c.limit.Rate,
 		Decision:  c.decision,
 		DecidedAt: b.decidedAt[c.firstOp],
 		Exceeded:  b.refuses(c),
@@ -113,6 +120,17 @@ func allowanceOf(b *batch, c *charge) Allowance {
 		a.showLikelyCost(c)
 	}
 	return a
+}
+
+// WithoutOverage returns the limit that the caller has before any overage, and what is
+// left of that.
+func (a *Allowance) WithoutOverage() (limit, remaining int64) {
+	d := &a.Decision
+	if !a.Overage.IsAllowed() {
+		return d.Limit, d.Remaining
+	}
+	limit = a.Included + d.Granted
+	return limit, min(d.Remaining, max(0, limit-d.Used))
 }
 
 // showLikelyCost counts a call at what it will probably cost. The most that it could

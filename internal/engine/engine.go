@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/block"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/llm"
+	"github.com/noren/noren/internal/records"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
@@ -21,6 +23,12 @@ type Options struct {
 	// Replay is for requests from a log. Their time passes without any waiting, so
 	// no timer is set, and a slot is held until it is settled.
 	Replay bool
+
+	Blocks *block.List
+
+	// Directory and Usage serve an operator's questions, and no request depends on them.
+	Directory *identity.Directory
+	Usage     records.Usage
 }
 
 // An Engine applies one set of rules. It is safe for concurrent use.
@@ -41,6 +49,9 @@ func New(rules *rule.Set, store noren.Store, options Options) *Engine {
 
 // Rules returns the rules that the engine applies.
 func (e *Engine) Rules() *rule.Set { return e.rules }
+
+// Options returns what the engine was made with.
+func (e *Engine) Options() Options { return e.options }
 
 // An Evaluation is what the engine has made of one request. It may be reused once
 // its charges are finished, which saves all allocation.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/noren/noren"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
@@ -15,7 +14,7 @@ type Note struct {
 
 	// If the rule counts the request: under which key, and by which limit.
 	ShownKey string
-	Limit    *noren.Limit
+	Limit    *rule.Limit
 
 	// Reservation is what a call to a language model reserves, under cost: tokens.
 	Reservation *rule.Reservation
@@ -36,6 +35,9 @@ func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Evaluation, 
 	}
 	for i := range ev.Charges.open.charges {
 		c := &ev.Charges.open.charges[i]
+		if c.isTally() {
+			continue
+		}
 		notes[c.rule.Index()] = Note{Rule: c.rule, ShownKey: ev.Subject.ShownKey(c.rule), Limit: c.limit, Reservation: c.reservation}
 	}
 	return ev, notes

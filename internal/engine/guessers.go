@@ -42,7 +42,7 @@ func (d *decider) peekFindsNoRoom(ctx context.Context) bool {
 	if len(d.batch.charges) == 0 {
 		return false
 	}
-	err := d.batch.peek(ctx, d.engine, &d.subject.Caller)
+	err := d.batch.peek(ctx, d.engine, d.subject)
 	return err == nil && longestRefusal(d.batch, enforced) != nil
 }
 

@@ -51,6 +51,23 @@ func (n *counterNames) firstCounter(c *charge, storedKey string, caller *identit
 	return n.from(start)
 }
 
+// tallyCounter extends the last key that was read.
+func (n *counterNames) tallyCounter(r *rule.Rule, storedKey string, caller *identity.Caller, sharedModel string) string {
+	start := len(n.buffer) - len(storedKey)
+	n.buffer = r.AppendTallySuffix(n.buffer, caller, sharedModel)
+	return n.from(start)
+}
+
+// shownKey returns a key that has no secret part, as a person sees it.
+func (n *counterNames) shownKey(r *rule.Rule, source key.Source) string {
+	start := len(n.buffer)
+	n.buffer = r.Key.AppendShown(n.buffer, source)
+	if len(n.buffer) == start {
+		return rule.OrNone("")
+	}
+	return n.from(start)
+}
+
 var errOverrides = errors.New("the request's method is overridden twice with different values")
 
 // nameOverrides gives c a second counter if a method override leads to another

@@ -58,8 +58,9 @@ func (r *renewer) tick() {
 	open.followUp.reset()
 	for i := range open.ops {
 		op := &open.ops[i]
-		if ticket := open.decisions[i].Ticket; ticket.Hold != 0 {
-			open.followUp.add(i, noren.Op{Action: noren.Renew, Limit: op.Limit, Key: op.Key, Ticket: ticket})
+		ticket := open.decisions[i].Ticket
+		if ticket.Hold != 0 || (ticket != noren.Ticket{} && isBilledReservation(op)) {
+			open.followUp.add(i, noren.Op{Action: noren.Renew, Limit: op.Limit, Key: op.Key, Account: op.Account, Ticket: ticket})
 		}
 	}
 	_ = open.applyFollowUp(context.Background()) // the lease outlasts one failure

@@ -97,11 +97,11 @@ const bandwidth = proClient + "limits: [{name: transfer, key: client, bandwidth:
 func expectUsed(t *testing.T, e *engine.Engine, want int64) {
 	t.Helper()
 	limit := e.Rules().Rules[0]
-	typed, err := e.Rules().ParseKey(limit, "a")
+	typed, err := e.ParseKey(t.Context(), limit, []string{"a"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	standing, err := e.Inspect(t.Context(), limit, typed, "")
+	standing, err := e.Inspect(t.Context(), limit, typed[0])
 	if err != nil {
 		t.Fatal(err)
 	}

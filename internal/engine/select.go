@@ -25,6 +25,8 @@ type selector struct {
 	// A replay has no bodies, but its log may tell what each call used.
 	isReplay    bool
 	loggedUsage *llm.Usage
+
+	skipsTallies bool
 }
 
 // An obstacle is why a rule cannot count a request.
@@ -104,21 +106,37 @@ func (s *selector) addCharge(r *rule.Rule) error {
 	limit := r.LimitFor(&s.subject.Caller)
 	if limit == nil {
 		s.omissions.note(r, unlimited, "")
+		s.addTally(r, nil)
 		return nil
 	}
 	c := charge{rule: r, limit: limit, keyMissing: missing != nil, amount: r.Cost.Amount}
-	if r.Cost.Tokens {
-		if err := s.reserveTokens(&c); err != nil {
-			s.blockFor(r, err)
-			return nil
-		}
+	if err := s.price(&c); err != nil {
+		s.blockFor(r, err)
+		return nil
 	}
-	c.readsUsage = s.subject.Endpoint.API != nil && r.Cost.ReadsUsage()
-	s.setUntoldCost(&c)
 	if err := s.names.name(&c, storedKey, s.subject); err != nil {
 		return err
 	}
+	sharesRow := s.sharedModel(r) != ""
+	if r.IsReported() && !c.keyMissing && !sharesRow {
+		c.reportedKey = s.names.shownKey(r, s.subject.KeySource(r))
+	}
 	s.batch.charges = append(s.batch.charges, c)
+	if sharesRow {
+		s.addTally(r, limit)
+	}
+	return nil
+}
+
+// price sets what a charge costs up front, and how its real cost is found.
+func (s *selector) price(c *charge) error {
+	if c.rule.Cost.Tokens {
+		if err := s.reserveTokens(c); err != nil {
+			return err
+		}
+	}
+	c.readsUsage = s.subject.Endpoint.API != nil && c.rule.Cost.ReadsUsage()
+	s.setUntoldCost(c)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (cs *Charges) settle(ctx context.Context, outcome *Outcome, when stage) err
 			continue
 		}
 		cost := cs.bytes.deductCharged(op, price.cost, when)
-		if cost != ticket.Cost || ticket.Hold != 0 {
+		if cost != ticket.Cost || ticket.Hold != 0 || isBilledReservation(&b.ops[op]) {
 			b.followUp.add(op, b.ops[op].Settlement(ticket, cost))
 		}
 		b.decisions[op].Ticket = noren.Ticket{} // even if the store fails: nothing is settled twice
@@ -74,6 +74,9 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 			p := &cs.prices[op]
 			p.cost = max(p.cost, cost)
 			p.pending = p.pending || how == pending
+		}
+		if c.isTally() {
+			continue
 		}
 		if how != pending && outcome.Reached && c.rule.MeasuresResponse() {
 			c.measuredCost = cost

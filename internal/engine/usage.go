@@ -35,15 +35,27 @@ type Figures struct {
 	Reset     int64   `json:"reset,omitempty"`  // Unix seconds
 	Banned    bool    `json:"banned,omitempty"`
 
+	// Granted is the part of Limit that an operator has added for this period.
+	Granted int64 `json:"granted,omitempty"`
+
+	// Overage is set if the caller may go on beyond Limit.
+	Overage *OverageFigures `json:"overage,omitempty"`
+
 	// Currency is set if the amounts are millionths of it.
 	Currency money.Currency `json:"currency,omitempty"`
+}
+
+// OverageFigures are how far a key has gone beyond its limit.
+type OverageFigures struct {
+	Used      int64  `json:"used"`
+	Remaining *int64 `json:"remaining,omitempty"` // nil if there is no end to it
 }
 
 // Usage lists the allowances of a request's caller. It spends nothing.
 func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error) {
 	caller := &s.Caller
 	usage := CallerUsage{Client: caller.Client, Group: caller.Group, User: caller.User, Plan: caller.Plan, Limits: []LimitUsage{}}
-	var selection selector
+	selection := selector{skipsTallies: true}
 	b := new(batch)
 	selection.reset(s, b)
 	var rows []int // of usage.Limits, by charge
@@ -65,7 +77,7 @@ func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error
 		return usage, nil
 	}
 
-	if err := b.peek(ctx, e, caller); err != nil {
+	if err := b.peek(ctx, e, s); err != nil {
 		return usage, err
 	}
 	for i, row := range rows {
@@ -90,7 +102,14 @@ func figuresOf(a Allowance) *Figures {
 		return nil
 	}
 	asInHeaders := header.Allowance{Limit: a.Limit, Decision: d, DecidedAt: a.DecidedAt}
-	f := &Figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, Window: asInHeaders.Per().Seconds(), Banned: d.Banned, Currency: a.Rule.Currency}
+	f := &Figures{Used: d.Used, Granted: d.Granted, Window: asInHeaders.Per().Seconds(), Banned: d.Banned, Currency: a.Rule.Currency}
+	f.Limit, f.Remaining = a.WithoutOverage()
+	if a.Overage.IsAllowed() {
+		f.Overage = &OverageFigures{Used: max(0, f.Used-f.Limit)}
+	}
+	if a.Overage.IsAllowed() && !a.Overage.Unlimited {
+		f.Overage.Remaining = new(d.Remaining - f.Remaining)
+	}
 	if a.Limit.Algorithm != noren.Concurrency {
 		f.Reset, _ = asInHeaders.Reset()
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/noren/noren/internal/block"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
@@ -31,6 +32,7 @@ const (
 	MissingKey                 // the request lacks a key that a rule insists on
 	Malformed                  // the request cannot be read, or is ambiguous
 	Unmetered                  // a rule that counts tokens cannot see or price what the request spends
+	Blocked                    // an operator has cut the caller off
 	RefusedByDoor              // see Engine.Refuse
 	IdentityUnavailable        // a service that checks credentials has failed
 	StoreUnavailable           // the request could not be counted
@@ -51,8 +53,9 @@ type Verdict struct {
 	// AsksUsage means that the request is for the usage path, and goes no further.
 	AsksUsage bool
 
-	MissingPart *key.Part // of By's key, if that is the Reason
-	Cause       error     // what is Malformed or Unmetered
+	MissingPart *key.Part    // of By's key, if that is the Reason
+	Block       *block.Block // if that is the Reason
+	Cause       error        // what is Malformed or Unmetered
 
 	// StoreErr is a failure of the store. Under dry runs alone, the request passes despite it.
 	StoreErr error

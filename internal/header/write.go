@@ -81,7 +81,7 @@ func (f *Fields) addList(name string, all []Allowance, appendMember func(*Allowa
 // appendPolicy writes the limit's rate after prefix. The drafts know only whole
 // seconds, so a rate over any other window is converted, and rounded down.
 func (f *Fields) appendPolicy(prefix string, a *Allowance) {
-	quota := a.Limit.Rate
+	quota := a.Limit.Rate + a.Decision.Granted
 	per := a.Per()
 	if per%time.Second != 0 {
 		roundedPer := time.Duration(Seconds(per)) * time.Second

@@ -21,8 +21,16 @@ type Caller struct {
 	User   string
 	Claims map[string]string
 
+	// Limits are the client's own, as the JSON that a lookup has given. They may be empty.
+	Limits string
+
 	// The calendars of the client's own quotas, and of its group's.
 	Calendar, GroupCalendar calendar.Calendar
+}
+
+// IsKnown reports whether anything is known of the caller, if only that it is anonymous.
+func (c *Caller) IsKnown() bool {
+	return c.Client != "" || c.User != "" || c.Plan != "" || len(c.Claims) > 0
 }
 
 // combine fills an empty caller from a key's owner and a token's holder. Either may be

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,7 +21,8 @@ const (
 	// CacheSize bounds each cache of keys or tokens.
 	CacheSize = 100_000
 
-	maxKeyBytes = 4096
+	maxKeyBytes    = 4096
+	maxLimitsBytes = 4096
 
 	// maxLookups bounds the lookups in progress, most of which wait for a connection.
 	maxLookups = 4096
@@ -185,7 +187,10 @@ func (l *Lookup) fetchOwner(key string) (*Caller, error) {
 }
 
 func (l *Lookup) parseOwner(body []byte) (*Caller, error) {
-	var owner struct{ Client, Plan, Group, Timezone, Starts Scalar }
+	var owner struct {
+		Client, Plan, Group, Timezone, Starts Scalar
+		Limits                                json.RawMessage
+	}
 	err := json.Unmarshal(body, &owner)
 	if err != nil || owner.Client == "" {
 		return nil, errors.New(`its answer is not a JSON object with a "client", and with strings or numbers as values`)
@@ -208,5 +213,20 @@ func (l *Lookup) parseOwner(body []byte) (*Caller, error) {
 		}
 	}
 	client.GroupCalendar = client.Calendar
-	return client, nil
+	client.Limits, err = compactLimits(owner.Limits)
+	return client, err
+}
+
+// compactLimits returns "" for none, however a service's language writes that.
+func compactLimits(limits json.RawMessage) (string, error) {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, limits) // it is valid, or absent
+	switch text := compact.String(); {
+	case len(text) > maxLimitsBytes:
+		return "", fmt.Errorf("the limits in its answer have over %d bytes", maxLimitsBytes)
+	case text == "null" || text == "{}" || text == "[]":
+		return "", nil
+	default:
+		return text, nil
+	}
 }

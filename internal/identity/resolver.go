@@ -61,6 +61,19 @@ func (r *Resolver) Read(view *request.View) (c Credentials, err error) {
 	return c, err
 }
 
+// Secrets yields what the request has in each place where a key or a token may be. That
+// may be nothing.
+func (r *Resolver) Secrets(view *request.View) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, location := range r.Locations {
+			if !yield(location.read(view)) {
+				return
+			}
+		}
+		yield(view.Bearer())
+	}
+}
+
 // A Validity is the result of checking a caller's credentials.
 type Validity uint8
 
@@ -94,10 +107,29 @@ func (r *Resolver) KnowsKey(key string) bool {
 	return r.Lookup != nil && r.Lookup.known.Contains(digest)
 }
 
-// ResolveCachedKey is [Resolver.ResolveCached] for an API key alone.
-func (r *Resolver) ResolveCachedKey(key string) Caller {
-	caller, _ := r.ResolveCached(Credentials{key: key}, time.Now())
+// ResolveKey is [Resolver.Resolve] for an API key alone. If the lookup fails, the caller
+// is anonymous.
+func (r *Resolver) ResolveKey(ctx context.Context, key string) Caller {
+	caller, _, _ := r.Resolve(ctx, Credentials{key: key}, time.Now())
 	return caller
+}
+
+// KeysOf returns a client's keys, as far as they are configured or cached.
+func (r *Resolver) KeysOf(client string) (digests []Digest) {
+	for digest, owner := range r.Clients {
+		if owner.Client == client {
+			digests = append(digests, digest)
+		}
+	}
+	if r.Lookup == nil {
+		return digests
+	}
+	for _, digest := range r.Lookup.known.Keys() {
+		if owner, found := r.Lookup.known.Peek(digest); found && owner.client.Client == client {
+			digests = append(digests, digest)
+		}
+	}
+	return digests
 }
 
 // Resolve identifies a caller, with a signature check or a lookup if need be.

@@ -9,6 +9,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/usage"
 )
 
 // A rule charges a caller to the counter that its key names, and sometimes to a
@@ -30,7 +31,7 @@ import (
 // AppendFirstSuffix adds what follows the key in the first counter's name. On a
 // shared key, rates with different timings count apart, or the faster one would
 // forget what the slower one has used.
-func (r *Rule) AppendFirstSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
+func (r *Rule) AppendFirstSuffix(name []byte, limit *Limit, caller *identity.Caller) []byte {
 	if limit == r.Limit || r.Kind != Rate || r.hasOwnCounter(caller) {
 		return name
 	}
@@ -42,7 +43,7 @@ func (r *Rule) AppendFirstSuffix(name []byte, limit *noren.Limit, caller *identi
 const longWindow = time.Minute
 
 // HasSecondCounter reports whether the caller is charged to two counters.
-func (r *Rule) HasSecondCounter(limit *noren.Limit, caller *identity.Caller) bool {
+func (r *Rule) HasSecondCounter(limit *Limit, caller *identity.Caller) bool {
 	switch {
 	case r.Kind == Rate && r.hasOwnCounter(caller):
 		return limit.Per > r.derived.shortestWindow && limit.Per > longWindow
@@ -61,11 +62,11 @@ func (r *Rule) HasSecondCounter(limit *noren.Limit, caller *identity.Caller) boo
 // while the caller is on a plan with a shorter one. A rate on a shared key names it
 // for the plan or client that the limit belongs to. A quota's is where format 1
 // kept the count: stores hold names as hashes, so it cannot be moved.
-func (r *Rule) AppendSecondSuffix(name []byte, limit *noren.Limit, caller *identity.Caller) []byte {
+func (r *Rule) AppendSecondSuffix(name []byte, limit *Limit, caller *identity.Caller) []byte {
 	if r.Kind != Rate {
 		return r.appendTiming(name, limit)
 	}
-	_, overridden := r.ByClient[caller.Client]
+	_, overridden := r.overrideFor(caller)
 	switch {
 	case r.hasOwnCounter(caller):
 		name = append(name, "#window:"...)
@@ -84,7 +85,7 @@ func (r *Rule) AppendSecondSuffix(name []byte, limit *noren.Limit, caller *ident
 // days and fixed length, or a rate's algorithm, window and refill.
 type timing [3]int64
 
-func timingOf(l *noren.Limit) timing {
+func timingOf(l *Limit) timing {
 	switch {
 	case l.Period != nil:
 		return timing{int64(l.Period.Months), int64(l.Period.Days), int64(l.Period.Every)}
@@ -96,7 +97,7 @@ func timingOf(l *noren.Limit) timing {
 }
 
 // appendTiming adds the limit's timing, unless it is that of the rule's own limit.
-func (r *Rule) appendTiming(name []byte, limit *noren.Limit) []byte {
+func (r *Rule) appendTiming(name []byte, limit *Limit) []byte {
 	w := timingOf(limit)
 	if w == timingOf(r.Limit) {
 		return name
@@ -114,37 +115,47 @@ func (w timing) appendTo(name []byte) []byte {
 
 // A Counter is one that a store keeps, with the limit to read it by.
 type Counter struct {
-	Limit noren.Limit
-	Key   string
+	Limit   noren.Limit
+	Key     string
+	Account *usage.Account // may be nil
 }
 
-// Counters returns those that a caller is charged to under a key. An unlimited
-// caller has none.
-func (r *Rule) Counters(storedKey string, caller *identity.Caller) []Counter {
-	limit := r.LimitFor(caller)
-	if limit == nil {
-		return nil
-	}
-	placed := *limit
+// Counters returns those that a key's caller is charged to under a limit.
+func (s *Set) Counters(r *Rule, limit *Limit, value key.Value) []Counter {
+	caller := &value.Caller
+	first := Counter{Limit: *limit.Enforced()}
 	if limit.Period != nil {
-		placed.Period = new(r.calendarFor(caller).Place(*limit.Period))
+		first.Limit.Period = new(r.calendarFor(caller).Place(*limit.Period))
 	}
-	first := r.AppendFirstSuffix([]byte(storedKey), limit, caller)
-	counters := []Counter{{Limit: placed, Key: string(first)}}
-	if r.HasSecondCounter(limit, caller) {
-		second := r.AppendSecondSuffix([]byte(storedKey), limit, caller)
-		counters = append(counters, Counter{Limit: placed, Key: string(second)})
+	second := first
+	if r.HasAccounts() {
+		first.Account = new(s.Account(r, limit, s.ReportedKey(r, value), caller))
+		second.Account = new(s.Account(r, limit, "", caller))
 	}
-	return counters
+
+	if limit.IsTally() {
+		first.Key = string(r.AppendTallySuffix([]byte(value.Stored), caller, ""))
+		return []Counter{first}
+	}
+	first.Key = string(r.AppendFirstSuffix([]byte(value.Stored), limit, caller))
+	if !r.HasSecondCounter(limit, caller) {
+		return []Counter{first}
+	}
+	second.Key = string(r.AppendSecondSuffix([]byte(value.Stored), limit, caller))
+	return []Counter{first, second}
 }
 
 // AllCounters returns those that a key may have been charged to, under every plan
-// and override.
-func (r *Rule) AllCounters(value key.Value) []Counter {
+// and override. Its caller's own come first.
+func (s *Set) AllCounters(r *Rule, value key.Value) []Counter {
 	var all []Counter
 	listed := map[string]bool{}
-	for _, caller := range r.possibleCallers(value.Caller) {
-		for _, counter := range r.Counters(value.Stored, &caller) {
+	for _, value.Caller = range r.possibleCallers(value.Caller) {
+		limit := r.LimitFor(&value.Caller)
+		if limit == nil {
+			continue
+		}
+		for _, counter := range s.Counters(r, limit, value) {
 			if !listed[counter.Key] {
 				listed[counter.Key] = true
 				all = append(all, counter)
@@ -154,7 +165,7 @@ func (r *Rule) AllCounters(value key.Value) []Counter {
 	if r.Limit.Period != nil {
 		// This second counter is out of use, until an edit changes the rule's own period.
 		name := timingOf(r.Limit).appendTo([]byte(value.Stored))
-		all = append(all, Counter{Limit: *r.Limit, Key: string(name)})
+		all = append(all, Counter{Limit: r.Limit.Limit, Key: string(name)})
 	}
 	return all
 }

@@ -11,12 +11,31 @@ import (
 	"github.com/noren/noren/internal/rule/key"
 )
 
+// A Limit is what a rule allows some of its callers.
+type Limit struct {
+	noren.Limit
+	Overage Overage
+
+	// These are set by NewSet.
+	enforced noren.Limit
+	isTally  bool
+}
+
+// Enforced returns the limit that a store applies, which includes the overage.
+func (l *Limit) Enforced() *noren.Limit { return &l.enforced }
+
+// IsTally reports whether the limit only counts; see report.go.
+func (l *Limit) IsTally() bool { return l.isTally }
+
 // defaultLease is how long a dead process keeps its slots in a shared store.
 const defaultLease = 15 * time.Second
 
 // Resolve returns one of the rule's limits with its defaults filled in.
-func (r *Rule) Resolve(limit *noren.Limit) noren.Limit {
-	resolved := withLease(*limit).Resolved()
+func (r *Rule) Resolve(limit *Limit) noren.Limit {
+	resolved := withLease(limit.Limit).Resolved()
+	if limit.Overage.Unlimited && limit.OnStoreError == noren.DefaultOnError {
+		resolved.OnStoreError = noren.AllowOnError // there is nothing to overspend
+	}
 	if resolved.Algorithm == noren.LeakyBucket && limit.Burst == 0 && limit.Rate > 0 {
 		resolved.Burst = r.Cost.Amount // one request passes at once, whatever it counts as
 	}
@@ -31,8 +50,8 @@ func withLease(limit noren.Limit) noren.Limit {
 }
 
 // LimitFor returns the caller's limit, or nil if it is unlimited.
-func (r *Rule) LimitFor(caller *identity.Caller) *noren.Limit {
-	if limit, ok := r.ByClient[caller.Client]; ok {
+func (r *Rule) LimitFor(caller *identity.Caller) *Limit {
+	if limit, ok := r.overrideFor(caller); ok {
 		return limit
 	}
 	if limit, ok := r.ByPlan[caller.Plan]; ok {
@@ -41,13 +60,22 @@ func (r *Rule) LimitFor(caller *identity.Caller) *noren.Limit {
 	return r.Limit
 }
 
+// overrideFor returns the caller's own limit: the config's, or else that of a lookup.
+func (r *Rule) overrideFor(caller *identity.Caller) (limit *Limit, found bool) {
+	limit, found = r.ByClient[caller.Client]
+	if !found && caller.Limits != "" && r.derived.lookedUp != nil {
+		limit, found = r.derived.lookedUp.limitsOf(caller)[r]
+	}
+	return limit, found
+}
+
 // allLimits returns the rule's own, and those of its plans and clients that are
 // not unlimited.
-func (r *Rule) allLimits() []*noren.Limit {
-	all := []*noren.Limit{r.Limit}
+func (r *Rule) allLimits() []*Limit {
+	all := []*Limit{r.Limit}
 	all = slices.AppendSeq(all, maps.Values(r.ByPlan))
 	all = slices.AppendSeq(all, maps.Values(r.ByClient))
-	return slices.DeleteFunc(all, func(limit *noren.Limit) bool { return limit == nil })
+	return slices.DeleteFunc(all, func(limit *Limit) bool { return limit == nil })
 }
 
 // AppendPeriods adds a caller's period to dst, placed on its calendar. If callers

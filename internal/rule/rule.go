@@ -6,7 +6,6 @@ package rule
 import (
 	"net/http"
 
-	"github.com/noren/noren"
 	"github.com/noren/noren/internal/calendar"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/money"
@@ -31,9 +30,9 @@ type Rule struct {
 
 	// A caller's limit is its client's, else its plan's, else Limit. A nil one in
 	// the maps means unlimited.
-	Limit    *noren.Limit
-	ByPlan   map[string]*noren.Limit
-	ByClient map[string]*noren.Limit
+	Limit    *Limit
+	ByPlan   map[string]*Limit
+	ByClient map[string]*Limit
 	Calendar calendar.Calendar
 
 	// How a refusal is answered, and what responses tell of the limit.

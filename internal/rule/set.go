@@ -12,6 +12,7 @@ import (
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
 
@@ -25,6 +26,9 @@ type Settings struct {
 	DryRun       bool // makes every rule a dry run
 	MaxBodyBytes int64
 	Models       llm.Models
+
+	KeepsUsage bool    // of quotas, for grants and reports
+	Thresholds []int64 // the percentages of an allowance at which an event is raised
 }
 
 // DefaultSettings trust no proxy.
@@ -43,6 +47,8 @@ type Spec struct {
 	Identity identity.Resolver
 	Routes   []*match.Route
 	Rules    []*Rule
+
+	ParseOverrides OverrideParser // may be nil
 }
 
 // A Set is all that an engine decides by. Its rules are copies of the spec's, with
@@ -56,6 +62,7 @@ type Set struct {
 	replayParts    []replayPart
 	bodyPaths      []body.Path
 	countsTokens   bool
+	callerParts    []key.Part
 }
 
 // derived is what is worked out once about a rule, so that no request has to.
@@ -65,6 +72,10 @@ type derived struct {
 	sharesCounter   bool
 	ignoresIdentity bool
 	mayReadBody     bool
+	hasAccounts     bool
+	isReported      bool
+	tally           *Limit    // nil unless it is reported
+	lookedUp        *lookedUp // may be nil
 
 	// Among the rule's limits:
 	periods        []noren.Period // distinct
@@ -96,8 +107,15 @@ func NewSet(spec Spec) (*Set, error) {
 		set.Rules[i] = r
 	}
 
+	if spec.ParseOverrides != nil {
+		lookedUp := newLookedUp(spec.ParseOverrides, set.Rules)
+		for _, r := range set.Rules {
+			r.derived.lookedUp = lookedUp
+		}
+	}
 	markSharedCounters(set.Rules)
 	set.findBodyPaths()
+	set.callerParts = findCallerParts(set.Rules)
 	set.readHeaders = set.findReadHeaders()
 	set.exposedHeaders = header.Exposed(set.Dialects, set.namedHeaders())
 	set.replayParts = findReplayParts(set.Rules)
@@ -119,6 +137,11 @@ func (s *Set) build(described *Rule) (*Rule, error) {
 	r.ByPlan = r.allForStore(r.ByPlan)
 	r.ByClient = r.allForStore(r.ByClient)
 	r.derived = derived{policyName: policyName, ignoresIdentity: !s.needsIdentity(&r), shortestWindow: r.Limit.Per}
+	r.derived.hasAccounts = s.KeepsUsage && r.Limit.Period != nil
+	r.derived.isReported = r.derived.hasAccounts && r.Key.IsReportable()
+	if r.derived.isReported {
+		r.derived.tally = newTally(r.Limit)
+	}
 	for _, limit := range r.allLimits() {
 		r.derived.shortestWindow = min(r.derived.shortestWindow, limit.Per)
 		if limit.Period != nil && !slices.Contains(r.derived.periods, *limit.Period) {
@@ -130,7 +153,7 @@ func (s *Set) build(described *Rule) (*Rule, error) {
 
 func (r *Rule) validate() error {
 	for _, limit := range r.allLimits() {
-		named := withLease(*limit)
+		named := withLease(limit.Limit)
 		named.Name = r.Name
 		if err := named.Validate(); err != nil {
 			return err
@@ -146,7 +169,7 @@ func (r *Rule) validate() error {
 }
 
 // forStore returns a limit resolved, and named for the rule's counter.
-func (r *Rule) forStore(limit *noren.Limit) *noren.Limit {
+func (r *Rule) forStore(limit *Limit) *Limit {
 	if limit == nil {
 		return nil
 	}
@@ -161,11 +184,15 @@ func (r *Rule) forStore(limit *noren.Limit) *noren.Limit {
 	if r.DryRun {
 		resolved.Name = dryRunPrefix + resolved.Name
 	}
-	return &resolved
+
+	enforced := resolved
+	enforced.Rate += limit.Overage.Beyond(resolved.Rate)
+	enforced.Burst += limit.Overage.Beyond(resolved.Rate)
+	return &Limit{Limit: resolved, Overage: limit.Overage, enforced: enforced}
 }
 
-func (r *Rule) allForStore(byName map[string]*noren.Limit) map[string]*noren.Limit {
-	resolved := make(map[string]*noren.Limit, len(byName))
+func (r *Rule) allForStore(byName map[string]*Limit) map[string]*Limit {
+	resolved := make(map[string]*Limit, len(byName))
 	for name, limit := range byName {
 		resolved[name] = r.forStore(limit)
 	}

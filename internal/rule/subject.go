@@ -3,6 +3,7 @@ package rule
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/llm"
@@ -59,8 +60,13 @@ func (s *Subject) KeySource(r *Rule) key.Source {
 
 // Key returns the request's key under r, as [Set.ParseKey] would.
 func (s *Subject) Key(r *Rule) key.Value {
-	stored, _, _ := r.Key.Append(nil, s.KeySource(r))
-	return key.Value{Stored: string(stored), Shown: s.ShownKey(r), Caller: s.Caller}
+	stored, missing, _ := r.Key.Append(nil, s.KeySource(r))
+	value := key.Value{Stored: string(stored), Shown: s.ShownKey(r), Caller: s.Caller, ByAddress: missing != nil}
+	if r.Key.Has(key.Model) {
+		model, _ := key.ModelOf(&s.Subject)
+		value.Model = strings.Clone(model)
+	}
+	return value
 }
 
 // ShownKey returns the request's key under r, without its secrets.

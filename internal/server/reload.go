@@ -133,11 +133,12 @@ func (s *Server) apply(c *config.Config) error {
 		store = s.admin.monitor.InstrumentStore(store)
 	}
 	settings := gateway.Settings{
-		Door:            door.Settings{Engine: engine.New(rules, store, engine.Options{Now: s.options.Now})},
+		Door:            door.Settings{Engine: engine.New(rules, store, s.jobs.EngineOptions())},
 		Upstreams:       upstreams,
 		UpstreamCAs:     c.UpstreamCAs,
 		UpstreamTimeout: c.UpstreamTimeout,
 	}
+	s.jobs.Configure(c, settings.Door.Engine)
 	if a := s.admin; a != nil {
 		observer := a.monitor.Watch(rules)
 		settings.Door.Observer = observer

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/diagnostics/spool"
@@ -45,6 +46,7 @@ type Server struct {
 	listeners   listeners
 	callers     *admission.Table // the connections of both front doors
 	store       storage.Store
+	jobs        *background.Jobs
 	gateway     *gateway.Gateway
 	forwardAuth *forwardauth.Endpoint
 	admin       *adminListener // nil if there is none
@@ -75,6 +77,7 @@ func New(options Options) (*Server, error) {
 		s.closeLogs()
 		return nil, errors.Join(err, s.listeners.close())
 	}
+	s.jobs = background.New(s.store, options.Now, s.log)
 	shares := admission.ProcessShares()
 	s.callers = admission.NewTable(shares.Callers, budget.New(budget.ProcessBytes()), httpserver.StallTimeout)
 	s.gateway = gateway.New(s.log, s.callers, int(shares.IdleUpstreams))
@@ -102,13 +105,13 @@ func (s *Server) Run(ctx context.Context) error {
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var background sync.WaitGroup
+	var tasks sync.WaitGroup
 	serveErrs := make([]error, len(doors))
-	background.Go(func() { s.watch(ctx) })
-	background.Go(func() { s.reportEvictions(ctx) })
-	background.Go(func() { s.reportShortage(ctx) })
+	tasks.Go(func() { s.watch(ctx) })
+	tasks.Go(func() { s.reportEvictions(ctx) })
+	tasks.Go(func() { s.reportShortage(ctx) })
 	for i, d := range doors {
-		background.Go(func() {
+		tasks.Go(func() {
 			if err := d.serve(); !errors.Is(err, http.ErrServerClosed) {
 				serveErrs[i] = err
 				stop(err)
@@ -117,7 +120,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.admin != nil {
 		defer s.admin.close()
-		background.Go(func() { runEvery(ctx, time.Second, s.admin.monitor.Sample) })
+		tasks.Go(func() { runEvery(ctx, time.Second, s.admin.monitor.Sample) })
 	}
 	s.logAddresses()
 
@@ -129,10 +132,11 @@ func (s *Server) Run(ctx context.Context) error {
 	grace, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
 	s.drain(grace, doors)
-	background.Wait()
+	tasks.Wait()
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.sources.Close()
+	s.jobs.Stop()
 	serveErr := errors.Join(serveErrs...)
 	return errors.Join(serveErr, s.store.Shutdown(grace))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/records"
 	"github.com/noren/noren/sqlitestore"
 )
 
@@ -18,6 +19,10 @@ import (
 type Store interface {
 	noren.Store
 	State() State
+	Records() records.Store
+
+	// Outage is that of [State], and cheaper to ask for.
+	Outage() error
 
 	// Shutdown saves the counts. It waits for a Redis that is down until ctx ends.
 	Shutdown(ctx context.Context) error
@@ -37,7 +42,7 @@ func Open(c config.Store, log *diagnostics.Log) (Store, error) {
 		return openRedis(c, log)
 	}
 	if c.Path == "" {
-		return memoryStore{noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.MaxMemory})}, nil
+		return openMemory(c.MaxMemory), nil
 	}
 	opened, err := sqlitestore.Open(c.Path, sqlitestore.Options{
 		MaxBytes: c.MaxMemory,
@@ -73,14 +78,10 @@ func logRepair(log *diagnostics.Log, repair sqlitestore.Repair) {
 	log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 }
 
-type memoryStore struct{ *noren.MemoryStore }
-
-func (s memoryStore) State() State { return State{MemoryStats: s.Stats(), Kind: "memory", Nodes: 1} }
-
-func (memoryStore) Shutdown(context.Context) error { return nil }
-
 type fileStore struct{ *sqlitestore.Store }
 
 func (s fileStore) State() State { return State{MemoryStats: s.Stats(), Kind: "sqlite", Nodes: 1} }
+
+func (fileStore) Outage() error { return nil }
 
 func (s fileStore) Shutdown(context.Context) error { return s.Close() }

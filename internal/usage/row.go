@@ -69,10 +69,13 @@ func (r *Row) Numbers() [13]*int64 {
 	}
 }
 
-// IsEmpty reports whether there is nothing to report.
+// IsEmpty reports whether nothing has been used or granted.
 func (r *Row) IsEmpty() bool {
 	return r.Used == 0 && r.Unsettled == 0 && r.Granted == 0 && r.Forgiven == 0
 }
+
+// IsWorthReporting is false for a row that is empty, or that a store may have dropped by now.
+func (r *Row) IsWorthReporting(now int64) bool { return !r.IsEmpty() && now < r.KeptUntil() }
 
 // IsFinal reports whether the period is over and no reservation is open.
 func (r *Row) IsFinal(now int64) bool {

@@ -53,6 +53,9 @@ func (l line) request(s *rule.Subject) line {
 
 func (l line) verdict(ev *engine.Evaluation) line {
 	l = l.raw(`,"limit":`).text(string(ev.Verdict.Result))
+	if b := ev.Verdict.Block; b != nil {
+		l = l.raw(`,"blocked":`).text(string(b.Kind))
+	}
 	by := ev.Verdict.By
 	if by == nil {
 		return l.raw(`,"by":"","key":""`)

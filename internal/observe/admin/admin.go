@@ -18,6 +18,9 @@ import (
 //go:embed static
 var static embed.FS
 
+// MarkHeader is on every response, so that a command can tell that it has the right port.
+const MarkHeader = "X-Noren-Admin"
+
 // Settings are the part of the handler that a reload replaces.
 type Settings struct {
 	Config   *config.Config
@@ -31,12 +34,13 @@ type Handler struct {
 	ready    func() bool
 	log      *slog.Logger
 	mux      *http.ServeMux
+	refs     refs
 	settings atomic.Pointer[Settings]
 }
 
 // New returns a handler that answers 503 until it is configured.
 func New(m *monitor.Monitor, ready func() bool, log *slog.Logger) *Handler {
-	h := &Handler{monitor: m, ready: ready, log: log, mux: http.NewServeMux()}
+	h := &Handler{monitor: m, ready: ready, log: log, mux: http.NewServeMux(), refs: newRefs()}
 	h.mux.HandleFunc("GET /healthz", serveHealth)
 	h.mux.HandleFunc("GET /readyz", h.serveReadiness)
 
@@ -49,8 +53,14 @@ func New(m *monitor.Monitor, ready func() bool, log *slog.Logger) *Handler {
 	}
 	handleWithToken("GET /metrics", m.Metrics().ServeHTTP)
 	handleWithToken("GET /api/status", h.serveStatus)
-	handleWithToken("POST /api/usage", h.serveUsage)
-	handleWithToken("POST /api/reset", h.serveReset)
+	handleWithToken("POST /api/search", jsonCall(h.search, `{"text": "acme"}`))
+	handleWithToken("POST /api/usage", jsonCall(h.usage, `{"limit": "NAME", "key": "KEY"}`))
+	handleWithToken("POST /api/reset", jsonCall(h.reset, `{"limit": "NAME", "key": "KEY"}`))
+	handleWithToken("POST /api/grant", jsonCall(h.grant, `{"limit": "NAME", "key": "KEY", "amount": 500}`))
+	handleWithToken("GET /api/report", h.serveReport)
+	handleWithToken("POST /api/block", jsonCall(h.block, `{"kind": "ip", "value": "203.0.113.7", "for": "24h"}`))
+	handleWithToken("POST /api/unblock", jsonCall(h.unblock, `{"kind": "ip", "value": "203.0.113.7"}`))
+	handleWithToken("GET /api/blocks", h.serveBlocks)
 	return h
 }
 
@@ -59,6 +69,7 @@ func (h *Handler) Configure(settings Settings) { h.settings.Store(&settings) }
 
 // ServeHTTP answers 503 until the handler is configured.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(MarkHeader, "1")
 	if h.settings.Load() == nil {
 		http.Error(w, "starting", http.StatusServiceUnavailable)
 		return

@@ -1,143 +1,116 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"net/http"
+	"slices"
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
 
-// A KeyRequest names one key of one rule. It travels in a body, because the key
-// may be a secret.
-type KeyRequest struct {
-	Limit string `json:"limit"`
-	Key   string `json:"key"`
-	Plan  string `json:"plan,omitempty"` // for a key whose owner the gateway does not know
+// A KeyAnswer is how a key stands.
+type KeyAnswer struct {
+	engine.KeyUsage
+	Ref string `json:"ref"`
+
+	// Changed is set after a reset or a grant. It is false if there was nothing to reset,
+	// or if the grant's ID had been used.
+	Changed *bool `json:"changed,omitempty"`
 }
 
-const maxKeyRequestBytes = 128 << 10
-
-// A keyTarget is the key that a [KeyRequest] names, found in the running config.
-type keyTarget struct {
-	engine *engine.Engine
-	rule   *rule.Rule
-	key    key.Value
-	plan   string
+// A GrantRequest asks for more in the running period.
+type GrantRequest struct {
+	KeyRequest
+	Amount identity.Scalar `json:"amount"` // as a config writes it, such as 500, "10GB" or "$5"
+	ID     identity.Scalar `json:"id,omitempty"`
 }
 
-func (t keyTarget) inspect(ctx context.Context) (engine.KeyUsage, error) {
-	return t.engine.Inspect(ctx, t.rule, t.key, t.plan)
-}
-
-func (h *Handler) serveUsage(w http.ResponseWriter, r *http.Request) {
-	if target, ok := h.readTarget(w, r); ok {
-		writeUsage(r.Context(), w, target)
-	}
-}
-
-// serveReset resets a key, and answers with its usage after that.
-func (h *Handler) serveReset(w http.ResponseWriter, r *http.Request) {
-	target, ok := h.readTarget(w, r)
-	if !ok {
-		return
-	}
-	if err := h.reset(r.Context(), target); err != nil {
-		writeError(w, http.StatusServiceUnavailable, err.Error())
-		return
-	}
-	writeUsage(r.Context(), w, target)
-}
-
-func writeUsage(ctx context.Context, w http.ResponseWriter, target keyTarget) {
-	usage, err := target.inspect(ctx)
+func (h *Handler) usage(ctx context.Context, asked KeyRequest) (KeyAnswer, error) {
+	t, err := h.findTarget(ctx, asked)
 	if err != nil {
-		writeError(w, http.StatusServiceUnavailable, err.Error())
-		return
+		return KeyAnswer{}, err
 	}
-	writeJSON(w, http.StatusOK, usage)
+	return h.answerFor(ctx, t, nil)
 }
 
-func (h *Handler) reset(ctx context.Context, target keyTarget) error {
-	before, err := target.inspect(ctx)
+func (h *Handler) answerFor(ctx context.Context, t target, changed *bool) (KeyAnswer, error) {
+	value, usage, err := t.inspect(ctx)
+	return KeyAnswer{KeyUsage: usage, Ref: h.refs.add(t.rule, value), Changed: changed}, err
+}
+
+// reset resets every key that the request may mean, so that its caller is surely let in.
+func (h *Handler) reset(ctx context.Context, asked KeyRequest) (KeyAnswer, error) {
+	t, err := h.findTarget(ctx, asked)
 	if err != nil {
-		return err
+		return KeyAnswer{}, err
 	}
-	if err := target.engine.Reset(ctx, target.rule, target.key); err != nil {
-		return err
-	}
-	shown := "(unused)" // a key that nobody has used may be a secret, typed in the wrong place
-	if before.Figures != nil && (before.Used != 0 || before.Banned) {
-		shown = target.key.Shown
-	}
-	h.log.Info("A key was reset.", "limit", target.rule.Name, "key", shown)
-	return nil
-}
-
-// readTarget reads a [KeyRequest]. If that names no key, it answers with the reason
-// and returns false.
-func (h *Handler) readTarget(w http.ResponseWriter, r *http.Request) (keyTarget, bool) {
-	var asked KeyRequest
-	body := http.MaxBytesReader(w, r.Body, maxKeyRequestBytes)
-	if err := json.NewDecoder(body).Decode(&asked); err != nil {
-		writeError(w, http.StatusBadRequest, `send JSON of the form {"limit": "NAME", "key": "KEY"}`)
-		return keyTarget{}, false
-	}
-	s := h.settings.Load()
-	target := keyTarget{engine: s.Engine, plan: asked.Plan}
-	var err error
-	if target.rule, err = s.findRule(asked.Limit); err != nil {
-		writeError(w, http.StatusNotFound, err.Error())
-		return keyTarget{}, false
-	}
-	if err = s.checkPlan(asked.Plan); err != nil {
-		writeError(w, http.StatusNotFound, err.Error())
-		return keyTarget{}, false
-	}
-	if target.key, err = s.findKey(target.rule, asked.Key); err != nil {
-		writeError(w, http.StatusBadRequest, err.Error())
-		return keyTarget{}, false
-	}
-	return target, true
-}
-
-func (s *Settings) findRule(name string) (*rule.Rule, error) {
-	var names []string
-	for _, r := range s.Engine.Rules().Rules {
-		if r.Name == name {
-			return r, nil
+	var cleared []key.Value
+	for _, value := range t.keys {
+		changed, err := t.Engine.Reset(ctx, t.rule, value)
+		if err != nil {
+			return KeyAnswer{}, err
 		}
-		names = append(names, r.Name)
+		if changed { // a key that nobody has used may be a secret, typed in the wrong place
+			h.log.Info("A key was reset.", "limit", t.rule.Name, "key", value.Shown)
+			cleared = append(cleared, value)
+		}
 	}
-	return nil, fmt.Errorf("no limit has that name; %s", config.LikelyFix(name, names))
+	if len(cleared) > 0 {
+		t.keys = cleared
+	} else {
+		h.log.Info("There was nothing to reset.", "limit", t.rule.Name)
+	}
+	return h.answerFor(ctx, t, new(len(cleared) > 0))
 }
 
-// checkPlan refuses only a likely typo. Any other unknown plan gets the default limit.
-func (s *Settings) checkPlan(name string) error {
-	plan := identity.FoldPlan(name)
-	meant := s.Config.Plans.LikelyMeant(plan)
-	if meant == "" || s.Config.Plans.Has(plan) {
-		return nil
+func (h *Handler) grant(ctx context.Context, asked GrantRequest) (KeyAnswer, error) {
+	t, err := h.findTarget(ctx, asked.KeyRequest)
+	if err != nil {
+		return KeyAnswer{}, err
 	}
-	return fmt.Errorf("no plan has that name; did you mean %q?", meant)
+	amount, err := t.readGrant(string(asked.Amount))
+	if err != nil {
+		return KeyAnswer{}, err
+	}
+	value, before, err := t.inspect(ctx)
+	if err != nil {
+		return KeyAnswer{}, err
+	}
+	hasOwner := slices.ContainsFunc(t.rule.Key, key.Part.FromCredentials)
+	if hasOwner && !value.Caller.IsKnown() && !before.IsInUse() {
+		return KeyAnswer{}, notFound(errors.New("no gateway has seen that caller lately; check the spelling, or give its plan"))
+	}
+
+	changed, err := t.Engine.Grant(ctx, t.rule, value, amount, string(asked.ID))
+	if err != nil {
+		return KeyAnswer{}, err
+	}
+	if changed {
+		h.log.Info("A key was granted more.", "limit", t.rule.Name, "key", value.Shown, "amount", config.DescribeQuantity(t.rule, amount), "id", string(asked.ID))
+	}
+	t.keys = []key.Value{value}
+	return h.answerFor(ctx, t, &changed)
 }
 
-// findKey reads a key as an operator types it. If the text does not say who the
-// caller is, a busy key that is shown the same way is used, since its caller is known.
-func (s *Settings) findKey(r *rule.Rule, text string) (key.Value, error) {
-	parsed, err := s.Engine.Rules().ParseKey(r, text)
-	if parsed.Caller.Client != "" || parsed.Caller.User != "" {
-		return parsed, err
+var errNoRecords = errors.New("this gateway counts in memory only; grants and reports need a state file or Redis")
+
+func (t target) readGrant(text string) (int64, error) {
+	switch {
+	case !t.rule.HasAccounts():
+		return 0, fmt.Errorf("%s is a %s limit, and only a quota or bandwidth has a period to grant more in; reset the key instead", t.rule.Name, t.rule.Kind)
+	case !t.Config.Store.KeepsRecords():
+		return 0, errNoRecords
 	}
-	busy, found := s.Observer.FindKey(r, cmp.Or(parsed.Shown, text))
-	if found && (err != nil || busy.Stored == parsed.Stored) {
-		return busy, nil
+	amount, err := t.Config.ParseQuantity(t.rule, text)
+	if err == nil && amount == 0 {
+		err = errors.New("it must be more than nothing")
 	}
-	return parsed, err
+	if err != nil {
+		return 0, fmt.Errorf("the amount: %w", err)
+	}
+	return amount, nil
 }

@@ -66,6 +66,14 @@ func (o *Observer) Rule(r *rule.Rule) (Activity, []TopKey) {
 	return stats.results.activity(), stats.top.list()
 }
 
+// TrackedKeys returns all of a rule's busy keys, each with the caller last seen behind it.
+func (o *Observer) TrackedKeys(r *rule.Rule) (keys []key.Value) {
+	for _, top := range o.byRule[r.Index()].top.all() {
+		keys = append(keys, top.value)
+	}
+	return keys
+}
+
 // FindKey returns the busy key that is shown as text, with the caller last seen
 // behind it.
 func (o *Observer) FindKey(r *rule.Rule, text string) (key.Value, bool) {

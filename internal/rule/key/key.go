@@ -174,6 +174,11 @@ func (k Key) NamesCaller() bool {
 	return !slices.ContainsFunc(k, func(p Part) bool { return p.Kind.perRequest })
 }
 
+// IsReportable reports whether a quota with this key keeps its usage.
+func (k Key) IsReportable() bool {
+	return !slices.ContainsFunc(k, func(p Part) bool { return !p.Kind.reportable })
+}
+
 // NeedsBody reports whether the key cannot be read without the request's body.
 func (k Key) NeedsBody(s *match.Subject) bool {
 	return slices.ContainsFunc(k, func(p Part) bool {

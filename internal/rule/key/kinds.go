@@ -27,6 +27,7 @@ type Kind struct {
 	inHeader   bool // the part's name is that of a header
 	inBody     bool // it may need the request's body
 	usesRoute  bool // it may depend on the request's route
+	reportable bool // callers cannot make its values up, so usage is kept under them in clear
 	unlogged   bool // the access log has no field that it can be told from; a secret never has
 
 	// read returns the request's value. An error says why the request is malformed.
@@ -63,15 +64,15 @@ var (
 	// IP has no read, because an address is written without being made a string.
 	IP = &Kind{word: "ip", phrase: "address"}
 
-	Client = &Kind{word: "client", phrase: "client", origin: fromAPIKey, optional: true, read: readClient}
-	Group  = &Kind{word: "group", phrase: "group", origin: fromAPIKey, optional: true, read: readGroup}
-	User   = &Kind{word: "user", phrase: "user", origin: fromToken, optional: true, read: readUser}
-	Claim  = &Kind{word: "claim", phrase: "NAME claim", naming: namedFreely, origin: fromToken, optional: true, unlogged: true, read: readClaim}
+	Client = &Kind{word: "client", phrase: "client", origin: fromAPIKey, optional: true, reportable: true, read: readClient}
+	Group  = &Kind{word: "group", phrase: "group", origin: fromAPIKey, optional: true, reportable: true, read: readGroup}
+	User   = &Kind{word: "user", phrase: "user", origin: fromToken, optional: true, reportable: true, read: readUser}
+	Claim  = &Kind{word: "claim", phrase: "NAME claim", naming: namedFreely, origin: fromToken, optional: true, unlogged: true, reportable: true, read: readClaim}
 
-	Global = &Kind{word: "global", perRequest: true, read: readGlobal, clean: cleanGlobal}
+	Global = &Kind{word: "global", perRequest: true, reportable: true, read: readGlobal, clean: cleanGlobal}
 	Host   = &Kind{word: "host", phrase: "host", caseless: true, read: readHost, clean: cleanHost}
 	Method = &Kind{word: "method", phrase: "method", caseless: true, perRequest: true, read: readMethod}
-	Route  = &Kind{word: "route", phrase: "route", perRequest: true, usesRoute: true, read: readRoute}
+	Route  = &Kind{word: "route", phrase: "route", perRequest: true, usesRoute: true, reportable: true, read: readRoute}
 	Path   = &Kind{word: "path", phrase: "path", caseless: true, perRequest: true, inPath: true, read: readPath, clean: cleanPath}
 	Param  = &Kind{
 		word: "param", phrase: "{NAME}", naming: namedByWord,
@@ -86,7 +87,7 @@ var (
 		word: "body", phrase: "NAME in the body", naming: namedByPath,
 		optional: true, secret: true, perRequest: true, inBody: true, read: readBody, clean: cleanFolded,
 	}
-	Model = &Kind{word: "model", phrase: "model", optional: true, perRequest: true, inBody: true, read: readModel, clean: cleanFolded}
+	Model = &Kind{word: "model", phrase: "model", optional: true, perRequest: true, inBody: true, reportable: true, read: readModel, clean: cleanFolded}
 
 	// Computed is what a Go function returns; see [ComputedBy].
 	Computed = &Kind{word: "func", optional: true, secret: true, read: readComputed}
@@ -192,7 +193,12 @@ func ModelOf(s *match.Subject) (string, error) {
 	return name, err
 }
 
-func readModel(from Source, _ Part) (string, error) { return ModelOf(from.Subject) }
+func readModel(from Source, _ Part) (string, error) {
+	if from.ModelAs != "" {
+		return from.ModelAs, nil
+	}
+	return ModelOf(from.Subject)
+}
 
 func cleanFolded(typed string, _ Part) string { return body.Fold(typed) }
 

@@ -3,14 +3,12 @@ package key
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"net/netip"
 	"regexp"
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
-	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Value is one caller's key under one rule.
@@ -18,15 +16,20 @@ type Value struct {
 	Stored string
 	Shown  string
 	Caller identity.Caller // as far as the key tells, or an owner is known
+
+	ByAddress bool   // an address stands in for a part
+	Model     string // if that is a part
 }
+
+// An OwnerFinder returns the caller that a text stands for under a part that comes from
+// credentials. It returns nil if that is not known, and an error if there can be none.
+type OwnerFinder func(part Part, text string) (*identity.Caller, error)
 
 // A Parser reads keys that an operator has typed, as the access log shows them or
 // with the real value in place of a digest.
 type Parser struct {
 	IPv6Prefix int
-
-	// Owner returns the known caller that a text stands for under a part, or nil.
-	Owner func(part Part, text string) (*identity.Caller, error)
+	FindOwner  OwnerFinder
 
 	// Redact takes the secrets out of a path.
 	Redact func(path string) string
@@ -37,58 +40,97 @@ var errShortDigest = errors.New("a short digest finds only a key that is among t
 // redactedSegment finds what [AppendDigest] has put in a path.
 var redactedSegment = regexp.MustCompile(`(^|/)sha256:[0-9a-f]{8}(/|$)`)
 
-// Parse reads the values of k's parts, with spaces between them.
-func (p Parser) Parse(k Key, text string) (Value, error) {
-	var value Value
-	texts := strings.SplitN(strings.TrimSpace(text), " ", len(k))
-	incomplete := len(texts) < len(k) || texts[0] == ""
-	if incomplete && !k.Has(Global) {
-		return value, fmt.Errorf("the limit's key is %s; give its value, or several with spaces between them", k)
-	}
+// maxReadings bounds the keys that one set of texts can name.
+const maxReadings = 16
 
-	var stored []byte
-	var shown []string
-	for i, part := range k {
-		parsed, err := p.parsePart(part, texts[i], &value.Caller)
-		if err != nil {
-			return value, err
-		}
-		stored = append(stored, parsed.stored...)
-		stored = parsed.part.appendFrame(stored, len(parsed.stored))
-		shown = append(shown, parsed.shown)
+// Parse reads a text for each of k's parts. An address in place of a part that a request
+// can lack may be its value, or may stand in for it. So there can be several keys, of
+// which the likeliest is first.
+func (p Parser) Parse(k Key, texts []string) ([]Value, error) {
+	if k.Has(Global) && len(texts) == 0 {
+		texts = make([]string, len(k))
 	}
-	value.Stored = string(stored)
-	value.Shown = strings.Join(shown, " ")
-	return value, nil
+	if len(texts) != len(k) {
+		return nil, fmt.Errorf("the limit's key is %s; give its value, or one for each part", k)
+	}
+	values := []Value{{}}
+	for i, part := range k {
+		readings, err := p.parsePart(part, strings.TrimSpace(texts[i]))
+		if err != nil {
+			return nil, err
+		}
+		var longer []Value
+		for _, value := range values {
+			for _, reading := range readings {
+				longer = append(longer, value.with(part, reading))
+			}
+		}
+		values = longer[:min(len(longer), maxReadings)]
+	}
+	return values, nil
 }
 
 type parsedPart struct {
 	part          Part // the one asked for, or another that stands in for it
 	stored, shown string
+	owner         *identity.Caller // may be nil
 }
 
-// parsePart also sets caller, if the text tells who that is.
-func (p Parser) parsePart(part Part, text string, caller *identity.Caller) (parsedPart, error) {
-	addr, isAddress := parseAddress(text)
-	owner, err := p.Owner(part, text)
+// with returns the value with one more part.
+func (v Value) with(asked Part, parsed parsedPart) Value {
+	if v.Stored != "" {
+		v.Shown += " "
+	}
+	v.Shown += parsed.shown
+	v.Stored += parsed.stored + string(parsed.part.appendFrame(nil, len(parsed.stored)))
+	v.ByAddress = v.ByAddress || (parsed.part.Kind == IP && asked.Kind != IP)
+	if parsed.part.Kind == Model {
+		v.Model = parsed.stored
+	}
+	// An API key's plan comes before a token's.
+	if parsed.owner != nil && (v.Caller.Client == "" || parsed.owner.Client != "") {
+		v.Caller = *parsed.owner
+	}
+	return v
+}
+
+func (p Parser) parsePart(part Part, text string) ([]parsedPart, error) {
+	addr, isAddress := ParseAddress(text)
+	address := string(appendAddress(nil, addr, p.IPv6Prefix))
+	asAddress := parsedPart{part: addressPart, stored: address, shown: address}
+	if part.FromCredentials() {
+		asAddress.owner = &identity.Caller{Plan: identity.Anonymous}
+	}
 	switch {
-	case owner != nil:
-		*caller = *owner
-		text = part.valueOf(owner, new(match.Subject))
-	case isAddress && (part.Kind == IP || part.Optional()):
-		if part.FromCredentials() {
-			caller.Plan = identity.Anonymous
-		}
-		address := string(appendAddress(nil, addr, p.IPv6Prefix))
-		return parsedPart{part: addressPart, stored: address, shown: address}, nil
-	case err != nil:
-		return parsedPart{}, err
+	case part.Kind == IP && !isAddress:
+		return nil, errors.New("the limit counts by address, so give an IP address")
 	case part.Kind == IP:
-		return parsedPart{}, errors.New("the limit counts by address, so give an IP address")
+		return []parsedPart{asAddress}, nil
+	case text == "" && part.Optional():
+		return nil, fmt.Errorf("a request without %s is counted by its address, so give that address in its place", part)
 	}
 
-	if part.Kind == Group && caller.Group == "" && caller.Client == text {
-		part = Part{Kind: Client}
+	asValue, err := p.parseValue(part, text)
+	switch {
+	case !isAddress || !part.Optional() || asValue.owner != nil:
+		return []parsedPart{asValue}, err
+	case err != nil:
+		return []parsedPart{asAddress}, nil
+	case part.Kind == Cookie: // see errCountByAddress
+		twoCookies := parsedPart{part: Part{Kind: IP, Name: part.Name}, stored: address, shown: address}
+		return []parsedPart{asAddress, asValue, twoCookies}, nil
+	default:
+		return []parsedPart{asAddress, asValue}, nil
+	}
+}
+
+func (p Parser) parseValue(part Part, text string) (parsedPart, error) {
+	if part.FromCredentials() {
+		owner, err := p.FindOwner(part, text)
+		if owner != nil {
+			return part.ofCaller(owner), nil
+		}
+		return parsedPart{part: part, stored: text, shown: text}, err
 	}
 	if part.Secret() {
 		return parseSecret(part, text)
@@ -128,29 +170,11 @@ func (p Part) clean(typed string) string {
 	return p.Kind.clean(typed, p)
 }
 
-func parseAddress(text string) (netip.Addr, bool) {
+// ParseAddress also takes the first address of a range, as the log shows an IPv6 network.
+func ParseAddress(text string) (netip.Addr, bool) {
 	if network, err := netip.ParsePrefix(text); err == nil {
 		return network.Addr().Unmap(), true
 	}
 	addr, err := netip.ParseAddr(text)
 	return request.CanonicalAddr(addr), err == nil
-}
-
-// FindCaller returns the first of callers that has a value for a part that comes
-// from credentials, or nil.
-func (p Part) FindCaller(callers iter.Seq[*identity.Caller], value string) *identity.Caller {
-	subject := new(match.Subject)
-	for caller := range callers {
-		if p.valueOf(caller, subject) == value {
-			return caller
-		}
-	}
-	return nil
-}
-
-// valueOf reads the part from a caller alone. It overwrites scratch.
-func (p Part) valueOf(caller *identity.Caller, scratch *match.Subject) string {
-	scratch.Caller = *caller
-	value, _ := p.Kind.read(Source{Subject: scratch}, p)
-	return value
 }

@@ -17,7 +17,8 @@ type Source struct {
 	Patterns    match.Conditions // capture param: parts, before the route's do
 	IPv6Prefix  int
 	Cache       *Cache
-	MethodIndex int // in Subject.Methods; 0 is the method as sent
+	ModelAs     string // unless it is empty, replaces the request's model
+	MethodIndex int    // in Subject.Methods; 0 is the method as sent
 }
 
 // addressPart stands in for a part that a request lacks.

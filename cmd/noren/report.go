@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/noren/noren/internal/report"
+)
+
+type reportOptions struct {
+	admin         adminFlags
+	period        string
+	asCSV, asJSON bool
+}
+
+func reportCommand() *cobra.Command {
+	var o reportOptions
+	cmd := &cobra.Command{
+		Use:   "report LIMIT",
+		Short: "List what each key has used of a quota, to bill from",
+		Long: `List what each key has used of a quota or a bandwidth limit, to bill from.
+
+By default each key's running period is listed. With --period, it is:
+  last                   the one before that
+  2026-11                each one that starts in that month
+  2026-11-30             the one of that day
+  2026-11-30T09:00:00Z   the one at that instant` + adminHelp,
+		Example: "  noren report monthly\n  noren report monthly --period last --csv > invoices.csv",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give one limit, as in: noren report monthly")
+			}
+			return nil
+		},
+		RunE: o.run,
+	}
+	o.admin.addTo(cmd)
+	cmd.Flags().StringVar(&o.period, "period", "", "last, a month, a `date` or an instant")
+	cmd.Flags().BoolVar(&o.asCSV, "csv", false, "print CSV")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return cmd
+}
+
+func (o *reportOptions) run(cmd *cobra.Command, args []string) error {
+	lines, err := getAdmin[[]report.Line](cmd.Context(), &o.admin, "report", url.Values{"limit": args, "period": {o.period}})
+	if err != nil {
+		return err
+	}
+	if o.period != "" && slices.ContainsFunc(lines, func(l report.Line) bool { return !l.Final }) {
+		cmd.PrintErrln("Some rows are not final: their period is running, or calls in it are still open.")
+	}
+	out := cmd.OutOrStdout()
+	switch {
+	case o.asJSON:
+		return printJSON(out, lines)
+	case o.asCSV:
+		return report.WriteCSV(out, lines)
+	case len(lines) == 0:
+		_, err := fmt.Fprintln(out, "No key has used "+args[0]+" in that period.")
+		return err
+	default:
+		return printReport(out, lines)
+	}
+}
+
+func printReport(out io.Writer, lines []report.Line) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.Join(report.Columns, "\t"))
+	for _, l := range lines {
+		amount := l.Currency.Format
+		limit := "unlimited"
+		if l.Limit != nil {
+			limit = amount(*l.Limit)
+		}
+		fmt.Fprintln(table, strings.Join([]string{
+			l.Key, cmp.Or(l.Plan, "-"), cmp.Or(report.FormatTime(l.Start), "-"), cmp.Or(report.FormatTime(l.End), "-"), limit,
+			amount(l.Granted), amount(l.Used), amount(l.Overage), amount(l.Unsettled), strconv.FormatBool(l.Final),
+		}, "\t"))
+	}
+	return table.Flush()
+}

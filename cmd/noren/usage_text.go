@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/rule"
+)
+
+func describeUsage(u engine.KeyUsage) string {
+	who := u.Key
+	if u.Plan != "" {
+		who += " (plan " + u.Plan + ")"
+	}
+	if u.Figures == nil {
+		return who + " is unlimited under " + u.Name + "."
+	}
+	amount := func(n int64) string { return describeAmount(&u, n) }
+	sentences := []string{fmt.Sprintf("%s has used %s of %s under %s, and has %s left.", who, amount(u.Used), amount(u.Limit), u.Name, amount(u.Remaining))}
+	add := func(holds bool, sentence string) {
+		if holds {
+			sentences = append(sentences, sentence)
+		}
+	}
+
+	add(u.Granted > 0, "That includes "+amount(u.Granted)+" granted.")
+	if overage := u.Overage; overage != nil && overage.Remaining != nil {
+		add(true, "It may use "+amount(*overage.Remaining)+" more as overage.")
+	} else {
+		add(overage != nil, "It may go on beyond that, as overage.")
+	}
+	add(u.Banned && !u.DryRun, "It is banned.")
+	add(u.Banned && u.DryRun, "It would be banned.")
+	add(u.Reset != 0 && (u.Used > 0 || u.Banned), "Whole again at "+time.Unix(u.Reset, 0).Format(time.RFC3339)+".")
+	add(u.DryRun, "The limit is a dry run, and refuses nothing.")
+	add(u.PlanUnknown, "Its plan is not known, so these are the limit's own numbers; see --plan.")
+	add(u.Local, "This is one gateway's count, and each has its own.")
+	return strings.Join(sentences, " ")
+}
+
+func describeAmount(u *engine.KeyUsage, n int64) string {
+	switch {
+	case u.Currency != "":
+		return u.Currency.Format(n)
+	case u.Kind == rule.Bandwidth:
+		return strconv.FormatInt(n, 10) + " bytes"
+	default:
+		return strconv.FormatInt(n, 10)
+	}
+}
