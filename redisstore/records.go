@@ -23,6 +23,9 @@ func unavailable(err error) error {
 	if err == nil || errors.Is(err, redis.Nil) {
 		return nil
 	}
+	if redis.IsPermissionError(err) {
+		return fmt.Errorf("the gateway's user in Redis lacks a right, such as +scan: %w", err)
+	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -30,9 +29,6 @@ func (s *Store) scan(ctx context.Context, pattern string) (map[string]bool, erro
 		err = cluster.ForEachMaster(ctx, func(ctx context.Context, primary *redis.Client) error { return scanOne(ctx, primary) })
 	} else {
 		err = scanOne(ctx, s.client)
-	}
-	if redis.IsPermissionError(err) {
-		return nil, fmt.Errorf("the gateway's user in Redis needs the right +scan: %w", err)
 	}
 	return found, unavailable(err)
 }

@@ -21,8 +21,10 @@ func TestRedisKeysOfFormat1OpenWhole(t *testing.T) {
 	r.must(os.WriteFile(filepath.Join(server.Dir, "dump.rdb"), dump, 0o600))
 	server.Restart()
 	r.travelTo("2026-12-31T09:17:15Z")
-	r.start(string(config) + "usage_path: /usage\nstore: {redis: 'redis://" + server.Addr + "'}")
+	r.start(string(config) + adminOnLoopback + "usage_path: /usage\nstore: {redis: 'redis://" + server.Addr + "'}")
 
+	r.eventually("the old counts to join the report", func() bool { return len(r.report("quota", "")) > 0 })
+	r.expectReport("quota", "", "a 12-01 limit=5 used=3")
 	equal(r, "the bytes", r.used("bandwidth", asA), 900)
 	equal(r, "the slots", r.used("slots", asA), 2)
 	equal(r, "the wait behind open reservations", r.expect("429", "/budget", asA).retryAfter(), time.Second)
@@ -32,6 +34,7 @@ func TestRedisKeysOfFormat1OpenWhole(t *testing.T) {
 	}
 	r.expect("200 200 200 429", "/quota", asB)
 	r.expect("200 200 200 429", "/shared", asB)
+	equal(r, "the old count with the new", r.report("quota", "")[0].Used, 5)
 
 	r.wait(10 * time.Minute)
 	equal(r, "the slots after their leases", r.used("slots", asA), 0)

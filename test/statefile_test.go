@@ -57,7 +57,9 @@ func TestAStateFileOfFormat1OpensWhole(t *testing.T) {
 			text, err := os.ReadFile("testdata/format-1/noren.yaml")
 			r.must(err)
 			r.travelTo("2026-12-31T09:10:00Z")
-			r.start(string(text))
+			r.start(adminOnLoopback + string(text))
+			r.eventually("the old counts to join the report", func() bool { return len(r.report("planned-quota", "")) > 0 })
+			equal(r, "the old count", r.report("planned-quota", "")[0].Used, int64(2+secondRun))
 
 			const free, pro = "X-API-Key: key-free", "X-API-Key: key-pro"
 			leaves := func(n int, path string, headers ...string) {

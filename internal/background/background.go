@@ -105,9 +105,8 @@ func repeat(ctx context.Context, job func(context.Context)) {
 	}
 }
 
-// warn says nothing in an outage, which is reported once for everything.
 func (j *Jobs) warn(ctx context.Context, message string, err error) {
-	if err != nil && ctx.Err() == nil && j.isStoreUp() {
+	if err != nil && ctx.Err() == nil && !storage.IsOutage(err) {
 		j.log.WarnError(message, err)
 	}
 }
@@ -123,7 +122,12 @@ func (j *Jobs) saveDirectory(ctx context.Context) {
 func (j *Jobs) sendEvents(ctx context.Context) {
 	for ctx.Err() == nil {
 		c := j.settings.Load().config
-		if c.Notify == nil || !j.sender.SendSome(ctx, c) {
+		if c.Notify == nil {
+			return
+		}
+		more, err := j.sender.SendSome(ctx, c)
+		j.warn(ctx, "Events cannot be read from the store, so they wait.", err)
+		if !more {
 			return
 		}
 	}

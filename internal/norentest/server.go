@@ -50,6 +50,17 @@ func StartServer(tb testing.TB, cmd *exec.Cmd) *Server {
 	return &Server{Process: process, URL: listening.FindStringSubmatch(startup)[1], Startup: startup}
 }
 
+var adminListening = regexp.MustCompile(`probes are at (http://[^\s"]+)`)
+
+// Admin runs a noren command against the server's admin listener.
+func (s *Server) Admin(args ...string) (string, error) {
+	s.tb.Helper()
+	return Run(s.tb, slices.Concat(args, []string{"--admin", s.AdminURL()})...)
+}
+
+// AdminURL returns where the server's admin listener is. It must have one.
+func (s *Server) AdminURL() string { return adminListening.FindStringSubmatch(s.Startup)[1] }
+
 // Get sends one request. It returns the status, and the number in X-RateLimit-Remaining.
 func (s *Server) Get(client *http.Client, path string) (status int, remaining int64, err error) {
 	request, err := http.NewRequestWithContext(s.tb.Context(), http.MethodGet, s.URL+path, nil)

@@ -53,17 +53,14 @@ func (s *Sender) Close() { s.transport.CloseIdleConnections() }
 
 // SendSome makes one attempt at some of the events that are due. It reports whether more
 // may be. The config must have Notify.
-func (s *Sender) SendSome(ctx context.Context, c *config.Config) (more bool) {
+func (s *Sender) SendSome(ctx context.Context, c *config.Config) (more bool, outboxErr error) {
 	claims, err := s.outbox.ClaimEvents(ctx, time.Now(), maxParallel, lease)
-	if err != nil && ctx.Err() == nil {
-		s.log.WarnError("Events cannot be read from the store, so they wait.", err)
-	}
 	var attempts sync.WaitGroup
 	for _, claim := range claims {
 		attempts.Go(func() { s.attempt(ctx, c, claim) })
 	}
 	attempts.Wait()
-	return len(claims) == maxParallel
+	return len(claims) == maxParallel, err
 }
 
 var errGone = errors.New("it answered 410 Gone")

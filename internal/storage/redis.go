@@ -18,6 +18,9 @@ import (
 	"github.com/noren/noren/redisstore"
 )
 
+// IsOutage reports whether an error says only that Redis fails, which the store reports itself.
+func IsOutage(err error) bool { return errors.Is(err, redisstore.ErrUnavailable) }
+
 // quietRedis stops go-redis from writing each failed dial to stderr.
 var quietRedis = sync.OnceFunc(logging.Disable)
 
