@@ -20,8 +20,10 @@ func (s *sentences) addf(format string, args ...any) {
 	*s = append(*s, english.Sprintf(format, args...))
 }
 
-func (c *Config) describeRule(r *rule.Rule) sentences {
-	s := sentences{Summarize(r)}
+// DescribeScope says which callers have other numbers than a rule's own, and which
+// requests it covers. Its sentences have no full stops.
+func DescribeScope(r *rule.Rule) []string {
+	s := sentences{}
 	s.addOverrides(r)
 	if len(r.Match) > 0 {
 		s.addf("Applies to %s", describeConditions(r.Match))
@@ -29,6 +31,11 @@ func (c *Config) describeRule(r *rule.Rule) sentences {
 	if len(r.Except) > 0 {
 		s.addf("Except %s", describeConditions(r.Except))
 	}
+	return s
+}
+
+func (c *Config) describeRule(r *rule.Rule) sentences {
+	s := append(sentences{Summarize(r)}, DescribeScope(r)...)
 	if r.Limit.Period != nil && !r.Limit.Period.IsLifetime() {
 		s.addf("Periods follow the clock of %s", describeCalendar(r))
 	}

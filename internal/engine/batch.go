@@ -134,6 +134,25 @@ func (b *batch) canRefuse() bool {
 	return slices.ContainsFunc(b.charges, func(c charge) bool { return !c.rule.DryRun && !c.isTally() })
 }
 
+// rulesThatNeedStore returns those to blame when a failure of the store rejects a request:
+// the ones that are set to refuse then, or else all that are enforced.
+func (b *batch) rulesThatNeedStore() []*rule.Rule {
+	var refusing, others []*rule.Rule
+	for i := range b.charges {
+		switch c := &b.charges[i]; {
+		case c.rule.DryRun || c.isTally():
+		case c.limit.OnStoreError == noren.RefuseOnError:
+			refusing = append(refusing, c.rule)
+		default:
+			others = append(others, c.rule)
+		}
+	}
+	if len(refusing) > 0 {
+		return refusing
+	}
+	return others
+}
+
 func (b *batch) dependsOnOutcome() bool {
 	for i := range b.charges {
 		if b.charges[i].rule.DependsOnOutcome() {

@@ -178,7 +178,9 @@ func (d *decider) askStore(ctx context.Context) bool {
 		d.batch.reset()
 		return true
 	default:
+		needStore := d.batch.rulesThatNeedStore()
 		d.refuseUncharged(StoreUnavailable)
+		d.selector.uncounted = needStore
 		return false
 	}
 }

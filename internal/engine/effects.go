@@ -42,6 +42,11 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 				return
 			}
 		}
+		for _, r := range ev.selector.uncounted {
+			if !yield(Effect{Rule: r, Result: Rejected}) {
+				return
+			}
+		}
 		if v := &ev.Verdict; v.By != nil && !ev.isCharged(v.By) {
 			yield(Effect{Rule: v.By, Result: v.Result, KeyMissing: v.Reason == MissingKey})
 		}

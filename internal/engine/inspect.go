@@ -31,6 +31,9 @@ type KeyUsage struct {
 	// Local means that each gateway has a count of its own, and this is one gateway's.
 	Local bool `json:"local,omitempty"`
 
+	// Exhausted means that the limit has no room for the key's next request.
+	Exhausted bool `json:"exhausted,omitempty"`
+
 	*Figures
 }
 
@@ -72,12 +75,14 @@ func (e *Engine) Inspect(ctx context.Context, r *rule.Rule, value key.Value) (Ke
 	ops := opsFor(e.rules.Counters(r, limit, value), noren.Peek, r.Cost.Amount)
 	decisions := make([]noren.Decision, len(ops))
 	decidedAt, err := e.apply(ctx, ops, decisions)
+	decision := combine(decisions)
+	result.Exhausted = err == nil && !decision.Allowed
 	result.Figures = figuresOf(Allowance{
 		Rule:      r,
 		Limit:     &ops[0].Limit,
 		Overage:   limit.Overage,
 		Included:  limit.Rate,
-		Decision:  combine(decisions),
+		Decision:  decision,
 		DecidedAt: decidedAt,
 	})
 	return result, StoreFailure(err)

@@ -20,6 +20,7 @@ type selector struct {
 	obstacle, dryRunObstacle obstacle
 
 	skipped   []*rule.Rule // let the request by for want of their key
+	uncounted []*rule.Rule // rejected it because the store failed
 	omissions omissions
 
 	// A replay has no bodies, but its log may tell what each call used.
@@ -45,6 +46,7 @@ func (s *selector) reset(subject *rule.Subject, b *batch) {
 	s.obstacle = obstacle{}
 	s.dryRunObstacle = obstacle{}
 	s.skipped = s.skipped[:0]
+	s.uncounted = s.uncounted[:0]
 }
 
 // forget undoes the selection.
