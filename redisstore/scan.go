@@ -15,13 +15,18 @@ func (s *Store) scan(ctx context.Context, pattern string) (map[string]bool, erro
 	var mu sync.Mutex
 	found := map[string]bool{} // SCAN may repeat a key
 	scanOne := func(ctx context.Context, server redis.Cmdable) error {
-		keys := server.Scan(ctx, 0, pattern, scanStep).Iterator()
-		for keys.Next(ctx) {
+		for cursor := uint64(0); ; {
+			keys, next, err := server.Scan(ctx, cursor, pattern, scanStep).Result()
 			mu.Lock()
-			found[keys.Val()] = true
+			for _, key := range keys {
+				found[key] = true
+			}
 			mu.Unlock()
+			if next == 0 || err != nil {
+				return err
+			}
+			cursor = next
 		}
-		return keys.Err()
 	}
 
 	var err error

@@ -11,7 +11,7 @@ import (
 const (
 	// The journal is folded when it holds this many records, or this many
 	// counters and rows. That bounds both memory and the time to start after a crash.
-	foldAtRecords  = 200_000
+	foldAtRecords  = 400_000
 	foldAtCounters = 40_000
 
 	// foldStep is how many counters are folded between two commits.
@@ -54,8 +54,15 @@ func (w *writer) commit(retry retryPolicy) int {
 	if g != nil {
 		g.err = failure
 		close(g.done)
+		l.recycle(g)
 	}
 	return len(records)
+}
+
+func (l *ledger) recycle(g *group) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.spare = g.records[:0]
 }
 
 // fold moves up to n counters from the journal into their table. It begins a fold if

@@ -26,6 +26,7 @@ type ledger struct {
 
 	mu        sync.Mutex
 	pending   *group                              // waits for the next commit
+	spare     []counter.Record                    // an earlier group's memory, for the next
 	recent    map[counter.RecordID]counter.Record // appended since the last fold began
 	folding   map[counter.RecordID]counter.Record // on its way into the counters table
 	journaled int                                 // records in recent, with repeats
@@ -82,7 +83,8 @@ func (l *ledger) Append(now time.Time, records []counter.Record) func() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pending == nil {
-		g := &group{done: make(chan struct{}), records: make([]counter.Record, 0, 32)}
+		g := &group{done: make(chan struct{}), records: l.spare}
+		l.spare = nil
 		g.wait = func() error {
 			<-g.done
 			return g.err

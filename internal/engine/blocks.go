@@ -14,7 +14,8 @@ func (d *decider) rejectIfSourceIsBlocked(blocks *block.Set) (bool, error) {
 			if err != nil {
 				return false, err
 			}
-			if found = blocks.OfKey(key, now); found != nil {
+			found = blocks.OfKey(key, now)
+			if found != nil {
 				break
 			}
 		}

@@ -53,10 +53,10 @@ func (s *Set) SharedModel(r *Rule, model string) string {
 	if !r.Key.Has(key.Model) {
 		return ""
 	}
-	switch entry := s.Models.Find(model); {
-	case entry.Pattern == "":
+	switch entry := s.Models.Find(model); entry.Pattern {
+	case "":
 		return otherModels
-	case entry.Pattern == model:
+	case model:
 		return ""
 	default:
 		return entry.Pattern

@@ -17,7 +17,6 @@ import (
 // cpuPerRequest runs a gateway under 64 connections and 10,000 keys, and returns
 // all the CPU time that it took, in microseconds a request.
 func cpuPerRequest(b *testing.B, config string, requests int) float64 {
-	const connections = 64
 	p := norentest.Launch(b, "serve", "-c", norentest.WriteConfig(b, config))
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
 	defer client.CloseIdleConnections()

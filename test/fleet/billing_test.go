@@ -152,7 +152,8 @@ func (s *shop) billed(since time.Time) (lines []report.Line) {
 	for _, date := range slices.Compact([]string{since.UTC().Format(time.DateOnly), time.Now().UTC().Format(time.DateOnly)}) {
 		output := s.admin(0, "report", "calls", "--json", "--period", date)
 		var ofDate []report.Line
-		if err := json.Unmarshal([]byte(output[strings.Index(output, "["):]), &ofDate); err != nil {
+		_, rows, _ := strings.Cut(output, "[") // after any warning
+		if err := json.Unmarshal([]byte("["+rows), &ofDate); err != nil {
 			s.Fatal(err, output)
 		}
 		lines = append(lines, ofDate...)

@@ -73,6 +73,7 @@ func TestEveryConfigIsValid(t *testing.T) {
 		for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(text, -1) {
 			t.Setenv(variable[1], "a-secret-that-is-long-enough-for-"+variable[1])
 		}
+		t.Setenv("HOOK_SECRET", "whsec_YSBzZWNyZXQgb25seSBmb3IgdGhlc2UgdGVzdHM=")
 		// A fragment may leave out what every config needs.
 		for setting, value := range map[string]string{"upstream": "http://127.0.0.1:9001", "limits": "[]"} {
 			if !strings.Contains("\n"+text, "\n"+setting+":") {

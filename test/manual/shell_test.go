@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/noren/noren/internal/norentest"
+	"github.com/noren/noren/internal/redistest"
 )
 
 // A shell runs the manual's commands in an empty folder, with noren on its PATH.
@@ -91,6 +92,22 @@ var trials = map[string]func(s shell, block string){
 		s.write("noren.yaml", fmt.Sprintf(config, s.start("noren serve -c served.yaml", `(?i)(?:admin|dashboard).*http://([\d.:]+)`)))
 		s.expect(block, "500")
 	},
+	"noren report":    billingRecipe("acme  pro"),
+	"noren grant":     billingRecipe("hobby (plan free) has used 0 of 15000"),
+	"echo demo-key-1": billingRecipe("Blocked key sha256:"),
+	"noren block":     billingRecipe("client hobby\nip 203.0.113.0/24 until"),
+}
+
+// billingRecipe tries a block against the SaaS example, which has served one request.
+func billingRecipe(want string) func(shell, string) {
+	return func(s shell, block string) {
+		example := read(s.T, "examples/saas-plans.yaml")[0]
+		admin := "admin: {listen: '127.0.0.1:" + redistest.FreePort() + "'}"
+		s.write("noren.yaml", strings.NewReplacer("http://127.0.0.1:9001", s.upstream(), "# admin: {}", admin).Replace(example))
+		gateway := s.start("noren serve", `Listening on (http\S+)`)
+		s.expect("curl -s -H 'X-API-Key: demo-key-1' "+gateway, "hello")
+		s.expect(block, want)
+	}
 }
 
 // needsAHost matches the commands that would change the machine, or need an engine or

@@ -71,7 +71,8 @@ func (h *Handler) unblock(ctx context.Context, asked BlockRequest) (BlockAnswer,
 		if err != nil {
 			return BlockAnswer{}, err
 		}
-		if found = list.Current().Find(target, now); found == nil {
+		found = list.Current().Find(target, now)
+		if found == nil {
 			return BlockAnswer{}, notFound(errors.New(strings.TrimSpace("there is no such block. " + s.noteWiderBlock(target))))
 		}
 	}
