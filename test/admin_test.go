@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/observe/monitor"
+	"github.com/noren/noren/internal/observe/admin"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -30,6 +30,11 @@ func (r *rig) actOnKey(action, limit, key string) engine.KeyUsage {
 		r.Fatalf("%s of %s under %s: %d %s", action, key, limit, answer.Status, answer.Body)
 	}
 	return decode[engine.KeyUsage](r, answer.Body)
+}
+
+func (r *rig) status() admin.Status {
+	r.Helper()
+	return decode[admin.Status](r, r.askAdmin("/api/status", "").Body)
 }
 
 func (r *rig) expectMetrics(want ...string) {
@@ -68,9 +73,7 @@ func TestTheTopKeysKeepAHeavyCallerAmongManyLightOnes(t *testing.T) {
 			r.send("/", from("203.0.113.7"))
 		}
 	}
-	top := decode[struct {
-		Limits []struct{ Top []monitor.TopKey }
-	}](r, r.askAdmin("/api/status", "").Body).Limits[0].Top
+	top := r.status().Limits[0].Top
 	if len(top) == 0 || len(top) > 10 || top[0].Key != "203.0.113.7" || top[0].Refused != 55 {
 		t.Errorf("got %+v", top)
 	}

@@ -3,76 +3,91 @@ package test
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
+	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	browserlog "github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
-
-	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/tool/logread"
-	"github.com/noren/noren/internal/tool/replay"
 )
 
-const (
-	withDashboard = "admin: {listen: \"127.0.0.1:0\"}\n"
+// markup would leave an attribute, add an element and run a script.
+const markup = `"><script>window.injected=1</script><img/src/onerror=window.injected=1>`
 
-	// markup would leave an attribute, add an element and run a script.
-	markup = `"><script>window.injected=1</script><img/src/onerror=window.injected=1>`
+// A screen is the size of a browser's window.
+type screen struct{ width, height int64 }
+
+var (
+	desk  = screen{width: 1280, height: 900}
+	phone = screen{width: 320, height: 640}
 )
 
-// A tab is a page in headless Chromium. Its test fails if the page writes to the
-// console, or asks for anything from another origin.
+// atBothWidths runs a test on a desk's screen and on a phone's.
+func atBothWidths(t *testing.T, test func(*testing.T, screen)) {
+	t.Parallel()
+	skipWithoutBrowser(t)
+	t.Run("desk", func(t *testing.T) { test(t, desk) })
+	t.Run("phone", func(t *testing.T) { test(t, phone) })
+}
+
+func skipWithoutBrowser(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short: it needs Chromium")
+	}
+	if *withoutFastLane {
+		t.Skip("a page is the same on both lanes")
+	}
+}
+
+// A tab is a page in headless Chromium, on Tokyo's time. Its test fails if the page writes
+// to the console, asks for anything from another origin, or is wider than its screen.
 type tab struct {
 	*rig
 	ctx context.Context
 
-	mu                 sync.Mutex
-	requested, console []string
+	mu                          sync.Mutex
+	origins, requested, console []string
 }
 
-func (r *rig) browse(address string) *tab {
+func (r *rig) browse(address string, size screen) *tab {
 	r.Helper()
-	if testing.Short() {
-		r.Skip("-short: it needs Chromium")
-	}
+	skipWithoutBrowser(r.T)
 	b := &tab{rig: r}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 3*patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 4*patience)
 	r.Cleanup(cancel)
 	// chromedp turns the sandbox off only for root, who cannot run with it.
 	b.ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(b.record), chromedp.WithAllocatorOptions(
 		chromedp.DisableGPU,
+		chromedp.Env("TZ=Asia/Tokyo"),
 		chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	))
 	r.Cleanup(cancel)
-	if err := chromedp.Do(b.ctx, chromedp.Navigate(address)); err != nil {
-		r.Fatalf("Chromium, which scripts/test-tools installs, did not open the page: %v", err)
+	if err := chromedp.Do(b.ctx, chromedp.EmulateViewport(size.width, size.height)); err != nil {
+		r.Fatalf("Chromium, which scripts/test-tools installs, did not start: %v", err)
 	}
-	r.Cleanup(func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if len(b.requested) == 0 {
-			r.Error("the browser reported no request, not even the page's own")
-		}
-		for _, requested := range b.requested {
-			if requested != address && !strings.HasPrefix(requested, address+"/") {
-				r.Errorf("the page asked for %s", requested)
-			}
-		}
-		equal(r, "the console", b.console, nil)
-	})
+	r.Cleanup(b.checkRecord)
+	b.open(address)
 	return b
+}
+
+func (b *tab) open(address string) {
+	b.Helper()
+	b.mu.Lock()
+	b.origins = append(b.origins, address)
+	b.mu.Unlock()
+	b.must(chromedp.Do(b.ctx, chromedp.Navigate(address)))
 }
 
 func (b *tab) record(event any) {
@@ -86,11 +101,34 @@ func (b *tab) record(event any) {
 	case *runtime.EventConsoleAPICalled:
 		b.console = append(b.console, fmt.Sprint("console.", e.Type))
 	case *browserlog.EventEntryAdded:
-		// A 401 is how the dashboard learns that it needs a token.
-		if e.Entry.Level != "verbose" && !strings.Contains(e.Entry.Text, "status of 401") {
+		// The API's failures are for the page to show.
+		isFailedCall := e.Entry.Source == "network" && strings.Contains(e.Entry.URL, "/api/")
+		if e.Entry.Level != "verbose" && !isFailedCall {
 			b.console = append(b.console, e.Entry.Text+" "+e.Entry.URL)
 		}
 	}
+}
+
+func (b *tab) checkRecord() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.requested) == 0 {
+		b.Error("the browser reported no request, not even the page's own")
+	}
+	for _, requested := range b.requested {
+		isOwn := func(origin string) bool { return strings.HasPrefix(requested+"/", origin+"/") }
+		if !slices.ContainsFunc(b.origins, isOwn) {
+			b.Errorf("the page asked for %s", requested)
+		}
+	}
+	equal(b.rig, "the console", b.console, nil)
+}
+
+// requestsFor counts the page's requests whose addresses hold a text.
+func (b *tab) requestsFor(text string) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Count(strings.Join(b.requested, " "), text)
 }
 
 func evaluate[T any](b *tab, expression string) T {
@@ -100,16 +138,63 @@ func evaluate[T any](b *tab, expression string) T {
 	return value
 }
 
-// shows waits until the visible elements that selector finds have text among
-// them. Any run of white space counts as one space.
-func (b *tab) shows(selector, text string) {
-	b.Helper()
-	visible := fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join(" ").replace(/\s+/g, " ")`, selector)
-	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool](fmt.Sprintf("%s.includes(%q)", visible, text),
+// await waits until an expression is true.
+func (b *tab) await(expression string) error {
+	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+expression+")",
 		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(patience)))
-	if err != nil {
-		b.Fatalf("%s shows %q, want %q: %v", selector, evaluate[string](b, visible), text, err)
+	return err
+}
+
+func visible(selector string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility())`, selector)
+}
+
+// visibleText counts any run of white space as one space.
+func visibleText(selector string) string {
+	return visible(selector) + `.map(e => e.innerText).join(" ").replace(/\s+/g, " ")`
+}
+
+// shows waits until the visible elements that selector finds have each text among them.
+func (b *tab) shows(selector string, texts ...string) {
+	b.Helper()
+	for _, text := range texts {
+		if err := b.await(fmt.Sprintf("%s.includes(%q)", visibleText(selector), text)); err != nil {
+			b.Fatalf("%s shows %q, want %q: %v", selector, evaluate[string](b, visibleText(selector)), text, err)
+		}
 	}
+	equal(b.rig, "pixels to scroll sideways", evaluate[int](b, "Math.max(0, document.documentElement.scrollWidth - document.documentElement.clientWidth)"), 0)
+}
+
+// lacks does not wait, so it must follow a sign that the page is up to date.
+func (b *tab) lacks(selector, text string) {
+	b.Helper()
+	if shown := evaluate[string](b, visibleText(selector)); strings.Contains(shown, text) {
+		b.Errorf("%s shows %q, want no %q", selector, shown, text)
+	}
+}
+
+type point struct{ X, Y float64 }
+
+// locate waits for a button, link or summary within selector whose text starts with label,
+// and scrolls to it.
+func (b *tab) locate(selector, label string) point {
+	b.Helper()
+	found := fmt.Sprintf("%s.find(e => e.innerText.startsWith(%q))", visible(selector+" :is(button, a, summary)"), label)
+	if err := b.await(found); err != nil {
+		b.Fatalf("%s shows %q, want a button %q: %v", selector, evaluate[string](b, visibleText(selector)), label, err)
+	}
+	return evaluate[point](b, `(e => {
+		e.scrollIntoView({block: "center"});
+		const box = e.getBoundingClientRect();
+		return {X: box.x + box.width/2, Y: box.y + box.height/2};
+	})(`+found+")")
+}
+
+// click uses the mouse, so it fails on a button that is covered or off the screen.
+func (b *tab) click(selector, label string) {
+	b.Helper()
+	at := b.locate(selector, label)
+	b.must(chromedp.Do(b.ctx, chromedp.MouseClickXY(at.X, at.Y)))
 }
 
 func (b *tab) press(keys ...string) {
@@ -117,11 +202,22 @@ func (b *tab) press(keys ...string) {
 	b.must(chromedp.Do(b.ctx, chromedp.KeyEvent(strings.Join(keys, ""))))
 }
 
-func (b *tab) fitsAPhone() {
+// fill replaces a field's text, and leaves the focus in it.
+func (b *tab) fill(selector, text string) {
 	b.Helper()
-	b.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(320, 640)))
-	equal(b.rig, "pixels to scroll sideways", evaluate[int](b, "document.documentElement.scrollWidth - document.documentElement.clientWidth"), 0)
+	b.must(b.await(visible(selector) + ".length"))
+	evaluate[bool](b, fmt.Sprintf(`(e => { e.focus(); e.value = ""; return true })(%s[0])`, visible(selector)))
+	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text})
+	b.must(err)
 }
+
+func (b *tab) choose(selector, value string) {
+	b.Helper()
+	b.must(b.await(visible(selector) + ".length"))
+	evaluate[bool](b, fmt.Sprintf(`(e => { e.value = %q; return e.dispatchEvent(new Event("change")) })(%s[0])`, value, visible(selector)))
+}
+
+func (b *tab) focusedText() string { return evaluate[string](b, "document.activeElement.innerText") }
 
 func (b *tab) tookNoMarkup() {
 	b.Helper()
@@ -138,95 +234,26 @@ func (b *tab) background(colorScheme string) string {
 	return evaluate[string](b, "getComputedStyle(document.body).backgroundColor")
 }
 
-func limitCard(position int) string { return fmt.Sprintf("#limits > :nth-child(%d)", position) }
-
-func TestTheDashboardShowsEachLimitLive(t *testing.T) {
-	r := start(t, withDashboard+twoClients+`limits:
-  - {name: strict, key: client, rate: 2/1h, match: {path: /strict}}
-  - {name: queued, rate: 100/s, queue: 5, match: {path: /queued}}
-  - {name: trial, key: client, rate: 1/1h, dry_run: true, match: {path: /trial}}`)
-	b := r.browse(r.server.AdminURL())
-	b.shows("#health", "State file is healthy")
-	b.shows("#all", "Passed 0 Delayed 0 Refused 0")
-
-	r.expect("200 200 429 429 429", "/strict", asA)
-	r.expect("200", "/strict", asB)
-	r.expect("200 200 200", "/queued")
-	r.expect(times(5, "200"), "/trial", asB)
-	b.shows("#all", "Passed 9 Delayed 2 Refused 3")
-	b.shows(limitCard(1), "Passed 3 Delayed 0 Refused 3 Top keys Requests Refused a 5 3 b 1 0")
-	b.shows(limitCard(2), "Passed 1 Delayed 2 Refused 0")
-	b.shows(limitCard(3), "Passed 1 Would delay 0 Would refuse 4 Top keys Requests Would refuse b 5 4")
-	b.shows("#limits .heading", "strict queued trial dry run")
-	equal(r, "refusals are drawn", evaluate[bool](b, `document.querySelector("#all path.refused").getBBox().height > 0`), true)
-
-	if light := b.background("light"); light == b.background("dark") {
-		t.Errorf("the background is %s in both light and dark", light)
-	}
-	b.fitsAPhone()
+// reloadedBy waits for the page that an action loads.
+func (b *tab) reloadedBy(action func()) {
+	b.Helper()
+	_, err := chromedp.RunResponse(b.ctx, chromedp.Func(func(context.Context, *chromedp.Target) error {
+		action()
+		return nil
+	}))
+	b.must(err)
 }
 
-func TestTheDashboardSignsInLooksUpAndResetsByKeyboard(t *testing.T) {
-	r := start(t, twoClients+`admin: {listen: "127.0.0.1:0", token: open-sesame}
-limits: [{name: api, key: client, rate: 2/1h}]`)
-	r.expect("200 200 429", "/", asA)
-	b := r.browse(r.server.AdminURL())
-	b.shows("#login", "Admin token")
-	b.fitsAPhone()
-	b.press("wrong€", kb.Enter)
-	b.shows("#health", "That token is wrong")
-	equal(r, "the figures are visible", evaluate[bool](b, `document.querySelector("main").checkVisibility()`), false)
-	b.press(strings.Repeat(kb.Backspace, 6), "open-sesame", kb.Enter)
-	b.shows("#limits", "a 3 1")
-
-	b.press(kb.Tab, kb.Tab, "a", kb.Enter) // past the choice of limit
-	b.shows("#standing", "a has used 2 of 2 under api, and has 0 left.")
-	r.expect("429", "/", asA)
-	b.press(kb.Tab, kb.Tab, kb.Enter) // past "Look up"
-	b.shows("#standing", "Reset. a has used 0 of 2 under api, and has 2 left.")
-	r.expect("200", "/", asA)
-
-	b.press(kb.Tab, kb.Enter) // the first of the top keys
-	b.shows("#standing", "a has used 1 of 2")
-}
-
-func TestTheDashboardShowsMarkupAsText(t *testing.T) {
-	r := start(t, withDashboard+`limits: [{name: pages, key: path, rate: 1/1h}]`)
-	path := "/" + markup + strings.Repeat("x", 40)
-	r.expect("200 429", path)
-	b := r.browse(r.server.AdminURL())
-	b.shows("button.key", path)
-	b.press(kb.Tab, kb.Tab, kb.Tab, kb.Tab, kb.Enter) // past the form, to the key
-	b.shows("#standing", path+" has used 1 of 1")
-	b.tookNoMarkup()
-	b.fitsAPhone()
-}
-
-func TestTheReplayReportShowsWhoIsHitAndMarkupAsText(t *testing.T) {
-	r := start(t, `limits: [{name: pages, key: path, rate: 2/1h}]`)
-	c, err := config.Load(r.path("noren.yaml"))
-	r.must(err)
-	path := "/" + markup + strings.Repeat("x", 40)
-	var log strings.Builder
-	for second, target := range []string{path, path, "/quiet", path, path, path} {
-		fmt.Fprintf(&log, "192.0.2.1 - - [01/Jan/2030:00:00:%02d +0000] %q 200 5\n", second, http.MethodGet+" "+target+" HTTP/1.1")
-	}
-	log.WriteString("damaged\n")
-	report, err := replay.Run(t.Context(), c, replay.Options{
-		Inputs: []logread.Input{{Name: markup, Reader: strings.NewReader(log.String())}}, Peaks: true,
+// download returns the content of the file that an action saves.
+func (b *tab) download(name string, action func()) string {
+	b.Helper()
+	_, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: b.dir})
+	b.must(err)
+	action()
+	var content []byte
+	b.eventually(name, func() bool {
+		content, _ = os.ReadFile(b.path(name))
+		return len(content) > 0
 	})
-	r.must(err)
-	var page strings.Builder
-	r.must(report.WriteHTML(&page))
-	r.write("report.html", page.String())
-
-	b := r.browse((&url.URL{Scheme: "file", Path: r.path("report.html")}).String())
-	b.shows(".figures", "Passed 3 Delayed 0 Refused 3")
-	b.shows(".figures", "Keys refused 1 of 2")
-	b.shows("tbody", path+" "+strings.ReplaceAll(path, `"`, "%22")+" 5 5 3")
-	b.shows(".note", markup+":7")
-	equal(r, "charts with refusals", evaluate[int](b, `[...document.querySelectorAll("path.refused")].filter(p => p.getBBox().height > 0).length`), 2)
-	equal(r, "lines for the limit", evaluate[int](b, `document.querySelectorAll(".chart line").length`), 1)
-	b.tookNoMarkup()
-	b.fitsAPhone()
+	return string(content)
 }

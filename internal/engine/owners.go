@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
@@ -46,49 +49,109 @@ func (e *Engine) noteCaller(caller identity.Caller) {
 	}
 }
 
-// findOwner returns the caller that a text names under a part, or whose API key it is. It
-// returns nil and no error for one that may exist, but that no gateway has seen.
+// findOwner returns the caller that a text names under a part, or whose credential it is.
+// It returns nil and no error for one that may exist, but that no gateway has seen.
 func (e *Engine) findOwner(ctx context.Context, part key.Part, text string) (*identity.Caller, error) {
-	resolver := &e.rules.Identity
-	if caller := part.FindCaller(maps.Values(resolver.Clients), text); caller != nil {
-		return caller, nil
-	}
-	if e.options.Directory != nil && (part.FromToken() || resolver.Lookup != nil) {
-		caller, err := e.options.Directory.Find(ctx, e.Now(), directoryName(part, text))
-		if caller != nil || err != nil {
-			return caller, StoreFailure(err)
-		}
-	}
-	if caller := part.FindCaller(resolver.Known(), text); caller != nil || part.FromToken() {
-		return caller, nil
-	}
-	if caller := resolver.ResolveKey(ctx, text); caller.Client != "" {
-		return &caller, nil
-	}
-	if resolver.Lookup == nil {
+	owner, err := e.FindKnown(ctx, part, text)
+	switch {
+	case owner != nil || part.FromToken():
+		return owner, err
+	case e.rules.Identity.Lookup == nil:
 		return nil, errNoSuchClient
 	}
-	return nil, nil
+	// The text is most likely a name, so it is no error that the lookup service fails.
+	if owner, _ := e.lookUpKey(ctx, text); owner != nil {
+		return owner, nil
+	}
+	return nil, err
+}
+
+// FindKnown returns the caller that a text names under a part, or nil. It does not ask the
+// lookup service.
+func (e *Engine) FindKnown(ctx context.Context, part key.Part, text string) (*identity.Caller, error) {
+	resolver := &e.rules.Identity
+	if part.FromToken() {
+		return e.findHolder(ctx, part, text)
+	}
+	if caller := findConfigured(resolver, part, text); caller != nil || resolver.Lookup == nil {
+		return caller, nil
+	}
+	return e.findSeen(ctx, part, text)
+}
+
+// lookUpKey keeps addresses and tokens from the lookup service.
+func (e *Engine) lookUpKey(ctx context.Context, text string) (*identity.Caller, error) {
+	resolver := &e.rules.Identity
+	_, isAddress := key.ParseAddress(text)
+	isToken := resolver.Tokens != nil && identity.LooksLikeJWT(text)
+	if isAddress || isToken {
+		return nil, nil
+	}
+	owner, err := resolver.ResolveKey(ctx, text)
+	if owner.Client == "" {
+		return nil, err
+	}
+	e.noteCaller(owner) // its own requests will find the answer cached, and so not note it
+	return &owner, nil
+}
+
+// findConfigured takes a name or an API key. The first client by name stands for its
+// group, so that the answer is the same each time.
+func findConfigured(resolver *identity.Resolver, part key.Part, text string) *identity.Caller {
+	clients := maps.Values(resolver.Clients)
+	if part.Kind == key.Group {
+		clients = slices.Values(slices.SortedFunc(clients, func(a, b *identity.Caller) int { return strings.Compare(a.Client, b.Client) }))
+	}
+	return cmp.Or(part.FindCaller(clients, text), resolver.Clients[identity.DigestOf(text)])
+}
+
+// findHolder takes the value of a claim, or a token that has it.
+func (e *Engine) findHolder(ctx context.Context, part key.Part, text string) (*identity.Caller, error) {
+	tokens := e.rules.Identity.Tokens
+	if tokens == nil {
+		return nil, nil
+	}
+	if identity.LooksLikeJWT(text) {
+		holder, _, _ := tokens.Verify(ctx, text, e.Now(), identity.FullCheck)
+		if holder != nil && part.ValueOf(holder) != "" {
+			e.noteCaller(*holder)
+			return holder, nil
+		}
+	}
+	return e.findSeen(ctx, part, text)
+}
+
+// findSeen returns the caller as any gateway last saw it, or else as this one did.
+func (e *Engine) findSeen(ctx context.Context, part key.Part, value string) (caller *identity.Caller, err error) {
+	if e.options.Directory != nil {
+		caller, err = e.options.Directory.Find(ctx, e.Now(), directoryName(part, value))
+	}
+	if caller == nil {
+		caller = part.FindCaller(e.rules.Identity.Known(), value)
+	}
+	if caller != nil {
+		return caller, nil
+	}
+	return nil, StoreFailure(err)
 }
 
 // FindCaller returns the caller that a text names in any way, or nil. For the name of a
-// group or the value of a claim, it returns only what all who have that share.
+// group or the value of a claim, it returns only what all who have that share. An error
+// means that the store or the lookup service has failed.
 func (e *Engine) FindCaller(ctx context.Context, text string) (*identity.Caller, error) {
+	var storeErr error
 	for _, part := range e.rules.CallerParts() {
-		caller, err := e.findOwner(ctx, part, text)
-		switch {
-		case errors.Is(err, ErrStore):
-			return nil, err
-		case caller == nil:
-		case part.Kind == key.Group:
-			return &identity.Caller{Group: caller.Group, Plan: caller.Plan, GroupCalendar: caller.GroupCalendar}, nil
-		case part.Kind == key.Claim:
-			return &identity.Caller{Claims: map[string]string{part.Name: text}, Plan: caller.Plan}, nil
-		default:
-			return caller, nil
+		owner, err := e.FindKnown(ctx, part, text)
+		if owner != nil {
+			return part.Shared(owner), nil
 		}
+		storeErr = cmp.Or(storeErr, err)
 	}
-	return nil, nil
+	owner, lookupErr := e.lookUpKey(ctx, text)
+	if owner != nil {
+		return owner, nil
+	}
+	return nil, cmp.Or(storeErr, lookupErr)
 }
 
 // FindClient is FindCaller for a client's name or API key. It returns an error if there
@@ -102,7 +165,7 @@ func (e *Engine) ParseKey(ctx context.Context, r *rule.Rule, texts []string) ([]
 	return e.rules.ParseKey(r, texts, func(part key.Part, text string) (*identity.Caller, error) {
 		owner, err := e.findOwner(ctx, part, text)
 		if errors.Is(err, ErrStore) && r.Limit.Scope != noren.Shared {
-			return part.FindCaller(e.rules.Identity.Known(), text), nil // its count needs no store
+			return nil, nil // its count needs no store
 		}
 		return owner, err
 	})

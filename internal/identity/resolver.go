@@ -109,27 +109,18 @@ func (r *Resolver) KnowsKey(key string) bool {
 
 // ResolveKey is [Resolver.Resolve] for an API key alone. If the lookup fails, the caller
 // is anonymous.
-func (r *Resolver) ResolveKey(ctx context.Context, key string) Caller {
-	caller, _, _ := r.Resolve(ctx, Credentials{key: key}, time.Now())
-	return caller
+func (r *Resolver) ResolveKey(ctx context.Context, key string) (Caller, error) {
+	caller, _, err := r.Resolve(ctx, Credentials{key: key}, time.Now())
+	return caller, err
 }
 
-// KeysOf returns a client's keys, as far as they are configured or cached.
-func (r *Resolver) KeysOf(client string) (digests []Digest) {
-	for digest, owner := range r.Clients {
-		if owner.Client == client {
-			digests = append(digests, digest)
-		}
+// OwnerOf returns the client that has a key, if that is configured or cached.
+func (r *Resolver) OwnerOf(key Digest) *Caller {
+	if client := r.Clients[key]; client != nil || r.Lookup == nil {
+		return client
 	}
-	if r.Lookup == nil {
-		return digests
-	}
-	for _, digest := range r.Lookup.known.Keys() {
-		if owner, found := r.Lookup.known.Peek(digest); found && owner.client.Client == client {
-			digests = append(digests, digest)
-		}
-	}
-	return digests
+	cached, _ := r.Lookup.known.Peek(key)
+	return cached.client
 }
 
 // Resolve identifies a caller, with a signature check or a lookup if need be.

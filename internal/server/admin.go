@@ -7,6 +7,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/noren/noren/internal/network/admission"
@@ -23,7 +24,9 @@ type adminListener struct {
 	handler  *admin.Handler
 	listener net.Listener
 	server   *http.Server
-	done     chan struct{}
+
+	stopSampling context.CancelFunc
+	running      sync.WaitGroup
 }
 
 // openAdmin starts the admin listener, if there is an address for it. It has file
@@ -36,7 +39,7 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 	if err != nil {
 		return fmt.Errorf("admin: %w", err)
 	}
-	a := &adminListener{monitor: monitor.New(s.store.State), listener: listener, done: make(chan struct{})}
+	a := &adminListener{monitor: monitor.New(s.store.State), listener: listener}
 	ready := func() bool { return !s.draining.Load() }
 	a.handler = admin.New(a.monitor, ready, s.log.Logger)
 	malformed := func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() }
@@ -50,10 +53,12 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}
 	connections := admission.NewTable(descriptors, budget.New(budget.DefaultBytes), httpserver.StallTimeout)
-	go func() {
-		defer close(a.done)
-		_ = a.server.Serve(httpserver.Listen(context.Background(), listener, connections))
-	}()
+	a.running.Go(func() { _ = a.server.Serve(httpserver.Listen(context.Background(), listener, connections)) })
+
+	// Sampling goes on while the gateway drains, since the dashboard is still served.
+	var sampling context.Context
+	sampling, a.stopSampling = context.WithCancel(context.Background())
+	a.running.Go(func() { runEvery(sampling, time.Second, a.monitor.Sample) })
 	s.admin = a
 	return nil
 }
@@ -69,12 +74,14 @@ func (s *Server) AdminURL() string {
 func (a *adminListener) close() {
 	if a != nil {
 		_ = a.server.Close()
-		<-a.done
+		a.stopSampling()
+		a.running.Wait()
 	}
 }
 
-func (a *adminListener) countReload(err error) {
+func (a *adminListener) noteReload(err error) {
 	if a != nil {
 		a.monitor.CountReload(err)
+		a.handler.NoteReload(err)
 	}
 }

@@ -19,7 +19,7 @@ func (s *Server) Reload() {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	c, err := s.loadAndApply()
-	s.admin.countReload(err)
+	s.admin.noteReload(err)
 	if err == nil {
 		s.log.Info("Reloaded the config: " + describeRules(c) + ".")
 		return
@@ -53,11 +53,12 @@ func (s *Server) replaceConfig(c *config.Config) error {
 	if err := s.checkListenersCanServe(c); err != nil {
 		return err
 	}
-	for _, setting := range s.changesThatNeedRestart(c) {
+	needRestart := s.changesThatNeedRestart(c)
+	for _, setting := range needRestart {
 		s.log.Warn("The change to " + setting + " takes effect at the next restart.")
 	}
-	s.keepListenerSettings(c)
-	return s.apply(c)
+	s.keepRunningSettings(c)
+	return s.apply(c, needRestart)
 }
 
 // checkListenersCanServe refuses a configuration that a listener, which stays open until
@@ -101,10 +102,11 @@ func (s *Server) changesThatNeedRestart(c *config.Config) (settings []string) {
 	return settings
 }
 
-// keepListenerSettings copies into c what the open listeners still need: the admin
-// token and the certificate.
-func (s *Server) keepListenerSettings(c *config.Config) {
+// keepRunningSettings copies into c what describes the open store, and what the open
+// listeners still need: the admin token and the certificate.
+func (s *Server) keepRunningSettings(c *config.Config) {
 	running := s.config.Load()
+	c.Store = running.Store
 	if c.Admin.Listen != s.initial.Admin.Listen {
 		c.Admin = running.Admin
 	}
@@ -114,8 +116,8 @@ func (s *Server) keepListenerSettings(c *config.Config) {
 }
 
 // apply makes c the running configuration. All that can fail comes first, so an
-// error leaves the server as it was.
-func (s *Server) apply(c *config.Config) error {
+// error leaves the server as it was. needRestart names the settings that stay as they were.
+func (s *Server) apply(c *config.Config, needRestart []string) error {
 	upstreams := upstreamsOf(c)
 	if err := s.listeners.checkLoop(upstreams); err != nil {
 		return err
@@ -143,7 +145,7 @@ func (s *Server) apply(c *config.Config) error {
 		observer := a.monitor.Watch(rules)
 		settings.Door.Observer = observer
 		settings.Traffic = a.monitor
-		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Door.Engine, Observer: observer})
+		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Door.Engine, Observer: observer, NeedRestart: needRestart})
 	}
 	if c.AccessLog != config.LogOff {
 		settings.Door.AccessLog = s.accessLog

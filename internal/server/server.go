@@ -85,7 +85,7 @@ func New(options Options) (*Server, error) {
 	s.forwardAuth.LoopbackIsProxy = true
 	err = s.openAdmin(c.Admin.Listen, shares.Admin)
 	if err == nil {
-		err = s.apply(c)
+		err = s.apply(c, nil)
 	}
 	if err != nil {
 		s.admin.close()
@@ -120,7 +120,6 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	if s.admin != nil {
 		defer s.admin.close()
-		tasks.Go(func() { runEvery(ctx, time.Second, s.admin.monitor.Sample) })
 	}
 	s.logAddresses()
 

@@ -26,6 +26,9 @@ type Settings struct {
 	Config   *config.Config
 	Engine   *engine.Engine
 	Observer *monitor.Observer
+
+	// NeedRestart names the settings whose edits are not yet in force.
+	NeedRestart []string
 }
 
 // A Handler serves the admin listener.
@@ -36,6 +39,8 @@ type Handler struct {
 	mux      *http.ServeMux
 	refs     refs
 	settings atomic.Pointer[Settings]
+
+	rejectedEdit atomic.Pointer[rejectedEdit] // nil unless the last reload failed
 }
 
 // New returns a handler that answers 503 until it is configured.

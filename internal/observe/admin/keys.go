@@ -30,7 +30,7 @@ type GrantRequest struct {
 }
 
 func (h *Handler) usage(ctx context.Context, asked KeyRequest) (KeyAnswer, error) {
-	t, err := h.findTarget(ctx, asked)
+	t, err := h.findTarget(ctx, h.settings.Load(), asked)
 	if err != nil {
 		return KeyAnswer{}, err
 	}
@@ -44,7 +44,7 @@ func (h *Handler) answerFor(ctx context.Context, t target, changed *bool) (KeyAn
 
 // reset resets every key that the request may mean, so that its caller is surely let in.
 func (h *Handler) reset(ctx context.Context, asked KeyRequest) (KeyAnswer, error) {
-	t, err := h.findTarget(ctx, asked)
+	t, err := h.findTarget(ctx, h.settings.Load(), asked)
 	if err != nil {
 		return KeyAnswer{}, err
 	}
@@ -68,7 +68,7 @@ func (h *Handler) reset(ctx context.Context, asked KeyRequest) (KeyAnswer, error
 }
 
 func (h *Handler) grant(ctx context.Context, asked GrantRequest) (KeyAnswer, error) {
-	t, err := h.findTarget(ctx, asked.KeyRequest)
+	t, err := h.findTarget(ctx, h.settings.Load(), asked.KeyRequest)
 	if err != nil {
 		return KeyAnswer{}, err
 	}

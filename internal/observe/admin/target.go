@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ type target struct {
 	keys []key.Value
 }
 
-func (h *Handler) findTarget(ctx context.Context, asked KeyRequest) (t target, err error) {
-	t.Settings = h.settings.Load()
+func (h *Handler) findTarget(ctx context.Context, s *Settings, asked KeyRequest) (t target, err error) {
+	t.Settings = s
 	if t.rule, err = t.findRule(asked.Limit); err != nil {
 		return t, err
 	}
@@ -43,44 +44,90 @@ func (h *Handler) findTarget(ctx context.Context, asked KeyRequest) (t target, e
 		return t, err
 	}
 	if asked.Ref != "" {
-		t.keys, err = h.refs.find(t.rule, asked.Ref)
-		t.refreshOwners(ctx)
+		t.keys, err = h.refs.find(t.Observer, t.rule, asked.Ref)
 	} else {
-		t.keys, err = t.findKeys(ctx, t.rule, asked.texts(t.rule.Key))
+		t.keys, err = t.findReadings(ctx, asked.readings(t.rule.Key))
 	}
 	for i := 0; i < len(t.keys) && err == nil; i++ {
+		if asked.Ref != "" {
+			t.refreshOwner(ctx, &t.keys[i].Caller)
+		}
 		t.keys[i], err = t.Engine.WithPlan(ctx, t.rule, t.keys[i], asked.Plan)
 	}
 	return t, err
 }
 
-// refreshOwners takes up a change of plan since a key was referred to.
-func (t target) refreshOwners(ctx context.Context) {
-	for i, old := range t.keys {
-		texts, isComplete := t.rule.Key.TextsOf(&old.Caller)
-		if !isComplete {
+// refreshOwner takes up a change of plan since a key's caller was last seen here.
+func (s *Settings) refreshOwner(ctx context.Context, caller *identity.Caller) {
+	for _, part := range s.Engine.Rules().CallerParts() {
+		name := part.ValueOf(caller)
+		if name == "" {
 			continue
 		}
-		if fresh, _ := t.Engine.ParseKey(ctx, t.rule, texts); len(fresh) == 1 && fresh[0].Stored == old.Stored && fresh[0].Caller.IsKnown() {
-			t.keys[i] = fresh[0]
+		if owner, _ := s.Engine.FindKnown(ctx, part, name); owner != nil {
+			*caller = part.JoinOwner(*caller, *part.Shared(owner))
 		}
+		return
 	}
 }
 
-// texts returns a value for each part. The last takes any that are left over, and a
-// single text is split at its spaces.
-func (r KeyRequest) texts(k key.Key) []string {
-	if len(r.Parts) == len(k) {
-		return r.Parts
-	}
+// readings returns the ways to give each part a value.
+func (r KeyRequest) readings(k key.Key) [][]string {
 	text := r.Key
 	if r.Parts != nil {
 		text = strings.Join(r.Parts, " ")
 	}
-	if text = strings.TrimSpace(text); text == "" {
-		return nil
+	switch {
+	case len(r.Parts) == len(k):
+		return [][]string{r.Parts}
+	case strings.TrimSpace(text) == "":
+		return [][]string{nil}
+	case text == rule.OrNone("") && len(k) == 1 && k.Has(key.Route):
+		return [][]string{{""}}
+	case strings.Count(text, " ") < len(k)-1:
+		return [][]string{{text}} // too few, as the parser will say
+	default:
+		return splitsOf(text, len(k))
 	}
-	return strings.SplitN(text, " ", len(k))
+}
+
+// maxSplits bounds the readings of one text.
+const maxSplits = 16
+
+// splitsOf returns the ways to cut a text into parts at its spaces, since a value may
+// have spaces of its own.
+func splitsOf(text string, parts int) (splits [][]string) {
+	if parts == 1 {
+		return [][]string{{text}}
+	}
+	for i, c := range text {
+		if c != ' ' {
+			continue
+		}
+		for _, rest := range splitsOf(text[i+1:], parts-1) {
+			splits = append(splits, append([]string{text[:i]}, rest...))
+			if len(splits) == maxSplits {
+				return splits
+			}
+		}
+	}
+	return splits
+}
+
+// findReadings returns the keys of all the readings that make sense, or the first error.
+func (t target) findReadings(ctx context.Context, readings [][]string) (all []key.Value, firstErr error) {
+	for _, texts := range readings {
+		keys, err := t.findKeys(ctx, t.rule, texts)
+		if errors.Is(err, engine.ErrStore) {
+			return nil, err
+		}
+		firstErr = cmp.Or(firstErr, err)
+		all = append(all, keys...)
+	}
+	if len(all) == 0 {
+		return nil, firstErr
+	}
+	return all, nil
 }
 
 func (s *Settings) findRule(name string) (*rule.Rule, error) {
@@ -117,7 +164,8 @@ func (s *Settings) findKeys(ctx context.Context, r *rule.Rule, texts []string) (
 	}
 	for i, parsed := range keys {
 		busy, found := s.Observer.FindKey(r, parsed.Shown)
-		if found && busy.Stored == parsed.Stored && parsed.Caller.Client == "" && parsed.Caller.User == "" {
+		hasOwner := parsed.Caller.Client != "" || parsed.Caller.User != ""
+		if found && busy.Stored == parsed.Stored && !hasOwner {
 			keys[i] = busy
 		}
 	}
@@ -131,7 +179,8 @@ func (t target) inspect(ctx context.Context) (fullest key.Value, usage engine.Ke
 		if err != nil {
 			return value, found, err
 		}
-		if i == 0 || (found.IsInUse() && (!usage.IsInUse() || found.Remaining < usage.Remaining)) {
+		isFuller := found.IsInUse() && (!usage.IsInUse() || found.Remaining < usage.Remaining)
+		if i == 0 || isFuller {
 			fullest = value
 			usage = found
 		}

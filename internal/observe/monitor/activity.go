@@ -21,63 +21,79 @@ type Counts [len(results)]int64
 type Activity struct {
 	Total   Counts   `json:"total"`
 	History []Counts `json:"history"`
+
+	// Refusals are the rejected requests of the history, by their cause.
+	Refusals map[string]int64 `json:"refusals"`
 }
 
-// ruleStats are what is known of one rule's traffic.
-type ruleStats struct {
-	results resultCounter
-	top     topKeys
-	samples int // guarded by Monitor.mu
+// A sample is the counts of one second, or of all time.
+type sample struct {
+	results  Counts
+	refusals [len(causeNames)]int64
 }
 
-func (s *ruleStats) sample() {
-	s.results.sample()
-	s.samples++
-	if s.samples%topKeysSeconds == 0 {
-		s.top.rotate()
+func (s sample) minus(earlier sample) sample {
+	for i := range s.results {
+		s.results[i] -= earlier.results[i]
 	}
+	for i := range s.refusals {
+		s.refusals[i] -= earlier.refusals[i]
+	}
+	return s
 }
 
 // A resultCounter counts requests by result, and remembers the recent seconds.
 type resultCounter struct {
-	counts [len(results)]atomic.Int64
+	counts   [len(results)]atomic.Int64
+	refusals [len(causeNames)]atomic.Int64
 
 	mu           sync.Mutex
-	atLastSample Counts
-	history      []Counts
+	atLastSample sample
+	history      []sample
 }
 
-func (c *resultCounter) count(result engine.Result) {
+// count ignores the cause unless the request was rejected.
+func (c *resultCounter) count(result engine.Result, why cause) {
 	i := slices.Index(results[:], result)
 	c.counts[i].Add(1)
+	if result == engine.Rejected {
+		c.refusals[why].Add(1)
+	}
 }
 
-func (c *resultCounter) load() (counts Counts) {
-	for i := range counts {
-		counts[i] = c.counts[i].Load()
+func (c *resultCounter) load() (total sample) {
+	for i := range total.results {
+		total.results[i] = c.counts[i].Load()
 	}
-	return counts
+	for i := range total.refusals {
+		total.refusals[i] = c.refusals[i].Load()
+	}
+	return total
 }
 
 // sample appends what was counted since the last sample to the history.
 func (c *resultCounter) sample() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	current := c.load()
-	var increase Counts
-	for i := range current {
-		increase[i] = current[i] - c.atLastSample[i]
-	}
-	c.atLastSample = current
 	if len(c.history) == historySeconds {
 		c.history = c.history[1:]
 	}
-	c.history = append(c.history, increase)
+	current := c.load()
+	c.history = append(c.history, current.minus(c.atLastSample))
+	c.atLastSample = current
 }
 
 func (c *resultCounter) activity() Activity {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	history := append([]Counts{}, c.history...) // never nil, which JSON would write as null
-	return Activity{Total: c.load(), History: history}
+	activity := Activity{Total: c.load().results, History: make([]Counts, len(c.history)), Refusals: map[string]int64{}}
+	for i, second := range c.history {
+		activity.History[i] = second.results
+		for why, count := range second.refusals {
+			if count > 0 {
+				activity.Refusals[causeNames[why]] += count
+			}
+		}
+	}
+	return activity
 }

@@ -9,6 +9,7 @@ import (
 var (
 	requestsDesc  = prometheus.NewDesc("noren_requests_total", "Requests by what the limits made of them.", []string{"result"}, nil)
 	decisionsDesc = prometheus.NewDesc("noren_decisions_total", "What each limit made of the requests that it covers.", []string{"limit", "result"}, nil)
+	refusalsDesc  = prometheus.NewDesc("noren_refusals_total", "Rejected requests by their cause.", []string{"cause"}, nil)
 	fallbackDesc  = prometheus.NewDesc("noren_store_fallback", "1 while Redis is unavailable and limits follow their on_store_error.", nil, nil)
 	nodesDesc     = prometheus.NewDesc("noren_store_nodes", "Gateways that share the limits.", nil, nil)
 	keysDesc      = prometheus.NewDesc("noren_store_keys", "Counters in this gateway's memory.", nil, nil)
@@ -20,7 +21,7 @@ var (
 type collector struct{ *Monitor }
 
 func (c collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{requestsDesc, decisionsDesc, fallbackDesc, nodesDesc, keysDesc, bytesDesc, evictionsDesc} {
+	for _, desc := range []*prometheus.Desc{requestsDesc, decisionsDesc, refusalsDesc, fallbackDesc, nodesDesc, keysDesc, bytesDesc, evictionsDesc} {
 		descs <- desc
 	}
 }
@@ -38,6 +39,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		for name, stats := range byRule {
 			send(decisionsDesc, prometheus.CounterValue, stats.results.counts[i].Load(), name, label)
 		}
+	}
+	for why, name := range causeNames {
+		send(refusalsDesc, prometheus.CounterValue, c.total.refusals[why].Load(), name)
 	}
 	state := c.storeState()
 	var fallback int64

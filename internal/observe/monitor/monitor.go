@@ -38,8 +38,9 @@ type Monitor struct {
 	responsesByStatus [1000]atomic.Pointer[prometheus.Counter]
 	lastStoreError    atomic.Pointer[storeError]
 
-	mu     sync.Mutex
-	byRule map[string]*ruleStats // by the rule's name
+	mu      sync.Mutex
+	byRule  map[string]ruleStats // by the rule's name
+	seconds int                  // that have been sampled
 }
 
 // The histograms' buckets, in seconds.
@@ -117,13 +118,23 @@ func (m *Monitor) Carried(byFastLane bool) {
 // UpstreamResponded counts an upstream's latency.
 func (m *Monitor) UpstreamResponded(after time.Duration) { m.upstreamLatency.Observe(after.Seconds()) }
 
-// Sample adds the second that has just ended to the history. Call it once a second.
+// Sample adds the second that has just ended to the history. Call it once a second. If the
+// process has stood still, it also adds the seconds that were missed, so that old traffic
+// does not pass for recent.
 func (m *Monitor) Sample() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.total.sample()
-	for _, stats := range m.byRule {
-		stats.sample()
+	elapsed := int(time.Since(m.started) / time.Second)
+	m.seconds = max(m.seconds, elapsed-historySeconds)
+	for m.seconds < elapsed {
+		m.seconds++
+		m.total.sample()
+		for _, stats := range m.byRule {
+			stats.results.sample()
+			if m.seconds%topKeysSeconds == 0 {
+				stats.top.rotate()
+			}
+		}
 	}
 }
 

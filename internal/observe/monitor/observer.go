@@ -9,7 +9,22 @@ import (
 // An Observer counts for one set of rules.
 type Observer struct {
 	monitor *Monitor
-	byRule  []*ruleStats // by the rule's index
+	byRule  []ruleStats // by the rule's index
+}
+
+// ruleStats are what is known of one rule's traffic.
+type ruleStats struct {
+	results *resultCounter
+	top     *topKeys
+	keying  keying // of the top keys
+}
+
+// A keying is what decides which counter a request is charged to. When a reload changes
+// it, the top keys so far stand for counters that are no longer used.
+type keying struct {
+	key        string
+	counter    string // a dry run has one of its own
+	ipv6Prefix int
 }
 
 // Watch returns the observer for rules, and drops the counts of any others.
@@ -17,11 +32,16 @@ func (m *Monitor) Watch(rules *rule.Set) *Observer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	o := &Observer{monitor: m}
-	kept := map[string]*ruleStats{}
+	kept := map[string]ruleStats{}
 	for _, r := range rules.Rules {
-		stats := m.byRule[r.Name]
-		if stats == nil {
-			stats = &ruleStats{}
+		stats, found := m.byRule[r.Name]
+		if !found {
+			stats.results = &resultCounter{}
+		}
+		current := keying{key: r.Key.String(), counter: r.Limit.Name, ipv6Prefix: rules.IPv6Prefix}
+		if stats.keying != current {
+			stats.keying = current
+			stats.top = &topKeys{}
 		}
 		kept[r.Name] = stats
 		o.byRule = append(o.byRule, stats)
@@ -33,7 +53,7 @@ func (m *Monitor) Watch(rules *rule.Set) *Observer {
 // Decided counts a verdict.
 func (o *Observer) Decided(ev *engine.Evaluation) {
 	v := &ev.Verdict
-	o.monitor.total.count(v.Result)
+	o.monitor.total.count(v.Result, causeOf(v.Reason))
 	if v.Delay > 0 {
 		o.monitor.delays.Observe(v.Delay.Seconds())
 	}
@@ -41,10 +61,13 @@ func (o *Observer) Decided(ev *engine.Evaluation) {
 		if effect.Result == "" {
 			continue
 		}
-		stats := o.byRule[effect.Rule.Index()]
-		stats.results.count(effect.Result)
+		stats := &o.byRule[effect.Rule.Index()]
 		if effect.Op != nil {
-			stats.top.count(&ev.Subject, effect)
+			stats.results.count(effect.Result, overLimit)
+			stats.top.count(effect.Op.Key, &ev.Subject, effect)
+		} else {
+			stats.results.count(effect.Result, causeOf(v.Reason))
+			stats.top.count(uncountedID(&ev.Subject, effect), &ev.Subject, effect)
 		}
 	}
 }
@@ -60,26 +83,18 @@ func (o *Observer) Finished(ev *engine.Evaluation, status int) {
 // Total returns the activity of all requests.
 func (o *Observer) Total() Activity { return o.monitor.total.activity() }
 
-// Rule returns one rule's activity, and its busiest keys.
-func (o *Observer) Rule(r *rule.Rule) (Activity, []TopKey) {
-	stats := o.byRule[r.Index()]
-	return stats.results.activity(), stats.top.list()
-}
+// Activity returns that of one rule.
+func (o *Observer) Activity(r *rule.Rule) Activity { return o.byRule[r.Index()].results.activity() }
 
-// TrackedKeys returns all of a rule's busy keys, each with the caller last seen behind it.
-func (o *Observer) TrackedKeys(r *rule.Rule) (keys []key.Value) {
-	for _, top := range o.byRule[r.Index()].top.all() {
-		keys = append(keys, top.value)
-	}
-	return keys
-}
+// TopKeys returns all of a rule's busy keys, the most refused first and then the busiest.
+func (o *Observer) TopKeys(r *rule.Rule) []TopKey { return o.byRule[r.Index()].top.all() }
 
 // FindKey returns the busy key that is shown as text, with the caller last seen
 // behind it.
 func (o *Observer) FindKey(r *rule.Rule, text string) (key.Value, bool) {
-	for _, top := range o.byRule[r.Index()].top.all() {
-		if top.Key == text {
-			return top.value, true
+	for _, top := range o.TopKeys(r) {
+		if !top.Keyless && top.Value.Shown == text {
+			return top.Value, true
 		}
 	}
 	return key.Value{}, false

@@ -15,8 +15,10 @@ import (
 
 const (
 	maxTrackedKeys = 128
-	maxListedKeys  = 10
-	maxKeyBytes    = 512
+
+	// A key can be as long as a request's line, so the long ones of a table share a budget.
+	longKeyBytes    = 512
+	maxLongKeyBytes = 256 << 10
 
 	// topKeysSeconds is how long one table of keys is filled before the next begins.
 	topKeysSeconds = historySeconds / 2
@@ -25,11 +27,15 @@ const (
 // A TopKey is a key that has been busy in the last minute or two. Its counts run
 // from when it was last added to the table, so they may fall short.
 type TopKey struct {
-	Key      string `json:"key"`
-	Requests int64  `json:"requests"`
-	Refused  int64  `json:"refused"`
+	ID       string    // tells it from the rule's other top keys, and may hold a secret
+	Value    key.Value // with the caller last seen behind it
+	Requests int64
+	Refused  int64
 
-	value  key.Value
+	// Keyless means that the requests were refused for lack of a key. Value then only shows
+	// their address.
+	Keyless bool
+
 	weight int64
 }
 
@@ -42,21 +48,39 @@ type TopKey struct {
 // one soon does.
 type topKeys struct {
 	mu                sync.Mutex
-	current, previous map[string]*TopKey // by the key as the store has it
+	current, previous map[string]*TopKey // by ID
+	longBytes         int                // of the long keys in current
 	overflowed        bool
 	recentHashes      [2 * maxTrackedKeys]uint32 // of keys that were not in the table
 }
 
-func (t *topKeys) count(s *rule.Subject, effect engine.Effect) {
+func isKeyless(effect engine.Effect) bool { return effect.Op == nil && effect.KeyMissing }
+
+var addressKey = key.Key{{Kind: key.IP}}
+
+// uncountedID returns the ID for a request that a rule has refused without naming a counter.
+func uncountedID(s *rule.Subject, effect engine.Effect) string {
+	source := s.KeySource(effect.Rule)
+	if isKeyless(effect) {
+		return string(addressKey.AppendShown(nil, source)) // no counter has such a name
+	}
+	stored, _, _ := effect.Rule.Key.Append(nil, source)
+	return string(stored)
+}
+
+func (t *topKeys) count(id string, s *rule.Subject, effect engine.Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	stored := effect.Op.Key
-	top := t.current[stored]
+	top := t.current[id]
 	if top == nil {
-		if !t.admit(stored) {
+		if !t.admit(id) {
 			return
 		}
-		top = t.add(stored, s.Key(effect.Rule))
+		top = newTopKey(id, s, effect)
+		t.add(top)
+	}
+	if last := &top.Value.Caller; last.Plan != s.Caller.Plan || last.Client != s.Caller.Client || last.User != s.Caller.User {
+		*last = s.Caller
 	}
 	top.weight++
 	top.Requests++
@@ -65,42 +89,66 @@ func (t *topKeys) count(s *rule.Subject, effect engine.Effect) {
 	}
 }
 
-// admit reports whether a new key may enter the table. If the table is full, it
-// lowers the weights instead.
-func (t *topKeys) admit(stored string) bool {
-	if len(stored) > maxKeyBytes {
-		return false
+func newTopKey(id string, s *rule.Subject, effect engine.Effect) *TopKey {
+	id = strings.Clone(id) // the request's buffer will be reused
+	if isKeyless(effect) {
+		return &TopKey{ID: id, Value: key.Value{Shown: id}, Keyless: true}
 	}
-	if t.overflowed && !t.seenRecently(stored) {
-		return false
-	}
-	if len(t.current) < maxTrackedKeys {
-		return true
-	}
-	t.overflowed = true
-	for other, top := range t.current {
-		top.weight--
-		if top.weight == 0 {
-			delete(t.current, other)
-		}
-	}
-	return false
+	return &TopKey{ID: id, Value: s.Key(effect.Rule)}
 }
 
-func (t *topKeys) add(stored string, value key.Value) *TopKey {
+// admit reports whether a new key may enter the table. If there is no room, it
+// lowers the weights instead.
+func (t *topKeys) admit(id string) bool {
+	switch {
+	case t.overflowed && !t.seenRecently(id):
+		return false
+	case len(t.current) >= maxTrackedKeys:
+		t.overflowed = true
+		t.lowerWeights(0)
+		return false
+	case t.longBytes+bytesIfLong(id) > maxLongKeyBytes:
+		t.lowerWeights(longKeyBytes)
+		return false
+	default:
+		return true
+	}
+}
+
+func bytesIfLong(id string) int {
+	if len(id) < longKeyBytes {
+		return 0
+	}
+	return len(id)
+}
+
+// lowerWeights leaves alone the keys that are shorter than minBytes.
+func (t *topKeys) lowerWeights(minBytes int) {
+	for id, top := range t.current {
+		if len(id) < minBytes {
+			continue
+		}
+		top.weight--
+		if top.weight == 0 {
+			delete(t.current, id)
+			t.longBytes -= bytesIfLong(id)
+		}
+	}
+}
+
+func (t *topKeys) add(top *TopKey) {
 	if t.current == nil {
 		t.current = map[string]*TopKey{}
 	}
-	top := &TopKey{Key: value.Shown, value: value}
-	t.current[strings.Clone(stored)] = top // the request's buffer will be reused
-	return top
+	t.current[top.ID] = top
+	t.longBytes += bytesIfLong(top.ID)
 }
 
 var hashSeed = maphash.MakeSeed()
 
 // seenRecently reports whether the key's hash is still remembered, and remembers it.
-func (t *topKeys) seenRecently(stored string) bool {
-	hash := maphash.String(hashSeed, stored)
+func (t *topKeys) seenRecently(id string) bool {
+	hash := maphash.String(hashSeed, id)
 	slot := &t.recentHashes[hash%uint64(len(t.recentHashes))]
 	fingerprint := uint32(hash >> 32)
 	seen := *slot == fingerprint
@@ -114,6 +162,7 @@ func (t *topKeys) rotate() {
 	defer t.mu.Unlock()
 	t.previous = t.current
 	t.current = nil
+	t.longBytes = 0
 	t.overflowed = false
 }
 
@@ -123,22 +172,14 @@ func (t *topKeys) all() []TopKey {
 	defer t.mu.Unlock()
 	merged := map[string]TopKey{}
 	for _, table := range []map[string]*TopKey{t.previous, t.current} {
-		for stored, top := range table {
-			sum := merged[stored]
-			sum.Key = top.Key
-			sum.value = top.value
-			sum.Requests += top.Requests
-			sum.Refused += top.Refused
-			merged[stored] = sum
+		for id, top := range table {
+			sum := *top
+			sum.Requests += merged[id].Requests
+			sum.Refused += merged[id].Refused
+			merged[id] = sum
 		}
 	}
 	return slices.SortedFunc(maps.Values(merged), func(a, b TopKey) int {
-		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Key, b.Key))
+		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.ID, b.ID))
 	})
-}
-
-// list returns the first few of all. It is never nil, which JSON would write as null.
-func (t *topKeys) list() []TopKey {
-	all := t.all()
-	return append([]TopKey{}, all[:min(len(all), maxListedKeys)]...)
 }

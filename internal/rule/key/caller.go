@@ -1,6 +1,7 @@
 package key
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/noren/noren/internal/identity"
@@ -27,6 +28,44 @@ func (p Part) valueOf(caller *identity.Caller, scratch *match.Subject) string {
 	scratch.Caller = *caller
 	value, _ := p.Kind.read(Source{Subject: scratch}, p)
 	return value
+}
+
+// Shared returns what all callers have in common that share a caller's value for the part.
+func (p Part) Shared(caller *identity.Caller) *identity.Caller {
+	switch {
+	case p.Kind == Group && caller.Group != "":
+		return &identity.Caller{Group: caller.Group, Plan: caller.Plan, GroupCalendar: caller.GroupCalendar}
+	case p.Kind == Claim:
+		return &identity.Caller{Claims: map[string]string{p.Name: p.ValueOf(caller)}, Plan: caller.Plan}
+	default:
+		return caller
+	}
+}
+
+// JoinOwner adds the owner of the part's value to what is known of a key's caller. As
+// in a request, an API key's plan comes before a token's.
+func (p Part) JoinOwner(known, owner identity.Caller) identity.Caller {
+	client, user := owner, known
+	if p.FromToken() {
+		client, user = known, owner
+	}
+	hasClient := client.Client != "" || client.Group != ""
+	hasToken := user.User != "" || len(user.Claims) > 0
+	switch {
+	case hasClient && hasToken:
+		client.User = user.User
+		client.Claims = user.Claims
+		client.Plan = cmp.Or(client.Plan, user.Plan)
+		return client
+	case hasClient:
+		return client
+	case hasToken:
+		return user
+	case known.IsKnown():
+		return known
+	default:
+		return owner
+	}
 }
 
 func (p Part) ofCaller(caller *identity.Caller) parsedPart {

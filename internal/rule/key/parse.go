@@ -87,9 +87,8 @@ func (v Value) with(asked Part, parsed parsedPart) Value {
 	if parsed.part.Kind == Model {
 		v.Model = parsed.stored
 	}
-	// An API key's plan comes before a token's.
-	if parsed.owner != nil && (v.Caller.Client == "" || parsed.owner.Client != "") {
-		v.Caller = *parsed.owner
+	if parsed.owner != nil {
+		v.Caller = asked.JoinOwner(v.Caller, *parsed.owner)
 	}
 	return v
 }
