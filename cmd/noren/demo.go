@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,11 +52,19 @@ func (o *demoOptions) run(cmd *cobra.Command, _ []string) error {
 	defer api.Close()
 	go func() { _ = api.Serve(apiListener) }()
 
+	// Reports and grants need a state file.
+	stateDir, err := os.MkdirTemp("", "noren-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(stateDir)
+
 	load := func() (*config.Config, error) {
 		c, err := demo.Config("http://" + apiListener.Addr().String())
 		if err != nil {
 			return nil, err
 		}
+		c.Store.Path = filepath.Join(stateDir, "noren.db")
 		c.Listen = gatewayAddress
 		c.Admin.Listen = adminAddress
 		return c, nil

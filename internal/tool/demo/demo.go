@@ -74,6 +74,8 @@ Watch it all, beside a few simulated callers, on the dashboard:
 
     %[2]s
 
+Search there for bob, and reset him, grant him more or block him.
+
 Ctrl-C stops the demo.
 `, url, dashboard)
 	_, err := io.WriteString(out, text.String())

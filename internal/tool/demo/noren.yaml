@@ -4,6 +4,7 @@ clients:
 limits:
   - {name: address, key: ip, rate: 2000/5m}
   - {name: caller, key: client, rate: 5/30s, plans: {pro: 100/30s}}
+  - {name: monthly, key: client, quota: 100/month, plans: {pro: {quota: 500/month, overage: allow}}}
   - {name: reports, key: client, rate: 1/s, queue: 5, match: {path: /report}}
   - {name: search, key: client, rate: 10/10s, dry_run: true, match: {path: /search}}
 access_log: off

@@ -9,11 +9,12 @@ import (
 	"time"
 )
 
-// crowdClients are added to the config, so that the simulated callers spend
+// simulatedClients are added to the config, so that the simulated callers spend
 // nothing of alice's or bob's.
 const simulatedClients = `  acme: {keys: [acme-key], plan: pro}
   globex: {keys: [globex-key], plan: pro}
   initech: {keys: [initech-key], plan: pro}
+  hooli: {keys: [hooli-key]}
 `
 
 // A simulatedCaller asks for one path at random moments.
@@ -28,6 +29,7 @@ var simulatedCallers = []simulatedCaller{
 	{address: "192.0.2.10", apiKey: "acme-key", path: "/orders", meanInterval: 400 * time.Millisecond},
 	{address: "192.0.2.77", apiKey: "globex-key", path: "/search", meanInterval: 500 * time.Millisecond},
 	{address: "198.51.100.4", apiKey: "initech-key", path: "/report", meanInterval: 1200 * time.Millisecond},
+	{address: "198.51.100.9", apiKey: "hooli-key", path: "/orders", meanInterval: 7 * time.Second},
 	{address: "198.51.100.23", path: "/hello", meanInterval: 9 * time.Second},
 	{address: "203.0.113.66", path: "/prices", meanInterval: 700 * time.Millisecond},
 }
