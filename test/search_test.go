@@ -229,3 +229,39 @@ limits: [{name: l, key: client, rate: 9/1h}, {name: u, key: user, rate: 9/1h}]`)
 	equal(r, "lookups", failing.asked.Load(), 0)
 	equal(r, "trouble", r.search("some-key").Trouble, "the credentials cannot be checked")
 }
+
+func TestAClaimAndALookedUpGroupAreFoundAfterARestart(t *testing.T) {
+	r := newRig(t)
+	lookup := r.newService()
+	lookup.serve(`{"client": "acme", "group": "holding", "plan": "pro", "limits": {"own": "7/month"}}`)
+	r.start(adminOnLoopback + "client_lookup: {url: " + lookup.url + "}\njwt: {secret: " + tokenSecret + `, plan_claim: plan}
+limits:
+  - {name: org, key: "claim:org", quota: 1/month, plans: {pro: 4/month}, on_missing_key: skip}
+  - {name: team, key: group, quota: 1/month, plans: {pro: 5/month}, on_missing_key: skip}
+  - {name: own, key: client, quota: 1/month, on_missing_key: skip}`)
+	r.expect("200 200", "/", hmacToken(tokenSecret, `"sub":"ann","org":"initech","plan":"pro"`))
+	r.expect("200 200 200", "/", asAcme)
+	r.restart()
+	equal(r, "the claim", r.standings("initech"), []string{"org initech 2/4"})
+	equal(r, "its user", r.standings("ann"), []string{"org initech 2/4"})
+	equal(r, "the group", r.standings("holding"), []string{"team holding 3/5"})
+	equal(r, "its client", r.standings("acme"), []string{"team holding 3/5", "own acme 3/7"})
+}
+
+func TestAKeyIsExhaustedExactlyWhenItsNextRequestIsRefused(t *testing.T) {
+	for _, numbers := range []string{
+		"rate: 5/1h, cost: 2",
+		"rate: 2/1h, algorithm: token_bucket",
+		"quota: 2/month, overage: 50%",
+		"quota: 0/month",
+	} {
+		t.Run(numbers, func(t *testing.T) {
+			r := start(t, adminOnLoopback+twoClients+"limits: [{name: l, key: client, "+numbers+"}]")
+			for range 5 {
+				claimed := r.actOnKey("usage", "l", "a").Exhausted
+				equal(r, "exhausted", claimed, r.send("/", asA).Status != http.StatusOK)
+			}
+			equal(r, "exhausted in the end", r.actOnKey("usage", "l", "a").Exhausted, true)
+		})
+	}
+}
