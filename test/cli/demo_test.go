@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -38,6 +39,11 @@ func TestTheDemoDoesWhatItSays(t *testing.T) {
 		if strings.Contains(string(status), "acme") {
 			break
 		}
+	}
+
+	p.Signal(os.Interrupt) // a kill would leave its state file behind
+	if err := p.Wait(); err != nil {
+		t.Errorf("after Ctrl-C: %v", err)
 	}
 }
 
