@@ -7,7 +7,7 @@ http:
         # Traefik describes the request itself, whatever headers the caller sent.
         trustForwardHeader: false
         # These replace a caller's own copies.
-        authResponseHeaders: [X-Noren-Client, X-Noren-User, X-Noren-Plan]
+        authResponseHeaders: [X-Noren-Client, X-Noren-User, X-Noren-Plan, X-Request-Id]
     # A caller could make these up. An empty value removes the header.
     no-claims:
       headers:

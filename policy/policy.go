@@ -57,6 +57,7 @@ func Load(path string, options Options) (*Policy, error) {
 	}
 	p := &Policy{path: path, settings: c.Store, options: options, middleware: middleware.New(options.Logger)}
 	p.middleware.NamesCallers = true
+	p.middleware.AssignRequestIDs()
 	if p.store, err = storage.Open(c.Store, p.middleware.Log()); err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func Load(path string, options Options) (*Policy, error) {
 }
 
 // Middleware returns next behind the policy's limits. It finds the caller in
-// X-Noren-Client, X-Noren-User and X-Noren-Plan.
+// X-Noren-Client, X-Noren-User and X-Noren-Plan, and the request's id in X-Request-Id.
 func (p *Policy) Middleware(next http.Handler) http.Handler { return p.middleware.Wrap(next) }
 
 // Reload reads the config again, and keeps the counts. After an error, the

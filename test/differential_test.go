@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -107,6 +108,7 @@ func final(answer []message) *message { return &answer[len(answer)-1] }
 
 // normalise removes the differences that are allowed, each for its reason.
 func (t *transcript) normalise() {
+	t.numberMadeIDs()
 	for i := range t.Log {
 		t.Log[i].DurationMS = 0 // is real time
 	}
@@ -119,6 +121,24 @@ func (t *transcript) normalise() {
 	for _, answer := range t.Answers {
 		for i := range answer {
 			answer[i].normaliseResponse()
+		}
+	}
+}
+
+// numberMadeIDs replaces each random id with the place of its line in the log. One that
+// is not in the log stays, and shows as a difference.
+func (t *transcript) numberMadeIDs() {
+	var pairs []string
+	for i := range t.Log {
+		if id := t.Log[i].RequestID; madeID.MatchString(id) {
+			t.Log[i].RequestID = "id " + strconv.Itoa(i)
+			pairs = append(pairs, id, t.Log[i].RequestID)
+		}
+	}
+	numbers := strings.NewReplacer(pairs...)
+	for _, m := range slices.Concat(t.Upstream, slices.Concat(t.Answers...)) {
+		for i, line := range m.Head {
+			m.Head[i] = numbers.Replace(line)
 		}
 	}
 }

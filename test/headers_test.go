@@ -125,7 +125,7 @@ func TestTheUpstreamsOwnHeadersStayOnlyIfStricter(t *testing.T) {
 
 func TestABrowserCanReadItsRefusalAndPreflightsCostTheKeyNothing(t *testing.T) {
 	const origin = "Origin: https://app.example.com"
-	const exposed = "Access-Control-Expose-Headers: Retry-After, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy"
+	const exposed = "Access-Control-Expose-Headers: Retry-After, X-Request-Id, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy"
 	r := start(t, twoClients+`cors_origins: ["https://App.example.com:443/"]
 limits: [{name: api, key: client, rate: 2/h, on_missing_key: reject}]`)
 	r.expect("200 200 429", "OPTIONS /", origin, "Access-Control-Request-Method: PUT")
@@ -146,6 +146,7 @@ func TestTheAccessLogDescribesEachRequest(t *testing.T) {
 	want := accesslog.Record{
 		Time: r.now(), IP: netip.MustParseAddr("127.0.0.1"), Client: "a", Plan: "pro", Method: "POST", Host: "api.test",
 		Path: `/a"b%0A`, Status: 429, Bytes: int64(len(refusal.Body)), Limit: "REJECTED", By: "api", Key: "a",
+		RequestID: refusal.Header.Get("X-Request-Id"),
 	}
 	equal(r, "the record", fmt.Sprint(got), fmt.Sprint(want))
 }

@@ -89,8 +89,10 @@ func TestGuessingKeysIsSlowAndTellsNothing(t *testing.T) {
 	r := start(t, guarded)
 	r.expect("401 401 401", "/", "X-API-Key: guess")
 	bad, good := r.expect("429", "/", "X-API-Key: guess"), r.expect("429", "/", asA)
-	bad.Header.Del("Date")
-	good.Header.Del("Date")
+	for _, differs := range []string{"Date", "X-Request-Id"} {
+		bad.Header.Del(differs)
+		good.Header.Del(differs)
+	}
 	equal(r, "the answer to a good key", good, bad)
 }
 

@@ -18,6 +18,9 @@ func TestThroughTheMiddleware(t *testing.T) {
 	t.Parallel()
 	for _, scenario := range []func(*testing.T){
 		TestARefusalByOneLimitSpendsNothingFromAnother,
+		TestOneIDJoinsTheCallerTheUpstreamAndTheLog,
+		TestAnIllFormedIDIsReplaced,
+		TestAnIDOfTheUpstreamsOwnReachesTheCallerBesideOurs,
 		TestARefusedHeavyRequestLeavesTheRemainder,
 		TestASharedCounterIsChargedOnceAndJudgedByTheTightest,
 		TestCountRefusedKeepsAHammeringCallerOut,

@@ -27,6 +27,10 @@ type Door struct {
 	// then warns, once, of a peer that looks like a proxy and is not listed.
 	ProxySetting string
 
+	// AssignsRequestIDs gives an id to each request that has none, and tells the caller
+	// its request's id. Without it, an id that a request comes with is only logged.
+	AssignsRequestIDs bool
+
 	warnedOfProxy atomic.Bool
 }
 
@@ -96,6 +100,7 @@ type Progress struct {
 func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival *Arrival) {
 	steps := arrival.Steps
 	v.begin(d, settings, arrival.Progress)
+	v.chooseID(arrival.Request.Header)
 	v.decide(ctx, arrival)
 	defer v.end(steps)
 	v.reportDecision()

@@ -9,6 +9,7 @@ import (
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
 
@@ -20,6 +21,7 @@ type Visit struct {
 	settings *Settings
 	progress *Progress
 	began    time.Time // on the real clock
+	id       []byte
 
 	answer        Answer
 	needs         engine.Needs
@@ -47,6 +49,9 @@ func (v *Visit) Release() { visits.Put(v) }
 // Rules returns the rules that the request was decided by.
 func (v *Visit) Rules() *rule.Set { return v.settings.Engine.Rules() }
 
+// RequestID returns the request's id. It is valid until the visit ends.
+func (v *Visit) RequestID() []byte { return v.id }
+
 // Needs returns what the limits must learn of the response. It is for [Steps.Forward].
 func (v *Visit) Needs() *engine.Needs { return &v.needs }
 
@@ -66,7 +71,11 @@ func (v *Visit) Headers(now time.Time) *header.Fields {
 	if e := v.settings.Engine; e.HasOwnClock() {
 		now = e.Now()
 	}
-	return v.headers.write(&v.Evaluation, &v.answer, now)
+	fields := v.headers.write(&v.Evaluation, &v.answer, now)
+	if v.door.AssignsRequestIDs {
+		fields.AddBytes(request.IDHeader, v.id)
+	}
+	return fields
 }
 
 // Body returns the body of the answer. It is valid until the visit ends.
@@ -87,6 +96,13 @@ func (v *Visit) begin(d *Door, settings *Settings, progress *Progress) {
 	v.settled = false
 	if settings.Engine.HasOwnClock() {
 		v.began = time.Now()
+	}
+}
+
+func (v *Visit) chooseID(header request.Header) {
+	v.id = append(v.id[:0], request.GivenID(header)...)
+	if len(v.id) == 0 && v.door.AssignsRequestIDs {
+		v.id = request.AppendNewID(v.id)
 	}
 }
 
@@ -173,7 +189,7 @@ func (v *Visit) end(steps Steps) {
 		observer.Finished(&v.Evaluation, status)
 	}
 	if log := v.settings.AccessLog; log != nil {
-		ending := accesslog.Ending{Status: status, Bytes: bytes, Took: v.Elapsed(), Unsent: v.wasUnsent(status)}
+		ending := accesslog.Ending{RequestID: v.id, Status: status, Bytes: bytes, Took: v.Elapsed(), Unsent: v.wasUnsent(status)}
 		if v.outcome.UsageIsFinal {
 			ending.Tokens = v.outcome.Usage
 		}

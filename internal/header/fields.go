@@ -36,6 +36,12 @@ func (f *Fields) Add(name, value string) {
 	f.appendText(value)
 }
 
+// AddBytes is Add for a value in a buffer.
+func (f *Fields) AddBytes(name string, value []byte) {
+	f.begin(name)
+	f.text = append(f.text, value...)
+}
+
 // AddInt adds a field whose value is a number.
 func (f *Fields) AddInt(name string, value int64) {
 	f.begin(name)

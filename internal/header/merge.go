@@ -35,10 +35,28 @@ func (f *Fields) Reconcile(upstream Response) {
 			f.remove(name)
 			f.Add(name, joined)
 			upstream.Del(name)
+		case idField:
+			f.keepUpstreamsID(upstream, theirs[0], f.value(i))
 		default:
 			upstream.Del(name)
 		}
 	}
+}
+
+// The fields for our id of a request, and for another that the upstream has given it.
+const (
+	idField         = "X-Request-Id"
+	upstreamIDField = "X-Upstream-Request-Id"
+)
+
+// keepUpstreamsID moves an id of the upstream's own to another field. The caller needs
+// ours to find the log's line, and theirs to ask a provider about the request.
+func (f *Fields) keepUpstreamsID(upstream Response, theirs string, ours []byte) {
+	if theirs != string(ours) {
+		upstream.Del(upstreamIDField)
+		f.Add(upstreamIDField, theirs)
+	}
+	upstream.Del(idField)
 }
 
 // keepStricter settles whose description of a single limit is sent. If it is ours,

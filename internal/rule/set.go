@@ -117,7 +117,7 @@ func NewSet(spec Spec) (*Set, error) {
 	set.findBodyPaths()
 	set.callerParts = findCallerParts(set.Rules)
 	set.readHeaders = set.findReadHeaders()
-	set.exposedHeaders = header.Exposed(set.Dialects, set.namedHeaders())
+	set.exposedHeaders = header.Exposed(set.Dialects, append(set.namedHeaders(), request.IDHeader))
 	set.replayParts = findReplayParts(set.Rules)
 	return set, nil
 }

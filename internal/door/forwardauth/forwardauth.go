@@ -26,7 +26,7 @@ type Endpoint struct {
 func New(log *diagnostics.Log) *Endpoint {
 	e := &Endpoint{}
 	e.Server = httpserver.New(e.ServeHTTP, log)
-	e.door = &door.Door{Log: log}
+	e.door = &door.Door{Log: log, AssignsRequestIDs: true}
 	e.HTTP.DisableGeneralOptionsHandler = true // its 200 would not have come from the engine
 	return e
 }

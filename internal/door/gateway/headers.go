@@ -9,6 +9,9 @@ import (
 
 // passesOn reports whether a header of the caller's goes to the upstream as it is.
 func (x *exchange) passesOn(name string) bool {
+	if request.IsIDHeader(name) {
+		return false // writeOwnHeaders adds the id
+	}
 	rules := x.visit.Rules()
 	withheld := rules.Identity.CarriesCredentials(name) && x.visit.Subject.IsPreflight()
 	if withheld || x.isReplacedKey(name) || rules.IsLookalike(name) || x.isOverridden(name) || x.visit.IsStale(name) {
@@ -75,6 +78,9 @@ func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 	}
 	x.addForwarding(f, add, secure)
 	s.Caller.AddHeaders(add)
+	if !x.isOverridden(request.IDHeader) {
+		f.AddBytes(request.IDHeader, x.visit.RequestID())
+	}
 
 	encodings := s.Header.Values("Accept-Encoding")
 	for name, value := range x.upstream.SetHeaders {

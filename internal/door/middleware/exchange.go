@@ -27,6 +27,7 @@ type exchange struct {
 	response    response
 	next        http.Handler
 	namesCaller bool
+	setsID      bool
 }
 
 func (x *exchange) OnQueued() context.Context {
@@ -111,7 +112,7 @@ func (x *exchange) headerForHandler() http.Header {
 	s := &x.visit.Subject
 	isPreflight := s.IsPreflight()
 	metersBody := x.visit.Needs().ReadsBody()
-	if !x.namesCaller && !isPreflight && !metersBody {
+	if !x.namesCaller && !x.setsID && !isPreflight && !metersBody {
 		return x.request.Header
 	}
 
@@ -124,6 +125,9 @@ func (x *exchange) headerForHandler() http.Header {
 			return strings.HasPrefix(request.Hyphenated(name), identity.HeaderPrefix)
 		})
 		s.Caller.AddHeaders(h.Set)
+	}
+	if x.setsID {
+		h.Set(request.IDHeader, string(x.visit.RequestID()))
 	}
 	if metersBody {
 		maps.DeleteFunc(h, func(name string, _ []string) bool { return x.visit.IsStale(name) })

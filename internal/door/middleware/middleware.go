@@ -34,6 +34,10 @@ func New(logger *slog.Logger) *Middleware {
 	}}
 }
 
+// AssignRequestIDs gives each request an id, for the handler and the caller. Call it
+// before the middleware serves.
+func (m *Middleware) AssignRequestIDs() { m.door.AssignsRequestIDs = true }
+
 // Log returns where the middleware reports trouble.
 func (m *Middleware) Log() *diagnostics.Log { return m.door.Log }
 
@@ -45,7 +49,7 @@ func (m *Middleware) Configure(e *engine.Engine, accessLog io.Writer) {
 // Wrap returns next behind the limits.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{request: r, next: next, namesCaller: m.NamesCallers}
+		x := &exchange{request: r, next: next, namesCaller: m.NamesCallers, setsID: m.door.AssignsRequestIDs}
 		x.response = response{ResponseWriter: w, exchange: x}
 		arrival := door.Arrival{Request: describe(r), Steps: x, Progress: &x.progress}
 		if r.ContentLength != 0 && r.Body != nil {

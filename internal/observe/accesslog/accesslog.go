@@ -9,7 +9,7 @@ import (
 	"github.com/noren/noren/internal/llm"
 )
 
-// A Record is one line of the log, as it is read back. The fields from Model on may be absent.
+// A Record is one line of the log, as it is read back. The fields from RequestID on may be absent.
 type Record struct {
 	Time       time.Time     `json:"time"` // of arrival
 	IP         netip.Addr    `json:"ip"`
@@ -26,6 +26,9 @@ type Record struct {
 	Blocked    string        `json:"blocked,omitempty"` // the kind of block that refused it
 	By         string        `json:"by"`
 	Key        string        `json:"key"`
+
+	RequestID string `json:"request_id,omitempty"`
+	TraceID   string `json:"trace_id,omitempty"`
 
 	// Of a call to a language model, if a limit has read them.
 	Model  string     `json:"model,omitempty"`

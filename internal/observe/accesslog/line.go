@@ -9,16 +9,18 @@ import (
 
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/llm"
+	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
 )
 
 // An Ending is what the log needs to know of a request besides its evaluation.
 type Ending struct {
-	Status int
-	Bytes  int64
-	Took   time.Duration
-	Unsent bool
-	Tokens *llm.Usage // may be nil
+	RequestID []byte // may be empty
+	Status    int
+	Bytes     int64
+	Took      time.Duration
+	Unsent    bool
+	Tokens    *llm.Usage // may be nil
 }
 
 // AppendLine adds a finished request's [Record] as one line of JSON. It allocates
@@ -31,6 +33,7 @@ func AppendLine(dst []byte, ev *engine.Evaluation, end Ending) []byte {
 	l = l.raw(`,"bytes":`).number(end.Bytes)
 	l = l.raw(`,"duration_ms":`).milliseconds(end.Took)
 	l = l.verdict(ev)
+	l = l.ids(&ev.Subject, end.RequestID)
 	l = l.call(&ev.Subject, end.Tokens)
 	l = l.fieldsForReplay(ev, end)
 	return l.raw("}\n")
@@ -65,6 +68,20 @@ func (l line) verdict(ev *engine.Evaluation) line {
 	start := len(l)
 	l = ev.Subject.AppendShownKey(l, by)
 	return l.endText(start)
+}
+
+// ids adds those that join the line to other systems' logs and traces.
+func (l line) ids(s *rule.Subject, requestID []byte) line {
+	if len(requestID) > 0 {
+		l = l.raw(`,"request_id":"`)
+		start := len(l)
+		l = append(l, requestID...)
+		l = l.endText(start)
+	}
+	if trace := request.TraceID(s.Header); trace != "" {
+		l = l.raw(`,"trace_id":`).text(trace)
+	}
+	return l
 }
 
 func (l line) call(s *rule.Subject, tokens *llm.Usage) line {
