@@ -22,6 +22,7 @@ var english = message.NewPrinter(language.English)
 func (c *Config) Describe() string {
 	var text strings.Builder
 	c.describeRouting(&text)
+	c.describeProxyProtocol(&text)
 	c.describeIdentity(&text)
 	c.describeStore(&text)
 	c.describeNotify(&text)
@@ -57,6 +58,17 @@ func (c *Config) describeRouting(text *strings.Builder) {
 	if c.ForwardAuth.Listen != "" {
 		fmt.Fprintf(text, "A proxy may ask for decisions at %s.\n", c.ForwardAuth.Listen)
 	}
+}
+
+func (c *Config) describeProxyProtocol(text *strings.Builder) {
+	if !c.Proxies.ProxyProtocol {
+		return
+	}
+	var balancers []string
+	for _, network := range c.Proxies.Trusted {
+		balancers = append(balancers, network.String())
+	}
+	fmt.Fprintf(text, "A connection from %s must begin with a PROXY header, which names the caller.\n", strings.Join(balancers, " or "))
 }
 
 func (c *Config) describeIdentity(text *strings.Builder) {

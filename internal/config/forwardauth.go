@@ -78,7 +78,7 @@ func (rd *reader) readForwardAuth(v value) {
 		usage.failf("usage_path cannot be served through forward_auth, where a 200 lets the request pass; remove it")
 	}
 	if !rd.mentionsUpstream() {
-		for _, setting := range rd.top.given("listen", "tls", "upstream_timeout", "fast_lane") {
+		for _, setting := range rd.top.given("listen", "tls", "upstream_timeout", "fast_lane", "proxy_protocol") {
 			setting.failf("%s has no effect, because without an upstream the gateway stays closed; remove it", setting.label)
 		}
 	}

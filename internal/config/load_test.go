@@ -130,6 +130,7 @@ func TestAProblemGivesItsLineCauseAndFix(t *testing.T) {
 func TestASettingWithoutEffectIsAProblem(t *testing.T) {
 	expectOneProblem(t, map[string]string{
 		"client_ip_header: X-Real-IP": "until trusted_proxies",
+		"proxy_protocol: true":        "proxy_protocol needs trusted_proxies",
 		"api_key: bearer":             "without clients",
 		"upstream_ca: ca.pem":         "without an https upstream",
 

@@ -29,7 +29,7 @@ type reader struct {
 // may refer to.
 func (rd *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
-		"trusted_proxies", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
+		"trusted_proxies", "proxy_protocol", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
 		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models", "notify")
 	rd.top = s
 	if top.node.Kind != yaml.MappingNode {
@@ -48,6 +48,7 @@ func (rd *reader) read(top value) {
 	parseInto(&rd.DryRun, s["dry_run"], parseBool)
 	parseInto(&rd.FastLane, s["fast_lane"], parseBool)
 	parseInto(&rd.Proxies.Header, s["client_ip_header"], parseHeaderName)
+	parseInto(&rd.Proxies.ProxyProtocol, s["proxy_protocol"], parseBool)
 	rd.Proxies.Trusted = listOf(s["trusted_proxies"], ParseNetwork)
 	rd.CORSOrigins = listOf(s["cors_origins"], parseOrigin)
 	rd.readTLS(s["tls"])
@@ -84,6 +85,9 @@ func (rd *reader) checkTopLevel(top value) {
 	}
 	if v := s["client_ip_header"]; v.present() && len(s["trusted_proxies"].items()) == 0 {
 		v.failf("client_ip_header has no effect until trusted_proxies lists the proxies that set it")
+	}
+	if rd.Proxies.ProxyProtocol && len(s["trusted_proxies"].items()) == 0 {
+		s["proxy_protocol"].failf("proxy_protocol needs trusted_proxies, since the header is read only from those; list your load balancers there")
 	}
 	if v := s["api_key"]; v.present() && !rd.hasAPIKeys() {
 		v.failf("api_key has no effect without clients or client_lookup; to count by any value of a header, use key: header:NAME")

@@ -22,6 +22,9 @@ const (
 type Proxies struct {
 	Trusted []netip.Prefix
 	Header  string // in canonical form
+
+	// ProxyProtocol means that they begin each connection to the gateway with a PROXY header.
+	ProxyProtocol bool
 }
 
 // Trusts reports whether peer is a trusted proxy.
@@ -34,18 +37,30 @@ func (p *Proxies) Trusts(peer netip.Addr) bool {
 	return false
 }
 
+// TrustsPeer is Trusts for a peer that may be relayed: not the socket's own, but named
+// by a PROXY header.
+func (p *Proxies) TrustsPeer(peer netip.Addr, isRelayed bool) bool {
+	if isRelayed {
+		return p.trustsHop(peer)
+	}
+	return p.Trusts(peer)
+}
+
+// SendsHeader reports whether a connection from peer must begin with a PROXY header.
+func (p *Proxies) SendsHeader(peer netip.Addr) bool { return p.ProxyProtocol && p.Trusts(peer) }
+
 // FromUntrustedProxy reports whether the peer looks like a proxy that the
 // operator has forgotten to trust.
 func (v *View) FromUntrustedProxy(p *Proxies) bool {
 	isLocal := v.Peer.IsPrivate() || v.Peer.IsLoopback()
-	if !isLocal || p.Trusts(v.Peer) {
+	if !isLocal || v.PeerIsTrusted {
 		return false
 	}
 	hasHeader := func(name string) bool { return len(v.Header.Values(name)) > 0 }
 	return hasHeader(p.Header) || hasHeader(Forwarded) || hasHeader("X-Real-Ip")
 }
 
-// trustsHop is Trusts for an address within the header. A range of all
+// trustsHop is Trusts for an address within a header. A range of all
 // addresses does not count there, or what the caller wrote would be believed.
 func (p *Proxies) trustsHop(hop netip.Addr) bool {
 	for _, network := range p.Trusted {
@@ -56,16 +71,12 @@ func (p *Proxies) trustsHop(hop netip.Addr) bool {
 	return false
 }
 
-// appendHops adds peer, and the addresses behind it up to the caller's.
+// appendHops adds the addresses behind a trusted peer, up to the caller's.
 //
 // It walks the header from the right, where trusted proxies wrote it. What
 // lies left of the first untrusted address is the caller's own claim. A hop
 // that is not an address ends the walk at the proxy that wrote it.
-func (p *Proxies) appendHops(hops []netip.Addr, peer netip.Addr, header Header) []netip.Addr {
-	hops = append(hops, peer)
-	if !p.Trusts(peer) {
-		return hops
-	}
+func (p *Proxies) appendHops(hops []netip.Addr, header Header) []netip.Addr {
 	isChain := p.Header == XForwardedFor || p.Header == Forwarded
 	for _, rest := range slices.Backward(header.Values(p.Header)) {
 		for rest != "" {

@@ -34,6 +34,9 @@ type Request struct {
 	Header Header
 	Peer   netip.Addr
 
+	// PeerIsRelayed means that a PROXY header has named Peer.
+	PeerIsRelayed bool
+
 	HasBody bool
 	Body    *body.Buffer // nil if there is none, or the front door does not see it
 
@@ -58,6 +61,8 @@ type View struct {
 	Hostname string     // Host without port or final dot
 	Addr     netip.Addr // the caller, as far as trusted proxies vouch for it
 
+	PeerIsTrusted bool
+
 	// Hops are the addresses that the request came through, from Addr to Peer.
 	Hops []netip.Addr
 
@@ -78,7 +83,11 @@ func (v *View) Read(r *Request, proxies *Proxies) error {
 	v.Request = *r
 	v.Peer = CanonicalAddr(r.Peer)
 	v.Hostname = Hostname(r.Host)
-	v.Hops = proxies.appendHops(v.Hops[:0], v.Peer, r.Header)
+	v.PeerIsTrusted = proxies.TrustsPeer(v.Peer, r.PeerIsRelayed)
+	v.Hops = append(v.Hops[:0], v.Peer)
+	if v.PeerIsTrusted {
+		v.Hops = proxies.appendHops(v.Hops, r.Header)
+	}
 	slices.Reverse(v.Hops)
 	v.Addr = v.Hops[0]
 	var path string

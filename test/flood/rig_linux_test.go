@@ -38,6 +38,9 @@ type target struct {
 	process     *norentest.Process
 	door, admin *url.URL
 	tls         *tls.Config // for callers; nil without TLS
+
+	// isBehindBalancer makes dial name its address in a PROXY header instead.
+	isBehindBalancer bool
 }
 
 // startTarget runs noren with a descriptor limit. $TLS in settings turns TLS on. If
@@ -138,9 +141,16 @@ func (g *target) must(err error) {
 // dial connects from an address. The connection closes when ctx ends.
 func (g *target) dial(ctx context.Context, from string) (net.Conn, error) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(from)}, Timeout: floodPatience}
+	if g.isBehindBalancer {
+		dialer.LocalAddr = nil
+	}
 	conn, err := dialer.DialContext(ctx, "tcp", g.door.Host)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if g.isBehindBalancer {
+		_, err = fmt.Fprintf(conn, "PROXY TCP4 %s 127.0.0.1 4000 80\r\n", from)
 	}
 	return conn, err
 }

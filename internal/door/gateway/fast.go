@@ -68,6 +68,7 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 		Steps:    x,
 		Progress: &x.progress,
 	}
+	arrival.Request.PeerIsRelayed = x.conn.IsRelayed()
 	if len(wire.Body) > 0 {
 		x.buffer.Wrap(wire.Body, (*connMemory)(x.conn))
 		arrival.Request.Body = &x.buffer

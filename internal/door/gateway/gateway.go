@@ -98,23 +98,21 @@ func (g *Gateway) Open(port *net.TCPListener, certificate func() *tls.Certificat
 			NextProtos:     []string{"h2", "http/1.1", "http/1.0"},
 		}
 	}
-	switch {
-	case withFastLane && fastlane.Supported:
+	if withFastLane && fastlane.Supported {
 		g.lane = fastlane.Listen(port, fastlane.Options{
-			Handle:        g.serveFast,
-			OnPanic:       g.LogPanic,
-			Context:       g.Running,
-			TLS:           secure,
-			Callers:       g.callers,
-			OnAcceptError: func(err error) { g.Log.WarnError(httpserver.CannotAccept, err) },
-			HeaderTimeout: httpserver.HeaderTimeout,
-			IdleTimeout:   httpserver.IdleTimeout,
+			Handle:           g.serveFast,
+			OnPanic:          g.LogPanic,
+			Context:          g.Running,
+			TLS:              secure,
+			Callers:          g.callers,
+			OnAcceptError:    func(err error) { g.Log.WarnError(httpserver.CannotAccept, err) },
+			OnBadProxyHeader: g.WarnOfBadProxyHeader,
+			HeaderTimeout:    httpserver.HeaderTimeout,
+			IdleTimeout:      httpserver.IdleTimeout,
 		})
 		g.listener = g.lane
-	case secure != nil:
-		g.listener = httpserver.ListenTLS(g.Running, port, g.callers, secure)
-	default:
-		g.listener = httpserver.Listen(g.Running, port, g.callers)
+	} else {
+		g.listener = g.ListenForCallers(port, g.callers, secure)
 	}
 }
 

@@ -44,7 +44,7 @@ func (x *exchange) queryWithoutKey() (query string, changed bool) {
 // is not among those that [exchange.addForwarding] writes.
 func (x *exchange) isVouchedFor(name string) bool {
 	rules := x.visit.Rules()
-	if !rules.Proxies.Trusts(x.visit.Subject.Peer) {
+	if !x.visit.Subject.PeerIsTrusted {
 		return false
 	}
 	switch name {
@@ -100,7 +100,7 @@ func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 // addForwarding describes the connection, or keeps a trusted proxy's description.
 func (x *exchange) addForwarding(f *header.Fields, add func(name, value string), secure bool) {
 	s := &x.visit.Subject
-	trusted := x.visit.Rules().Proxies.Trusts(s.Peer)
+	trusted := s.PeerIsTrusted
 	claims := func(name string) []string {
 		if !trusted {
 			return nil

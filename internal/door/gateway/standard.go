@@ -43,6 +43,7 @@ func (g *Gateway) serveStandard(w http.ResponseWriter, r *http.Request) {
 		Steps:    x,
 		Progress: &x.progress,
 	}
+	arrival.Request.PeerIsRelayed = x.conn.IsRelayed()
 	if x.body != nil {
 		x.buffer.Expect(x.body, r.ContentLength, (*connMemory)(x.conn))
 		arrival.Request.Body = &x.buffer

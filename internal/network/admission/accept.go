@@ -30,13 +30,19 @@ var Refusal = "HTTP/1.1 503 Service Unavailable\r\n" +
 	"\r\n" +
 	refusalBody
 
+// A Port is a listener, with what its connections begin with.
+type Port struct {
+	*net.TCPListener
+	WithTLS bool
+
+	// TakesProxyHeaders means that proxy_protocol applies here. Whoever accepts from such
+	// a port must call [Conn.ReadProxyHeader] on each connection.
+	TakesProxyHeaders bool
+}
+
 // Accept returns the next connection to port that there is room for, and refuses
 // the others. The connection's context descends from ctx.
-func (t *Table) Accept(ctx context.Context, port *net.TCPListener, withTLS bool) (*Conn, error) {
-	cost := Cost{Descriptors: 1, Bytes: connectionBytes}
-	if withTLS {
-		cost.Bytes += extraTLSBytes
-	}
+func (t *Table) Accept(ctx context.Context, port Port) (*Conn, error) {
 	for {
 		tcp, err := port.AcceptTCP()
 		if err != nil {
@@ -45,13 +51,35 @@ func (t *Table) Accept(ctx context.Context, port *net.TCPListener, withTLS bool)
 		remote, _ := tcp.RemoteAddr().(*net.TCPAddr)
 		peer := request.CanonicalAddr(remote.AddrPort().Addr())
 		c := t.add(ctx, tcp, peer)
-		if c.HoldUntilClosed(cost) {
+		c.withTLS = port.WithTLS
+		c.awaitsProxyHeader = port.TakesProxyHeaders && t.settings.Load().proxies.SendsHeader(peer)
+		if c.holdOwnCost() {
 			limitUnsent(tcp)
 			return c, nil
 		}
-		if !withTLS {
-			_, _ = io.WriteString(tcp, Refusal) // a new socket has room for it, so this never blocks
-		}
-		_ = c.Close()
+		c.refuse(Refusal)
 	}
+}
+
+// holdOwnCost reserves what the connection costs just by being open.
+func (c *Conn) holdOwnCost() bool {
+	cost := Cost{Descriptors: 1, Bytes: connectionBytes}
+	if c.withTLS {
+		cost.Bytes += extraTLSBytes
+	}
+	margin := c.table.marginForNewWork()
+	if c.awaitsProxyHeader {
+		// It borrows from the margin. Otherwise, in a full table, it would evict others by
+		// its balancer's right before its caller's share is known.
+		margin = Cost{Descriptors: margin.Descriptors / 2, Bytes: margin.Bytes / 2}
+	}
+	return c.holdUntilClosed(cost, margin)
+}
+
+// refuse closes a new connection, after a response if it has no TLS.
+func (c *Conn) refuse(response string) {
+	if !c.withTLS {
+		_, _ = io.WriteString(c.Socket, response) // a new socket has room for it, so this never blocks
+	}
+	_ = c.Close()
 }

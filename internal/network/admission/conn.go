@@ -33,10 +33,17 @@ const (
 type Conn struct {
 	Socket
 	table  *Table
-	caller *caller
-	peer   netip.Addr
 	ctx    context.Context
 	cancel context.CancelFunc
+
+	withTLS           bool
+	awaitsProxyHeader bool
+
+	// A PROXY header changes these, before the first request and under both c.mu and
+	// the table's lock.
+	caller *caller
+	peer   netip.Addr
+	source netip.AddrPort // as the header gave it
 
 	writeDeadline atomic.Pointer[time.Time]
 
@@ -68,7 +75,8 @@ func Of(conn net.Conn) *Conn {
 // progress at that point, the connection has been evicted and the work must stop.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// Peer returns the address at the connection's other end.
+// Peer returns the address at the connection's other end, or the one that its PROXY
+// header has named.
 func (c *Conn) Peer() netip.Addr { return c.peer }
 
 // SetState notes what the connection is doing now.

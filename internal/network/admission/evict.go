@@ -47,7 +47,7 @@ func (t *Table) newRequester(conn *Conn, r resource, wanted int64) requester {
 	req := requester{conn: conn, wanted: wanted, settings: t.settings.Load(), now: t.clock()}
 	// A trusted proxy connects on behalf of many callers, so what it holds is not
 	// counted against it.
-	if !req.settings.proxies.Trusts(conn.peer) {
+	if !req.settings.isProxy(conn) {
 		req.callerHolds = conn.caller.holds(r)
 	}
 	req.holdsLittle = req.callerHolds < t.budgetOf(r).Size()/4
@@ -118,7 +118,7 @@ func (req *requester) mayEvict(c *Conn, callerHolds int64) (candidate, bool) {
 
 	// A trusted proxy's requests are never cut off. A closed connection that still holds
 	// something has a request that has outlived it.
-	isProxy := req.settings.proxies.Trusts(c.peer)
+	isProxy := req.settings.isProxy(c)
 	serving := c.state == Active || c.closed
 	if isProxy && (serving || c.state == Receiving) {
 		return candidate{}, false

@@ -3,12 +3,10 @@ package admission
 // Hold reserves what new work costs, evicting other connections if it must, and
 // reports whether there was room. It leaves an eighth of the table free, so that work
 // which has begun can finish.
-func (c *Conn) Hold(cost Cost) bool {
-	margin := Cost{
-		Descriptors: c.table.descriptors.Size() / 8,
-		Bytes:       c.table.memory.Size() / 8,
-	}
-	return c.hold(cost, margin)
+func (c *Conn) Hold(cost Cost) bool { return c.hold(cost, c.table.marginForNewWork()) }
+
+func (t *Table) marginForNewWork() Cost {
+	return Cost{Descriptors: t.descriptors.Size() / 8, Bytes: t.memory.Size() / 8}
 }
 
 // HoldToFinish is like Hold, for work that has begun. It may use the whole table.
@@ -16,7 +14,11 @@ func (c *Conn) HoldToFinish(cost Cost) bool { return c.hold(cost, Cost{}) }
 
 // HoldUntilClosed is like Hold, for what the connection itself costs. Close releases it.
 func (c *Conn) HoldUntilClosed(cost Cost) bool {
-	if !c.Hold(cost) {
+	return c.holdUntilClosed(cost, c.table.marginForNewWork())
+}
+
+func (c *Conn) holdUntilClosed(cost, margin Cost) bool {
+	if !c.hold(cost, margin) {
 		return false
 	}
 	c.mu.Lock()

@@ -39,13 +39,15 @@ type settings struct {
 	ipv6Prefix int
 }
 
-// networkOf returns the addresses that count as the same caller as peer.
-func (s *settings) networkOf(peer netip.Addr) netip.Prefix {
-	bits := peer.BitLen()
-	if peer.Is6() && !s.proxies.Trusts(peer) {
+func (s *settings) isProxy(c *Conn) bool { return s.proxies.TrustsPeer(c.peer, c.IsRelayed()) }
+
+// networkOf returns the addresses that count as the same caller as c's peer.
+func (s *settings) networkOf(c *Conn) netip.Prefix {
+	bits := c.peer.BitLen()
+	if c.peer.Is6() && !s.isProxy(c) {
 		bits = s.ipv6Prefix
 	}
-	return netip.PrefixFrom(peer, bits).Masked()
+	return netip.PrefixFrom(c.peer, bits).Masked()
 }
 
 // A caller is an IPv4 address or an IPv6 network, with the total that its connections hold.
@@ -100,22 +102,29 @@ func (t *Table) add(ctx context.Context, socket Socket, peer netip.Addr) *Conn {
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	t.open.Add(1)
 
-	network := t.settings.Load().networkOf(peer)
-
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.joinCallerLocked(c)
+	return c
+}
+
+func (t *Table) joinCallerLocked(c *Conn) {
+	network := t.settings.Load().networkOf(c)
 	if t.callers[network] == nil {
 		t.callers[network] = &caller{network: network, conns: map[*Conn]struct{}{}}
 	}
 	c.caller = t.callers[network]
 	c.caller.conns[c] = struct{}{}
-	return c
 }
 
 func (t *Table) remove(c *Conn) {
 	c.cancel()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.leaveCallerLocked(c)
+}
+
+func (t *Table) leaveCallerLocked(c *Conn) {
 	delete(c.caller.conns, c)
 	if len(c.caller.conns) == 0 {
 		delete(t.callers, c.caller.network)

@@ -10,37 +10,45 @@ import (
 	"github.com/noren/noren/internal/network/admission"
 )
 
-// Listen returns a listener for the connections to port that table admits.
+// Listen returns a listener for the connections to port that table admits. They have
+// neither a PROXY header nor TLS.
 func Listen(ctx context.Context, port *net.TCPListener, table *admission.Table) net.Listener {
-	return &listener{TCPListener: port, ctx: ctx, table: table}
+	return &listener{Port: admission.Port{TCPListener: port}, ctx: ctx, table: table}
 }
 
 type listener struct {
-	*net.TCPListener
+	admission.Port
 	ctx   context.Context
 	table *admission.Table
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	const withTLS = false
-	conn, err := l.table.Accept(l.ctx, l.TCPListener, withTLS)
+	conn, err := l.table.Accept(l.ctx, l.Port)
 	if err != nil {
 		return nil, err
 	}
 	return conn, nil
 }
 
-// ListenTLS is [Listen] for HTTPS. It returns a connection after its handshake, when
-// the protocol is known.
-func ListenTLS(ctx context.Context, port *net.TCPListener, table *admission.Table, config *tls.Config) net.Listener {
-	l := &tlsListener{TCPListener: port, results: make(chan acceptResult)}
-	l.ctx, l.cancel = context.WithCancel(ctx)
-	go l.acceptLoop(ctx, table, config)
+// ListenForCallers is [Listen] for the gateway's port. It returns a connection after its
+// PROXY header, if it owes one, and after its TLS handshake, unless config is nil. The
+// caller and the protocol are then known.
+func (s *Server) ListenForCallers(port *net.TCPListener, table *admission.Table, config *tls.Config) net.Listener {
+	l := &callerListener{
+		Port:    admission.Port{TCPListener: port, WithTLS: config != nil, TakesProxyHeaders: true},
+		server:  s,
+		config:  config,
+		results: make(chan acceptResult),
+	}
+	l.ctx, l.cancel = context.WithCancel(s.Running)
+	go l.acceptLoop(table)
 	return l
 }
 
-type tlsListener struct {
-	*net.TCPListener
+type callerListener struct {
+	admission.Port
+	server  *Server
+	config  *tls.Config
 	results chan acceptResult
 	ctx     context.Context // cancelled when the listener is closed
 	cancel  context.CancelFunc
@@ -51,33 +59,53 @@ type acceptResult struct {
 	err  error
 }
 
-// acceptLoop starts a handshake on each admitted connection. The connections descend
-// from ctx and not from l.ctx, because they outlive the listener during a drain.
-func (l *tlsListener) acceptLoop(ctx context.Context, table *admission.Table, config *tls.Config) {
-	const withTLS = true
+// acceptLoop never waits for a peer. The connections descend from the server's context
+// and not from l.ctx, because they outlive the listener during a drain.
+func (l *callerListener) acceptLoop(table *admission.Table) {
 	for {
-		conn, err := table.Accept(ctx, l.TCPListener, withTLS)
+		conn, err := table.Accept(l.server.Running, l.Port)
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			l.sendToAccept(acceptResult{err: err})
+		case l.WithTLS || conn.AwaitsProxyHeader():
+			go l.prepare(conn)
 		default:
-			go l.handshake(tls.Server(conn, config))
+			l.prepare(conn)
 		}
 	}
 }
 
-func (l *tlsListener) handshake(conn *tls.Conn) {
-	_ = conn.SetDeadline(time.Now().Add(HeaderTimeout))
-	_ = conn.HandshakeContext(l.ctx) // net/http gets the same error again, and explains it to the caller
-	_ = conn.SetDeadline(time.Time{})
+func (l *callerListener) prepare(admitted *admission.Conn) {
+	if admitted.AwaitsProxyHeader() && !l.readProxyHeader(admitted) {
+		return
+	}
+	conn := net.Conn(admitted)
+	if l.WithTLS {
+		conn = l.handshake(admitted)
+	}
 	if !l.sendToAccept(acceptResult{conn: conn}) {
 		_ = conn.Close()
 	}
 }
 
-func (l *tlsListener) sendToAccept(result acceptResult) (taken bool) {
+// readProxyHeader reports false if it has closed the connection.
+func (l *callerListener) readProxyHeader(conn *admission.Conn) bool {
+	stop := context.AfterFunc(l.ctx, func() { _ = conn.Close() })
+	defer stop()
+	return conn.ReadProxyHeader(HeaderTimeout, l.server.WarnOfBadProxyHeader)
+}
+
+func (l *callerListener) handshake(admitted *admission.Conn) *tls.Conn {
+	conn := tls.Server(admitted, l.config)
+	_ = conn.SetDeadline(time.Now().Add(HeaderTimeout))
+	_ = conn.HandshakeContext(l.ctx) // net/http gets the same error again, and explains it to the caller
+	_ = conn.SetDeadline(time.Time{})
+	return conn
+}
+
+func (l *callerListener) sendToAccept(result acceptResult) (taken bool) {
 	select {
 	case l.results <- result:
 		return true
@@ -86,7 +114,7 @@ func (l *tlsListener) sendToAccept(result acceptResult) (taken bool) {
 	}
 }
 
-func (l *tlsListener) Accept() (net.Conn, error) {
+func (l *callerListener) Accept() (net.Conn, error) {
 	select {
 	case result := <-l.results:
 		return result.conn, result.err
@@ -95,7 +123,7 @@ func (l *tlsListener) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *tlsListener) Close() error {
+func (l *callerListener) Close() error {
 	defer l.cancel()
 	return l.TCPListener.Close()
 }

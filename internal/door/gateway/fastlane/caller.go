@@ -55,6 +55,9 @@ func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
 func (c *callerConn) serve() {
 	defer c.releaseBuffer()
 	defer c.closeOnPanic()
+	if c.admitted.AwaitsProxyHeader() && !c.readProxyHeader() {
+		return
+	}
 	if config := c.lane.options.TLS; config != nil {
 		staysInLane := c.handshake(config)
 		if !staysInLane {
@@ -108,6 +111,17 @@ func (c *callerConn) consume(r *Request) {
 		// awaitRequest releases the large buffer when this deadline passes.
 		_ = c.socket.SetReadDeadline(time.Now().Add(largeBufferLifetime))
 	}
+}
+
+// readProxyHeader reports false if it has closed the connection.
+func (c *callerConn) readProxyHeader() (isOpen bool) {
+	options := &c.lane.options
+	drained := c.whileIdle(func() { isOpen = c.admitted.ReadProxyHeader(options.HeaderTimeout, options.OnBadProxyHeader) })
+	if drained {
+		_ = c.socket.Close()
+		return false
+	}
+	return isOpen
 }
 
 // handshake starts TLS. It closes or hands off a connection that the lane cannot serve.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,11 +28,15 @@ type Options struct {
 	// the process is out of file descriptors.
 	OnAcceptError func(error)
 
+	// OnBadProxyHeader is called for a connection that owes a PROXY header, and sends
+	// something else.
+	OnBadProxyHeader func(peer netip.Addr, cause error)
+
 	Callers *admission.Table // admits connections, and closes those that stop reading
 	Context context.Context  // the parent of every request's context
 	TLS     *tls.Config      // nil for no TLS
 
-	HeaderTimeout time.Duration // for a TLS handshake, and for a request's head
+	HeaderTimeout time.Duration // for a PROXY header, for a TLS handshake, and for a request's head
 	IdleTimeout   time.Duration // between requests
 }
 
@@ -66,10 +71,10 @@ func Listen(port *net.TCPListener, options Options) *Listener {
 	return l
 }
 
-func (l *Listener) acceptLoop(port *net.TCPListener) {
-	withTLS := l.options.TLS != nil
+func (l *Listener) acceptLoop(tcp *net.TCPListener) {
+	port := admission.Port{TCPListener: tcp, WithTLS: l.options.TLS != nil, TakesProxyHeaders: true}
 	for !l.draining.Load() {
-		admitted, err := l.options.Callers.Accept(l.options.Context, port, withTLS)
+		admitted, err := l.options.Callers.Accept(l.options.Context, port)
 		if err == nil {
 			l.startServing(admitted)
 		} else if !l.draining.Load() {
