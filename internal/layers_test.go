@@ -13,7 +13,7 @@ const module = "github.com/noren/noren"
 // those below. A folder stands for the packages under it too.
 var layers = []struct{ name, folders string }{
 	{"counting", ". internal/counter internal/usage internal/records"},
-	{"messages", "internal/request internal/body internal/jsonscan internal/llm internal/money internal/keyed internal/header internal/meter internal/model internal/identity internal/block internal/report internal/calendar internal/diagnostics"},
+	{"messages", "internal/request internal/body internal/jsonscan internal/llm internal/money internal/keyed internal/header internal/rpc internal/meter internal/model internal/identity internal/block internal/report internal/calendar internal/diagnostics"},
 	{"libraries", "sqlitestore redisstore storetest pace internal/network"},
 	{"rules", "internal/rule"},
 	{"engine", "internal/engine"},

@@ -16,6 +16,7 @@ import (
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rpc"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
@@ -31,6 +32,7 @@ type Answer struct {
 	allow      string     // the methods that a 405 lists
 	challenge  string     // the scheme that a 401 asks for
 	document   []byte     // the body of an answer that is not an error
+	call       rpc.Call   // in whose protocol the error is sent
 }
 
 // IsSet reports whether there is an answer.

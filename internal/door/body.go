@@ -36,6 +36,10 @@ func (a *Answer) appendBody(dst []byte, ev *engine.Evaluation) []byte {
 	switch {
 	case a.document != nil:
 		return append(dst, a.document...)
+	case a.isRPCError():
+		var message [rpcMessageBytes]byte
+		e := a.rpcError(message[:0])
+		return a.call.AppendBody(dst, &e)
 	case a.ruleBody() != "":
 		return append(dst, a.ruleBody()...)
 	case isForSDK(ev):
@@ -98,7 +102,12 @@ func (a *Answer) appendDetail(dst []byte) []byte {
 		return append(dst, quoted[1:len(quoted)-1]...)
 	}
 	dst = append(dst, a.detail...)
-	if a.retryAfter == noren.Never {
+	return a.appendAdvice(dst)
+}
+
+// appendAdvice adds a sentence on when the exceeded limit has room again, if it will.
+func (a *Answer) appendAdvice(dst []byte) []byte {
+	if a.exceeded == nil || a.retryAfter == noren.Never {
 		return dst
 	}
 	dst = append(dst, " Try again in "...)

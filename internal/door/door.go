@@ -56,6 +56,10 @@ type Arrival struct {
 	// Refusal, if set, is the answer to a request that the front door will not
 	// show to the limits.
 	Refusal Answer
+
+	// IsQuestion means that the answer goes to another proxy, which takes a 200 for a
+	// pass. So even an error of gRPC keeps its HTTP status.
+	IsQuestion bool
 }
 
 // Steps are the parts of a request's life in which front doors differ. [Door.Serve]
@@ -114,6 +118,6 @@ func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival 
 	}
 	if v.answer.IsSet() {
 		v.settleByAnswer()
-		steps.WriteAnswer(v.answer.Status)
+		steps.WriteAnswer(v.addressAnswer(arrival))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/header"
+	"github.com/noren/noren/internal/rpc"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 )
@@ -128,6 +129,9 @@ func (w *headerWriter) addCORS(s *rule.Subject, answer *Answer) {
 	if origin == "" || !isAllowed {
 		return
 	}
+	if answer.call.Protocol.HasStatusFields() {
+		f.Add("Access-Control-Expose-Headers", rpc.ExposedFields)
+	}
 	f.Add("Access-Control-Expose-Headers", s.Set().ExposedHeaders())
 	if !answer.IsSet() {
 		return
@@ -163,5 +167,11 @@ func (w *headerWriter) addAnswerHeaders(ev *engine.Evaluation, answer *Answer) {
 		f.Add("Allow", answer.allow)
 	}
 	f.Add("Cache-Control", "no-store")
-	f.Add("Content-Type", answer.contentType(ev))
+	if answer.isRPCError() {
+		var message [rpcMessageBytes]byte
+		e := answer.rpcError(message[:0])
+		answer.call.AddFields(f, &e)
+	} else {
+		f.Add("Content-Type", answer.contentType(ev))
+	}
 }

@@ -17,6 +17,11 @@ func (v *Visit) Responded(status int, header request.Header) (costIsPending bool
 	}
 	v.outcome.Status = status
 	v.outcome.Header = header
+	if status == http.StatusOK || status == 0 {
+		v.response.Begin(header)
+		v.isCodeBinding = status == http.StatusOK && v.response.IsFramed()
+		v.applyCode()
+	}
 	v.settleByHeaders()
 	if !v.needs.Cost || status == http.StatusSwitchingProtocols {
 		return false
@@ -26,12 +31,19 @@ func (v *Visit) Responded(status int, header request.Header) (costIsPending bool
 	return pending.Cost
 }
 
-// Meter returns where to write the response's body, so that its cost is found.
+// Meter returns where to write the response's body, so that its cost and its code are found.
 func (v *Visit) Meter() io.Writer {
-	if v.costs == nil || v.settled {
+	needsCode := v.response.NeedsBody()
+	switch {
+	case v.settled, v.costs == nil && !needsCode:
 		return io.Discard
+	case v.costs == nil:
+		return &v.response
+	case !needsCode:
+		return v.costs
+	default:
+		return io.MultiWriter(&v.response, v.costs)
 	}
-	return v.costs
 }
 
 // ResponseEnded settles all that is still open. Calling it before the last bytes go
@@ -41,6 +53,7 @@ func (v *Visit) ResponseEnded(complete bool, trailer http.Header) {
 	if len(trailer) > 0 {
 		v.outcome.Header = withTrailer{header: v.outcome.Header, trailer: trailer}
 	}
+	v.response.ReadFields(v.outcome.Header)
 	v.settle()
 }
 
@@ -75,6 +88,7 @@ func (v *Visit) settle() {
 		return
 	}
 	v.settled = true
+	v.applyCode()
 	if v.costs != nil {
 		v.costs.finish(&v.outcome)
 	}

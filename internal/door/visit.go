@@ -10,6 +10,7 @@ import (
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rpc"
 	"github.com/noren/noren/internal/rule"
 )
 
@@ -30,6 +31,10 @@ type Visit struct {
 	askedForUsage bool
 	callerLeft    bool // before the request could be forwarded
 	settled       bool
+
+	call          rpc.Call
+	response      rpc.Response
+	isCodeBinding bool // the response's code replaces its status for the limits
 
 	headers headerWriter
 	text    []byte // the answer's body, and then the log's line
@@ -94,6 +99,8 @@ func (v *Visit) begin(d *Door, settings *Settings, progress *Progress) {
 	v.askedForUsage = false
 	v.callerLeft = false
 	v.settled = false
+	v.response = rpc.Response{}
+	v.isCodeBinding = false
 	if settings.Engine.HasOwnClock() {
 		v.began = time.Now()
 	}
@@ -108,6 +115,7 @@ func (v *Visit) chooseID(header request.Header) {
 
 func (v *Visit) decide(ctx context.Context, arrival *Arrival) {
 	e := v.settings.Engine
+	v.call = rpc.CallOf(arrival.Request.Method, arrival.Request.Target, arrival.Request.Header)
 	var storeErr error
 	if arrival.Refusal.IsSet() {
 		e.Refuse(&arrival.Request, &v.Evaluation)
@@ -168,6 +176,9 @@ func (v *Visit) waitTurn(steps Steps) {
 
 func (v *Visit) forward(steps Steps) {
 	v.needs = v.Charges.Needs()
+	if v.call.Protocol.IsFramed() {
+		v.needs.Outcome = true // the log needs the code that it ends with
+	}
 	if v.needs.LiveCaller && steps.CallerLeft() {
 		v.callerLeft = true
 		return
@@ -182,6 +193,9 @@ func (v *Visit) end(steps Steps) {
 	status, bytes := steps.End()
 	if v.callerLeft {
 		status = accesslog.StatusHungUp
+	}
+	if status == http.StatusOK {
+		status = v.statusMeant(steps)
 	}
 	v.settle()
 	v.Subject.ReleaseBody()

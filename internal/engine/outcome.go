@@ -21,6 +21,9 @@ type Outcome struct {
 	Status int            // of the response, or 0 if there was none
 	Header request.Header // of the response; may be nil
 
+	// StatusIsPending means that the status comes at the response's end, as in gRPC.
+	StatusIsPending bool
+
 	// What the response's body has told, once it has ended. Each may be nil.
 	Numbers *meter.Numbers
 	Usage   *llm.Usage
@@ -63,6 +66,8 @@ func (o *Outcome) costOf(c *charge, when stage) (int64, certainty) {
 		return c.amount, known
 	case o.Abandoned, r.ChargesForService() && !o.Reached, o.failsCountIf(r):
 		return 0, known
+	case o.StatusIsPending && len(r.CountIf) > 0 && when != atEnd:
+		return 0, pending
 	case !r.MeasuresResponse():
 		return c.amount, known
 	}

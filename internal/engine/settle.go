@@ -16,7 +16,7 @@ func (cs *Charges) SettleByHeaders(ctx context.Context, outcome *Outcome) error 
 	}
 	cs.open.mu.Lock()
 	defer cs.open.mu.Unlock()
-	cs.bytes.statusKnown = true
+	cs.bytes.statusKnown = !outcome.StatusIsPending
 	if outcome.Status == http.StatusSwitchingProtocols {
 		cs.releaseFirstCalls() // a socket tells no cost, and may last for days
 	}

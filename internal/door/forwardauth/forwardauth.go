@@ -63,7 +63,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	x := &exchange{visit: door.NewVisit(), writer: w, question: r.Context(), refuse: refuse}
 	defer x.visit.Release()
-	arrival := door.Arrival{Request: original, Steps: x, Progress: &x.progress}
+	arrival := door.Arrival{Request: original, Steps: x, Progress: &x.progress, IsQuestion: true}
 	if hasLookalike(r.Header, rules) {
 		arrival.Refusal = door.Problem(http.StatusBadRequest, "Bad request: a header has '_' in its name where '-' belongs.")
 	}

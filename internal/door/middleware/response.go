@@ -63,6 +63,9 @@ func (r *response) begin(status int) {
 
 func (r *response) Write(p []byte) (int, error) {
 	r.begin(http.StatusOK)
+	if r.exchange.CallerLeft() {
+		r.exchange.visit.DistrustCode()
+	}
 	_, _ = r.exchange.visit.Meter().Write(p) // the work is done, even if the caller has left
 	if r.filter == nil {
 		return r.send(p)
@@ -109,6 +112,9 @@ func (r *response) end() {
 	}
 	r.ended = true
 	complete := !r.exchange.CallerLeft()
+	if !complete {
+		r.exchange.visit.DistrustCode()
+	}
 	r.exchange.visit.ResponseEnded(complete, nil)
 }
 
