@@ -64,6 +64,7 @@ type Gateway struct {
 func New(log *diagnostics.Log, callers *admission.Table, maxIdleUpstreams int) *Gateway {
 	g := &Gateway{callers: callers, maxIdleUpstreams: maxIdleUpstreams}
 	g.Server = httpserver.New(g.serveStandard, log)
+	g.TakeRPC()
 	g.door = &door.Door{Log: log, ProxySetting: "trusted_proxies", AssignsRequestIDs: true}
 	return g
 }

@@ -27,10 +27,11 @@ func connContext(ctx context.Context, conn net.Conn) context.Context {
 // TrackState is the ConnState hook for an [http.Server] that accepts from [Listen]. It
 // tells the admission table what each connection is doing.
 func TrackState(conn net.Conn, state http.ConnState) {
+	_, isHTTP2 := conn.(*tls.Conn)
 	if http1, ok := conn.(http1Tracker); ok {
 		http1.setState(state)
+		isHTTP2 = http1.becameHTTP2()
 	}
-	_, isHTTP2 := conn.(*tls.Conn)
 	switch {
 	case state == http.StateActive:
 		admission.Of(conn).SetState(admission.Active)
@@ -46,7 +47,8 @@ func TrackState(conn net.Conn, state http.ConnState) {
 // connection in an http1Conn, and holds the extra memory that an HTTP/2 one needs.
 type wrappingListener struct {
 	net.Listener
-	onMalformed func()
+	onMalformed     func()
+	takesPlainHTTP2 bool
 }
 
 func (l wrappingListener) Accept() (net.Conn, error) {
@@ -68,6 +70,7 @@ func (l wrappingListener) wrap(conn net.Conn) (wrapped net.Conn, ok bool) {
 	http1 := &http1Conn{Conn: conn, admitted: admitted, onMalformed: l.onMalformed}
 	tlsConn, isTLS := conn.(interface{ ConnectionState() tls.ConnectionState })
 	if !isTLS {
+		http1.opening.isWatched = l.takesPlainHTTP2
 		return http1, true
 	}
 	state := tlsConn.ConnectionState()

@@ -15,11 +15,12 @@ import (
 type http1Tracker interface {
 	setState(http.ConnState)
 	markHandled()
+	becameHTTP2() bool
 }
 
 // An http1Conn covers what net/http does before it calls a handler. It holds memory
 // for a request's head as that arrives, and notices when net/http rejects a request
-// that it cannot parse.
+// that it cannot parse. It stands aside if the caller begins with HTTP/2's preface.
 type http1Conn struct {
 	net.Conn
 	admitted    *admission.Conn
@@ -27,8 +28,10 @@ type http1Conn struct {
 
 	headRead atomic.Bool // the current request's head has been read
 	handled  atomic.Bool // the current request has reached the handler
+	isHTTP2  atomic.Bool
 
 	// Only the goroutine that reads heads uses these.
+	opening   opening
 	headBytes int
 	headCost  admission.Cost
 }
@@ -37,11 +40,18 @@ func (c *http1Conn) Read(p []byte) (int, error) {
 	if c.headRead.Load() {
 		return c.Conn.Read(p)
 	}
+	if c.opening.isTooShort() {
+		return 0, io.EOF // so that net/http stops waiting for a preface, and answers 400
+	}
 	n, err := c.Conn.Read(p)
 	if n == 0 {
 		return 0, err
 	}
 	c.admitted.SetState(admission.Receiving)
+	c.opening.add(p[:n])
+	if c.opening.isPreface() {
+		return c.readPreface(p[:n])
+	}
 	c.headBytes += n
 	if c.headBytes <= readBufferBytes {
 		return n, err
@@ -56,6 +66,27 @@ func (c *http1Conn) Read(p []byte) (int, error) {
 	c.headCost.Bytes += cost.Bytes
 	return n, err
 }
+
+// readPreface ends the read that has completed the preface.
+func (c *http1Conn) readPreface(read []byte) (int, error) {
+	c.opening = opening{}
+	if used, ok := c.Conn.(interface{ HasServedHTTP1() bool }); ok && used.HasServedHTTP1() {
+		// Only a connection's first bytes may choose HTTP/2, or a caller could turn a proxy's
+		// connection into a tunnel. net/http takes a spoilt preface for a bad request, and closes.
+		read[len(read)-1] = 0
+		return len(read), nil
+	}
+	c.isHTTP2.Store(true)
+	c.headRead.Store(true)
+	c.handled.Store(true)
+	if !c.admitted.HoldUntilClosed(admission.Cost{Bytes: http2Bytes}) {
+		_ = c.Close()
+		return 0, net.ErrClosed
+	}
+	return len(read), nil
+}
+
+func (c *http1Conn) becameHTTP2() bool { return c.isHTTP2.Load() }
 
 func (c *http1Conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
@@ -73,6 +104,9 @@ func isStatusOK(response []byte) bool {
 }
 
 func (c *http1Conn) setState(state http.ConnState) {
+	if c.isHTTP2.Load() {
+		return
+	}
 	if c.headCost.Bytes > 0 {
 		c.admitted.Release(c.headCost)
 	}

@@ -4,6 +4,7 @@ package httpserver
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"runtime/debug"
@@ -13,7 +14,9 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/diagnostics"
+	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/rpc"
 )
 
 // The bounds that protect a server from its callers.
@@ -31,6 +34,9 @@ const (
 	streamWindow  = 64 << 10
 	maxFrameBytes = 16 << 10
 )
+
+// goAwayInterval is how often a drain looks for HTTP/2 connections that have begun since.
+const goAwayInterval = 500 * time.Millisecond
 
 // CannotAccept is the warning that is logged when accepting fails, such as when the
 // process is out of file descriptors.
@@ -50,6 +56,7 @@ type Server struct {
 	LoopbackIsProxy bool
 
 	handler       http.HandlerFunc
+	takesRPC      bool
 	cancelRunning context.CancelFunc
 	inProgress    sync.WaitGroup
 	malformed     atomic.Int64
@@ -79,10 +86,21 @@ func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
 	return s
 }
 
+// TakeRPC fits the server for gRPC and its kin. It then speaks HTTP/2 without TLS to
+// callers that begin with it, and refuses a call with an error of the call's protocol.
+// That has the status 200, so this is not for a server whose 200 lets a request pass.
+func (s *Server) TakeRPC() {
+	s.takesRPC = true
+	s.HTTP.Protocols = new(http.Protocols)
+	s.HTTP.Protocols.SetHTTP1(true)
+	s.HTTP.Protocols.SetHTTP2(true)
+	s.HTTP.Protocols.SetUnencryptedHTTP2(true)
+}
+
 // Serve returns when the server is drained or cut off, or the listener fails. The
 // listener's connections must come from an [admission.Table].
 func (s *Server) Serve(listener net.Listener) error {
-	return s.HTTP.Serve(wrappingListener{Listener: listener, onMalformed: s.countMalformed})
+	return s.HTTP.Serve(wrappingListener{Listener: listener, onMalformed: s.countMalformed, takesPlainHTTP2: s.takesRPC})
 }
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +113,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := ConnOf(r)
 	cost := requestCost(r)
 	if !conn.Hold(cost) {
-		refuse(w, r)
+		s.refuse(w, r)
 		return
 	}
 	defer conn.Release(cost)
@@ -107,7 +125,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // refuse answers a request that there is no room for, without reading its body.
-func refuse(w http.ResponseWriter, r *http.Request) {
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now())
 	_ = control.SetWriteDeadline(time.Now().Add(time.Second))
@@ -115,7 +133,20 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	w.Header().Set("Retry-After", "1")
-	http.Error(w, admission.NoRoomMessage, http.StatusServiceUnavailable)
+	if call := rpc.CallOf(r.Method, r.RequestURI, r.Header); s.takesRPC && call.Protocol != rpc.None {
+		refuseCall(w, call)
+	} else {
+		http.Error(w, admission.NoRoomMessage, http.StatusServiceUnavailable)
+	}
+}
+
+func refuseCall(w http.ResponseWriter, call rpc.Call) {
+	e := &rpc.Error{Code: rpc.Unavailable, Message: []byte(admission.NoRoomMessage), RetryAfter: time.Second}
+	var fields header.Fields
+	call.AddFields(&fields, e)
+	fields.MergeInto(w.Header())
+	w.WriteHeader(call.StatusOfError(http.StatusServiceUnavailable))
+	_, _ = w.Write(call.AppendBody(nil, e))
 }
 
 // Malformed returns how many requests have failed to parse.
@@ -135,8 +166,16 @@ func (s *Server) countHTTP2Error(kind string) {
 
 // Drain takes no further requests, and returns once none is in progress.
 func (s *Server) Drain() {
-	_ = s.HTTP.Shutdown(context.Background())
+	for !s.shutDownWithin(goAwayInterval) {
+		// Each call sends GOAWAY only to the connections that speak HTTP/2 by then.
+	}
 	s.inProgress.Wait() // Shutdown does not wait for WebSockets
+}
+
+func (s *Server) shutDownWithin(wait time.Duration) (done bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	return !errors.Is(s.HTTP.Shutdown(ctx), context.DeadlineExceeded)
 }
 
 // CutOff ends the requests in progress.

@@ -43,7 +43,8 @@ type callerConn struct {
 	// is zero unless a head has arrived only in part.
 	headDeadline time.Time
 
-	ignorableNewlines int // CR and LF bytes that may still come before the next request
+	ignorableNewlines int  // CR and LF bytes that may still come before the next request
+	hasServed         bool // a request
 }
 
 func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
@@ -101,6 +102,7 @@ func (c *callerConn) closeOnPanic() {
 
 // consume drops a request that has been served, and prepares for the next.
 func (c *callerConn) consume(r *Request) {
+	c.hasServed = true
 	c.unread = c.unread[r.Size:]
 	c.headDeadline = time.Time{}
 	c.ignorableNewlines = 0

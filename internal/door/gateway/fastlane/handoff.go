@@ -1,6 +1,7 @@
 package fastlane
 
 import (
+	"bytes"
 	"crypto/tls"
 	"net"
 	"sync"
@@ -11,8 +12,6 @@ import (
 
 // handOff gives net/http the connection, with every byte that is still unread.
 func (c *callerConn) handOff() {
-	c.lane.running.Add(1) // a drain waits for this connection too
-
 	// The buffer goes with the connection, and so does the duty to release its cost.
 	admitted := c.admitted
 	bufferCost := c.bufferCost
@@ -23,14 +22,25 @@ func (c *callerConn) handOff() {
 		socket:        c.socket,
 		unread:        c.unread,
 		headDeadline:  c.headDeadline,
+		hasServed:     c.hasServed,
 		releaseBuffer: sync.OnceFunc(func() { admitted.Release(bufferCost) }),
-		onClose:       sync.OnceFunc(c.lane.running.Done),
+		onClose:       c.joinDrain(),
 	}
 	if tlsConn, ok := c.stream.(*tls.Conn); ok {
 		c.leaveLane(tlsHandoffConn{handoffConn: conn, tlsConn: tlsConn})
 	} else {
 		c.leaveLane(conn)
 	}
+}
+
+// joinDrain has a drain wait for the connection until done is called. It does not wait for
+// HTTP/2, whose connections stay open until net/http's own drain, which comes afterwards.
+func (c *callerConn) joinDrain() (done func()) {
+	if bytes.HasPrefix(c.unread, []byte("PRI * HTTP/2.0\r\n")) {
+		return func() {}
+	}
+	c.lane.running.Add(1)
+	return sync.OnceFunc(c.lane.running.Done)
 }
 
 // leaveLane makes the socket an ordinary one, and gives conn, which wraps it, to net/http.
@@ -47,6 +57,7 @@ type handoffConn struct {
 	socket        *socket
 	unread        []byte
 	headDeadline  time.Time
+	hasServed     bool
 	releaseBuffer func()
 	onClose       func()
 }
@@ -63,6 +74,9 @@ func (h *handoffConn) Read(p []byte) (int, error) {
 	}
 	return n, nil
 }
+
+// HasServedHTTP1 reports whether requests came before the bytes that net/http will read.
+func (h *handoffConn) HasServedHTTP1() bool { return h.hasServed }
 
 // NetConn lets [admission.Of] find the underlying connection.
 func (h *handoffConn) NetConn() net.Conn { return h.socket }
