@@ -12,7 +12,7 @@ const module = "github.com/noren/noren"
 // layers go from the bottom up. A package may import from its own layer and from
 // those below. A folder stands for the packages under it too.
 var layers = []struct{ name, folders string }{
-	{"counting", ". internal/counter internal/usage internal/records"},
+	{"counting", ". internal/counter internal/usage internal/records internal/nowait"},
 	{"messages", "internal/request internal/body internal/jsonscan internal/llm internal/money internal/keyed internal/header internal/rpc internal/meter internal/model internal/identity internal/block internal/report internal/calendar internal/diagnostics"},
 	{"libraries", "sqlitestore redisstore storetest pace internal/network"},
 	{"rules", "internal/rule"},

@@ -1,8 +1,8 @@
 // Package policy applies a noren.yaml inside a Go server, as middleware.
 //
-// The settings of a proxy have no effect here: listen, tls, the upstreams and
-// their timeouts, what a route does to a request, admin, forward_auth and
-// access_log.
+// The settings of a proxy have no effect here: listen, tls, proxy_protocol, the
+// upstreams and their timeouts, what a route does to a request, admin,
+// forward_auth and access_log.
 package policy
 
 import (

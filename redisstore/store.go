@@ -25,6 +25,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/nowait"
 )
 
 // The defaults of [Options].
@@ -147,7 +148,7 @@ func (s *Store) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []
 	for {
 		err := t.run()
 		outage, failed := errors.AsType[*outage](err)
-		if !failed || !t.onlyTakes() || !s.health.waitOut(ctx, outage) {
+		if !failed || !t.onlyTakes() || nowait.IsMarked(ctx) || !s.health.waitOut(ctx, outage) {
 			return err
 		}
 	}

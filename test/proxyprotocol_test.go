@@ -126,6 +126,20 @@ func TestAPROXYHeaderFromAnUntrustedPeerNamesNobody(t *testing.T) {
 	r.expectHeaders(r.seenAfter(forgedGet), "X-Forwarded-For: 127.0.0.1")
 }
 
+func TestAPROXYHeaderThatIsNotExpectedIsExplained(t *testing.T) {
+	for version, header := range map[string]string{"v1": proxyHeaderFor("192.0.2.1"), "v2": localV2Header} {
+		for transport, settings := range map[string]string{"plain": "", "TLS": withTLS} {
+			t.Run(version+" "+transport, func(t *testing.T) {
+				r := newRig(t).secure().start(settings + proxied + roomy)
+				_, address, _ := strings.Cut(r.door.URL(), "://")
+				_, err := io.WriteString(connect(r, address), header+plainGet)
+				r.must(err)
+				r.says(1, "set proxy_protocol and add it to trusted_proxies")
+			})
+		}
+	}
+}
+
 func TestOnlyTheFirstPROXYHeaderIsRead(t *testing.T) {
 	r := start(t, behindABalancer+roomy)
 	_, replies := r.dial(proxyHeaderFor("10.0.0.9") + proxyHeaderFor("192.0.2.66") + plainGet)

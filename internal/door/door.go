@@ -53,6 +53,10 @@ type Arrival struct {
 	Steps    Steps
 	Progress *Progress
 
+	// AvoidsServerErrors turns a refusal's 5xx into 429, for a proxy that would take it
+	// for a failure to decide.
+	AvoidsServerErrors bool
+
 	// Refusal, if set, is the answer to a request that the front door will not
 	// show to the limits.
 	Refusal Answer

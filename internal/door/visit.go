@@ -131,6 +131,9 @@ func (v *Visit) decide(ctx context.Context, arrival *Arrival) {
 	if storeErr != nil && ctx.Err() == nil {
 		v.reportStoreError(storeErr)
 	}
+	if arrival.AvoidsServerErrors && v.answer.Status >= http.StatusInternalServerError {
+		v.answer.Status = http.StatusTooManyRequests
+	}
 }
 
 func (v *Visit) reportDecision() {

@@ -9,9 +9,7 @@ import (
 // A refuser writes a refusal in the form that one kind of proxy understands.
 type refuser func(w http.ResponseWriter, status int, body []byte)
 
-var refusersByPath = map[string]refuser{"/": refuseOutright, "/nginx": refuseThroughNginx}
-
-// refuseOutright is for Traefik and Caddy, which relay the answer as it is.
+// refuseOutright is for Traefik, Caddy and Envoy, which relay the answer as it is.
 func refuseOutright(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

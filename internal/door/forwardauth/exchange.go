@@ -3,6 +3,7 @@ package forwardauth
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/noren/noren/internal/door"
@@ -16,7 +17,7 @@ type exchange struct {
 
 	question context.Context
 	writer   http.ResponseWriter
-	refuse   refuser
+	dialect  *dialect
 
 	status int
 	bytes  int64
@@ -35,21 +36,35 @@ func (x *exchange) OnCallerLeft() door.Answer {
 func (x *exchange) Forward() door.Answer {
 	x.progress.Reached.Store(true)
 	x.setHeaders()
-
-	// An empty name is sent too, so that it replaces a caller's own copy.
-	caller, h := &x.visit.Subject.Caller, x.writer.Header()
-	h.Set("X-Noren-Client", caller.Client)
-	h.Set("X-Noren-User", caller.User)
-	h.Set("X-Noren-Plan", caller.Plan)
+	x.nameCaller()
 	x.status = http.StatusOK
 	x.writer.WriteHeader(x.status)
 	return door.Answer{}
 }
 
+// nameCaller sends an empty name too, so that it replaces a caller's own copy.
+func (x *exchange) nameCaller() {
+	caller := &x.visit.Subject.Caller
+	h := x.writer.Header()
+	var empty []string
+	set := func(name, value string) {
+		h.Set(name, value)
+		if value == "" {
+			empty = append(empty, name)
+		}
+	}
+	set("X-Noren-Client", caller.Client)
+	set("X-Noren-User", caller.User)
+	set("X-Noren-Plan", caller.Plan)
+	if x.dialect.removalHeader != "" && len(empty) > 0 {
+		h.Set(x.dialect.removalHeader, strings.ToLower(strings.Join(empty, ",")))
+	}
+}
+
 func (x *exchange) WriteAnswer(status int) {
 	x.setHeaders()
 	body := x.visit.Body()
-	x.refuse(x.writer, status, body)
+	x.dialect.refuse(x.writer, status, body)
 	x.status = status
 	x.bytes = int64(len(body))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/nowait"
 	"github.com/noren/noren/internal/request"
 )
 
@@ -27,6 +28,7 @@ func New(log *diagnostics.Log) *Endpoint {
 	e := &Endpoint{}
 	e.Server = httpserver.New(e.ServeHTTP, log)
 	e.door = &door.Door{Log: log, AssignsRequestIDs: true}
+	e.NoRoomStatus = noRoomStatus
 	e.HTTP.DisableGeneralOptionsHandler = true // its 200 would not have come from the engine
 	return e
 }
@@ -34,7 +36,7 @@ func New(log *diagnostics.Log) *Endpoint {
 // Configure applies settings to the questions that arrive from now on.
 func (e *Endpoint) Configure(settings door.Settings) { e.settings.Store(&settings) }
 
-// ServeHTTP decides the request that the headers of r describe.
+// ServeHTTP decides the request that r describes.
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // net/http skips a body before it answers, and needs a deadline for that
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(httpserver.HeaderTimeout))
@@ -49,23 +51,30 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Only loopback and trusted_proxies may ask.", http.StatusForbidden)
 		return
 	}
-	refuse, known := refusersByPath[r.URL.Path]
-	if !known {
-		http.Error(w, "Traefik and Caddy ask at /, and nginx at /nginx.", http.StatusNotFound)
+	dialect := dialectOf(r)
+	if dialect == nil {
+		http.Error(w, "Traefik and Caddy ask at /, nginx at /nginx, and Envoy under /envoy.", http.StatusNotFound)
 		return
 	}
-	original, err := originalRequest(r.Header, asker, rules)
+	described, err := dialect.describe(r, rules)
 	if err != nil {
 		e.Log.WarnError("forward_auth cannot tell which request it is asked about.", err)
 		http.Error(w, "Bad request: "+err.Error()+".", http.StatusBadRequest)
 		return
 	}
 
-	x := &exchange{visit: door.NewVisit(), writer: w, question: r.Context(), refuse: refuse}
+	original := described.originalRequest(asker, rules)
+
+	x := &exchange{visit: door.NewVisit(), writer: w, question: r.Context(), dialect: dialect}
 	defer x.visit.Release()
 	arrival := door.Arrival{Request: original, Steps: x, Progress: &x.progress, IsQuestion: true}
 	if hasLookalike(r.Header, rules) {
 		arrival.Refusal = door.Problem(http.StatusBadRequest, "Bad request: a header has '_' in its name where '-' belongs.")
 	}
-	e.door.Serve(r.Context(), settings, x.visit, &arrival)
+	ctx := r.Context()
+	if dialect.mayFailOpen {
+		arrival.AvoidsServerErrors = true
+		ctx = nowait.Mark(ctx)
+	}
+	e.door.Serve(ctx, settings, x.visit, &arrival)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/noren/noren/internal/rule"
 )
 
-// The headers in which a proxy describes a request. All three proxies use the
+// The headers in which nginx, Caddy and Traefik describe a request. All three use the
 // same ones: each passes on a caller's other headers, so any second spelling
 // would be the caller's to choose.
 const (
@@ -23,18 +23,29 @@ const (
 
 var errIncomplete = errors.New("the proxy must set X-Forwarded-For, and one each of X-Forwarded-Method, X-Forwarded-Uri and X-Forwarded-Host")
 
-// originalRequest rebuilds a request as the proxy at asker received it.
-func originalRequest(question http.Header, asker netip.Addr, rules *rule.Set) (request.Request, error) {
-	method := question.Get(methodHeader)
-	url := question.Get(targetHeader)
-	repeated := len(question[methodHeader]) > 1 || len(question[targetHeader]) > 1 || len(question[hostHeader]) > 1
-	if method == "" || url == "" || repeated || len(question[request.XForwardedFor]) == 0 {
-		return request.Request{}, errIncomplete
-	}
-	header := maps.Clone(question)
-	original := request.Request{Method: method, Host: question.Get(hostHeader), Header: header, Peer: asker}
-	_, original.Target = request.SplitURL(url)
+// A description is what a proxy has said of a request. Its header is a copy.
+type description struct {
+	method, host, target string
+	header               http.Header
+}
 
+// describeByHeaders reads a question of nginx, Caddy or Traefik.
+func describeByHeaders(question *http.Request, _ *rule.Set) (description, error) {
+	h := question.Header
+	method := h.Get(methodHeader)
+	url := h.Get(targetHeader)
+	repeated := len(h[methodHeader]) > 1 || len(h[targetHeader]) > 1 || len(h[hostHeader]) > 1
+	if method == "" || url == "" || repeated || len(h[request.XForwardedFor]) == 0 {
+		return description{}, errIncomplete
+	}
+	_, target := request.SplitURL(url)
+	return description{method: method, host: h.Get(hostHeader), target: target, header: maps.Clone(h)}, nil
+}
+
+// originalRequest rebuilds a request as the proxy at asker received it.
+func (d *description) originalRequest(asker netip.Addr, rules *rule.Set) request.Request {
+	header := d.header
+	original := request.Request{Method: d.method, Host: d.host, Target: d.target, Header: header, Peer: asker}
 	if peer, ok := takeLastHop(header); ok {
 		original.Peer = peer
 	}
@@ -44,10 +55,10 @@ func originalRequest(question http.Header, asker netip.Addr, rules *rule.Set) (r
 
 	// The gateway strips the credentials of a preflight, which spends no quota.
 	// A proxy does not, so a request that has any must not pass for one.
-	if method == http.MethodOptions {
+	if d.method == http.MethodOptions {
 		original.KeepsCredentials = slices.ContainsFunc(slices.Collect(maps.Keys(header)), rules.Identity.CarriesCredentials)
 	}
-	return original, nil
+	return original
 }
 
 // hasLookalike finds a header that the gateway would drop. A proxy would pass it on.

@@ -48,6 +48,7 @@ func TrackState(conn net.Conn, state http.ConnState) {
 type wrappingListener struct {
 	net.Listener
 	onMalformed     func()
+	onBadOpening    func(conn *admission.Conn, first []byte) // for a connection that is neither HTTP nor TLS
 	takesPlainHTTP2 bool
 }
 
@@ -67,7 +68,7 @@ func (l wrappingListener) Accept() (net.Conn, error) {
 // wrap reports false if there is no room for the connection.
 func (l wrappingListener) wrap(conn net.Conn) (wrapped net.Conn, ok bool) {
 	admitted := admission.Of(conn)
-	http1 := &http1Conn{Conn: conn, admitted: admitted, onMalformed: l.onMalformed}
+	http1 := &http1Conn{Conn: conn, admitted: admitted, onMalformed: l.onMalformed, onBadOpening: l.onBadOpening}
 	tlsConn, isTLS := conn.(interface{ ConnectionState() tls.ConnectionState })
 	if !isTLS {
 		http1.opening.isWatched = l.takesPlainHTTP2
@@ -76,6 +77,7 @@ func (l wrappingListener) wrap(conn net.Conn) (wrapped net.Conn, ok bool) {
 	state := tlsConn.ConnectionState()
 	switch {
 	case !state.HandshakeComplete:
+		l.onBadOpening(admitted, bytesInPlaceOfTLS(conn))
 		return conn, true // net/http explains the failure to the caller
 	case state.NegotiatedProtocol == "h2":
 		// net/http speaks HTTP/2 only on a bare *tls.Conn.

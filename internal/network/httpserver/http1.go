@@ -23,8 +23,9 @@ type http1Tracker interface {
 // that it cannot parse. It stands aside if the caller begins with HTTP/2's preface.
 type http1Conn struct {
 	net.Conn
-	admitted    *admission.Conn
-	onMalformed func()
+	admitted     *admission.Conn
+	onMalformed  func()
+	onBadOpening func(conn *admission.Conn, first []byte)
 
 	headRead atomic.Bool // the current request's head has been read
 	handled  atomic.Bool // the current request has reached the handler
@@ -94,6 +95,7 @@ func (c *http1Conn) Write(p []byte) (int, error) {
 	// "OPTIONS *" with a 200.
 	if err == nil && !c.handled.Load() && !isStatusOK(p) {
 		c.onMalformed()
+		c.onBadOpening(c.admitted, c.opening.text[:c.opening.size])
 	}
 	return n, err
 }

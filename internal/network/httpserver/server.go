@@ -55,6 +55,10 @@ type Server struct {
 	// a trusted proxy.
 	LoopbackIsProxy bool
 
+	// NoRoomStatus chooses the status for a request that there is no room for. It is 503
+	// by default.
+	NoRoomStatus func(*http.Request) int
+
 	handler       http.HandlerFunc
 	takesRPC      bool
 	cancelRunning context.CancelFunc
@@ -65,6 +69,7 @@ type Server struct {
 // New returns a server for handler that reports trouble to log.
 func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
 	s := &Server{Log: log, handler: handler}
+	s.NoRoomStatus = func(*http.Request) int { return http.StatusServiceUnavailable }
 	s.Running, s.cancelRunning = context.WithCancel(context.Background())
 	s.HTTP = &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
@@ -100,7 +105,12 @@ func (s *Server) TakeRPC() {
 // Serve returns when the server is drained or cut off, or the listener fails. The
 // listener's connections must come from an [admission.Table].
 func (s *Server) Serve(listener net.Listener) error {
-	return s.HTTP.Serve(wrappingListener{Listener: listener, onMalformed: s.countMalformed, takesPlainHTTP2: s.takesRPC})
+	return s.HTTP.Serve(wrappingListener{
+		Listener:        listener,
+		onMalformed:     s.countMalformed,
+		onBadOpening:    s.warnOfStrayProxyHeader,
+		takesPlainHTTP2: s.takesRPC,
+	})
 }
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -136,7 +146,7 @@ func (s *Server) refuse(w http.ResponseWriter, r *http.Request) {
 	if call := rpc.CallOf(r.Method, r.RequestURI, r.Header); s.takesRPC && call.Protocol != rpc.None {
 		refuseCall(w, call)
 	} else {
-		http.Error(w, admission.NoRoomMessage, http.StatusServiceUnavailable)
+		http.Error(w, admission.NoRoomMessage, s.NoRoomStatus(r))
 	}
 }
 
