@@ -55,7 +55,7 @@ func TestMetricsCountByLimitAndNeverByKey(t *testing.T) {
 		`noren_decisions_total{limit="live",result="rejected"} 1`,
 		`noren_decisions_total{limit="trial",result="passed"} 1`,
 		`noren_responses_total{code="429"} 1`,
-		`noren_upstream_latency_seconds_count 3`,
+		`noren_upstream_latency_seconds_count{replica="`+r.upstream.Listener.Addr().String()+`",route=""} 3`,
 		`noren_store_keys 2`,
 		`noren_store_fallback 0`,
 	)

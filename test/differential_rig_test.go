@@ -74,9 +74,9 @@ func newTwin(tb testing.TB, withLane bool, upstream *actor, upstreamAddress stri
 		w.rules[trusted], err = c.Rules(config.Sources{})
 		must(tb, err)
 		route := c.Routes[0]
-		w.settings[trusted] = gateway.Settings{Traffic: w, UpstreamTimeout: c.UpstreamTimeout, Upstreams: map[*match.Route]gateway.Upstream{
-			nil:          {URL: c.Upstream},
-			&route.Route: {URL: route.Upstream, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders},
+		w.settings[trusted] = gateway.Settings{Traffic: w, Upstreams: map[*match.Route]gateway.Upstream{
+			nil:          {URLs: c.Upstream, Timeout: c.UpstreamTimeout},
+			&route.Route: {URLs: route.Upstream, Timeout: c.UpstreamTimeout, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders},
 		}}
 	}
 	port := openPort(tb)
@@ -105,7 +105,9 @@ func (w *twin) Carried(byFastLane bool) {
 	}
 }
 
-func (w *twin) UpstreamResponded(time.Duration) {}
+func (w *twin) UpstreamResponded(string, string, time.Duration) {}
+
+func (w *twin) UpstreamFailed(string, string) {}
 
 // Write takes a line of the access log.
 func (w *twin) Write(line []byte) (int, error) {

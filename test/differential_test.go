@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,9 +71,6 @@ func newComparison(tb testing.TB) func(*testing.T, scenario) transcript {
 	return func(t *testing.T, s scenario) transcript {
 		pieces := cutter{s.cuts, near, far}
 		want, got := standard.play(t, s, pieces), fast.play(t, s, pieces)
-		if got.outside > 0 {
-			allowForHandOff(&want, &got)
-		}
 		want.normalise()
 		got.normalise()
 		if want.inLane, want.outside = got.inLane, got.outside; !reflect.DeepEqual(want, got) {
@@ -82,26 +78,6 @@ func newComparison(tb testing.TB) func(*testing.T, scenario) transcript {
 		}
 		return got
 	}
-}
-
-// allowForHandOff ends both transcripts with the response on which the gateway
-// closed a connection that the lane had handed off.
-func allowForHandOff(want, got *transcript) {
-	n := len(got.Answers)
-	if n == 0 || n > len(want.Answers) {
-		return
-	}
-	ours, theirs := final(got.Answers[n-1]), final(want.Answers[n-1])
-	if !slices.Contains(ours.Head, "Connection: close") || slices.Contains(theirs.Head, "Connection: close") {
-		return
-	}
-	ours.drop("Connection: close")
-	theirs.drop("Connection: keep-alive")
-	if len(want.Log) > len(got.Log) {
-		want.Log, want.Counters, got.Counters = want.Log[:len(got.Log)], nil, nil // the headers and the log still show the charges
-		want.Upstream = want.Upstream[:min(len(want.Upstream), len(got.Upstream))]
-	}
-	want.Answers = want.Answers[:n]
 }
 
 func final(answer []message) *message { return &answer[len(answer)-1] }
@@ -113,7 +89,7 @@ func (t *transcript) normalise() {
 		t.Log[i].DurationMS = 0 // is real time
 	}
 	for i := range t.Upstream {
-		t.Upstream[i].normaliseRequest()
+		t.Upstream[i].normaliseFields()
 	}
 	if len(t.Upstream) == 0 {
 		t.Upstream = nil
@@ -141,15 +117,6 @@ func (t *transcript) numberMadeIDs() {
 			m.Head[i] = numbers.Replace(line)
 		}
 	}
-}
-
-// absoluteForm is how net/http must send some paths that begin with two slashes.
-var absoluteForm = regexp.MustCompile(`^(\S+ )http://[^/]*//`)
-
-func (m *message) normaliseRequest() {
-	m.normaliseFields()
-	m.Head[0] = absoluteForm.ReplaceAllString(m.Head[0], "$1//")
-	m.drop("User-Agent: ") // net/http takes an empty one for none
 }
 
 func (m *message) normaliseResponse() {

@@ -61,18 +61,18 @@ func (r *rig) dialTLSAs(protocol, text string) (net.Conn, *bufio.Reader) {
 	return conn, bufio.NewReader(conn)
 }
 
-func TestTheLaneHandsOffAtABareLineFeedAndTheConnectionThenEnds(t *testing.T) {
+func TestTheLaneHandsOffAtABareLineFeed(t *testing.T) {
 	r := start(t, adminOnLoopback+roomy)
 	conn, replies := r.dial(plainGet + plainPost)
 	r.expectStatuses(replies, 200, 200)
 	r.expectLanes(2, 0)
 	fmt.Fprint(conn, "GET / HTTP/1.1\nHost: a\n\n") // a lane that waited for CRLF would run out of time
-	r.expectLast(replies)
+	r.expectStatuses(replies, 200)
 	r.expectLanes(2, 1)
 	equal(r, "what is left", r.send("/").Header.Get("X-RateLimit-Remaining"), "996")
 }
 
-func TestAConnectionThatLeftTheLaneForALargeUploadStays(t *testing.T) {
+func TestAConnectionThatLeftTheLaneStaysOpen(t *testing.T) {
 	r := start(t, adminOnLoopback+roomy)
 	upload := func(size int) string {
 		return fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", postHead, size, strings.Repeat("x", size))
@@ -82,9 +82,9 @@ func TestAConnectionThatLeftTheLaneForALargeUploadStays(t *testing.T) {
 		fmt.Fprint(conn, upload(size))
 		equal(r, "the body's size", len(decode[echo](r, r.readReply(replies).Body).Body), size)
 	}
-	fmt.Fprint(conn, plainGet)
-	r.expectLast(replies)
-	r.expectLanes(1, 3)
+	fmt.Fprint(conn, postHead+"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n"+plainGet+plainGet)
+	r.expectStatuses(replies, 200, 200, 200)
+	r.expectLanes(1, 5)
 }
 
 func TestASlowBodyLeavesTheLaneAndArrivesWhole(t *testing.T) {
@@ -106,13 +106,11 @@ func TestTheLaneSpeaksTLSOnBothSides(t *testing.T) {
 	r := newRig(t).secure().start(withTLS + roomy)
 	body := strings.Repeat("x", 50_000) // several records
 	_, replies := r.dialTLS(plainGet + postHead + "Content-Length: 50000\r\n\r\n" + body + getHead + "\n")
-	// Only net/http offers the upstream HTTP/2.
-	for _, want := range []echo{{Proto: "HTTP/1.1"}, {Proto: "HTTP/1.1", Body: body}, {Proto: "HTTP/2.0"}} {
+	for _, want := range []echo{{Proto: "HTTP/1.1"}, {Proto: "HTTP/1.1", Body: body}, {Proto: "HTTP/1.1"}} {
 		got := decode[echo](r, r.readReply(replies).Body)
 		equal(r, "the upstream's view", echo{Proto: got.Proto, Body: got.Body}, want)
 		r.expectHeaders(got.Header, "X-Forwarded-Proto: https")
 	}
-	r.expectEnd(replies)
 }
 
 func TestTLSIsOpenToACallerThatOffersOnlyHTTP10(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/noren/noren/internal/diagnostics/spool"
 	"github.com/noren/noren/internal/server"
 	"github.com/noren/noren/internal/tool/paceproxy"
+	"github.com/noren/noren/internal/upstream"
 )
 
 type paceOptions struct {
@@ -126,7 +127,7 @@ func runPaceProxy(cmd *cobra.Command, options paceproxy.Options, rate *paceRate,
 	proxy := paceproxy.NewServer(handler, paceproxy.MaxConnections)
 	failed := make(chan error, 1)
 	go func() { failed <- proxy.Serve(listener) }()
-	fmt.Fprintf(messages, "Listening on http://%s - use that as the base URL for %s.\n", address, config.Origin(options.Origin))
+	fmt.Fprintf(messages, "Listening on http://%s - use that as the base URL for %s.\n", address, upstream.Origin(options.Origin))
 
 	select {
 	case err := <-failed:

@@ -20,7 +20,7 @@ func TestMistakesInOverageAndNotifyAreNamed(t *testing.T) {
 		quota + "notify: {url: 'https://example.com/hook'}":               "a secret to sign with",
 		quota + "notify: {url: 'https://example.com', secret: 'SECRET!'}": "whsec_ and then base64",
 	} {
-		if got := fmt.Sprint(problemsOf(t, upstream+text)); !strings.Contains(got, want) || strings.Contains(got, "SECRET!") {
+		if got := fmt.Sprint(problemsOf(t, upstreamLine+text)); !strings.Contains(got, want) || strings.Contains(got, "SECRET!") {
 			t.Errorf("%s\ngot %s, want %q", text, got, want)
 		}
 	}

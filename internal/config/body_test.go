@@ -37,7 +37,7 @@ func TestForwardAuthRefusesLimitsThatNeedTheBody(t *testing.T) {
 }
 
 func TestALimitOnABodyIsDescribedWithoutItsValues(t *testing.T) {
-	c, err := Parse("noren.yaml", []byte(upstream+limit("rate: 1/s, key: 'body:user[Email]', match: {body: {code: SECRET}}")))
+	c, err := Parse("noren.yaml", []byte(upstreamLine+limit("rate: 1/s, key: 'body:user[Email]', match: {body: {code: SECRET}}")))
 	if err != nil {
 		t.Fatal(err)
 	}

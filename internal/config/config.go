@@ -32,7 +32,7 @@ const (
 type Config struct {
 	Listen          string
 	Certificate     *tls.Certificate // nil for plain HTTP
-	Upstream        *url.URL         // may be nil
+	Upstream        []*url.URL       // its replicas; may be empty
 	UpstreamCAs     *x509.CertPool   // nil for the system's
 	UpstreamTimeout time.Duration
 	ShutdownTimeout time.Duration
@@ -103,9 +103,10 @@ func (s *Store) KeepsRecords() bool { return s.Path != "" || s.Redis != nil }
 // A Route sends some requests to an upstream of their own, or just names them.
 type Route struct {
 	match.Route
-	Upstream    *url.URL
-	StripPrefix string
-	SetHeaders  map[string]string // by canonical name
+	Upstream        []*url.URL
+	UpstreamTimeout time.Duration // 0 for the config's
+	StripPrefix     string
+	SetHeaders      map[string]string // by canonical name
 }
 
 // A Client is the owner of some API keys.

@@ -14,6 +14,7 @@ import (
 	"github.com/noren/noren/internal/identity/token"
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/upstream"
 )
 
 var english = message.NewPrinter(language.English)
@@ -42,16 +43,19 @@ func (c *Config) Describe() string {
 func (c *Config) describeRouting(text *strings.Builder) {
 	for _, route := range c.Routes {
 		title := strings.TrimSpace("Route " + route.Name)
-		fmt.Fprintf(text, "%s to %s: %s\n", title, Origin(route.Upstream), describeConditions(route.Match))
+		fmt.Fprintf(text, "%s to %s: %s\n", title, DescribeUpstream(route.Upstream), describeConditions(route.Match))
+		if route.UpstreamTimeout != 0 {
+			fmt.Fprintf(text, "  Its responses may take %s to begin.\n", describeDuration(route.UpstreamTimeout))
+		}
 	}
 	endsInCatchAll := len(c.Routes) > 0 && len(c.Routes[len(c.Routes)-1].Match) == 0
 	switch {
 	case !c.HasGateway() || endsInCatchAll:
 		// No requests are left to describe.
 	case len(c.Routes) == 0:
-		fmt.Fprintf(text, "Requests go to %s.\n", Origin(c.Upstream))
+		fmt.Fprintf(text, "Requests go to %s.\n", DescribeUpstream(c.Upstream))
 	case c.Upstream != nil:
-		fmt.Fprintf(text, "Other requests go to %s.\n", Origin(c.Upstream))
+		fmt.Fprintf(text, "Other requests go to %s.\n", DescribeUpstream(c.Upstream))
 	default:
 		text.WriteString("Other requests get 404.\n")
 	}
@@ -108,7 +112,7 @@ func (c *Config) describeNotify(text *strings.Builder) {
 		thresholds = append(thresholds, fmt.Sprintf("%d%%", percent))
 	}
 	receiver, _ := url.Parse(c.Notify.URL)
-	fmt.Fprintf(text, "An event goes to %s when a key has used %s of a quota.\n", Origin(receiver), strings.Join(thresholds, " or "))
+	fmt.Fprintf(text, "An event goes to %s when a key has used %s of a quota.\n", upstream.Origin(receiver), strings.Join(thresholds, " or "))
 }
 
 func (c *Config) describeModels(text *strings.Builder) {
@@ -149,9 +153,6 @@ func describeJWT(jwt *token.Options) string {
 	}
 	return text
 }
-
-// Origin returns an upstream without its path, which may hold a token.
-func Origin(upstream *url.URL) string { return upstream.Scheme + "://" + upstream.Host }
 
 // Plural returns n and a noun that agrees with it.
 func Plural(n int64, noun string) string {

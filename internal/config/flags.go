@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -35,10 +36,11 @@ func ParseRedisURL(text string) (*Redis, error) {
 // texts of the flags --upstream and --rate.
 func PerAddress(upstream, rateText string) (*Config, error) {
 	c := defaults()
-	var err error
-	if c.Upstream, err = ParseUpstream(upstream); err != nil {
+	replica, err := parseReplica(upstream)
+	if err != nil {
 		return nil, fmt.Errorf("--upstream: %w", err)
 	}
+	c.Upstream = []*url.URL{replica}
 	rate, err := parseRate(rateText)
 	if err != nil {
 		return nil, fmt.Errorf("--rate %q: %w", rateText, err)

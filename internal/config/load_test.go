@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const upstream = "upstream: http://127.0.0.1:9001\n"
+const upstreamLine = "upstream: http://127.0.0.1:9001\n"
 
 func problemsOf(t *testing.T, text string) []Problem {
 	t.Helper()
@@ -33,7 +33,7 @@ func expectOneProblem(t *testing.T, cases map[string]string) {
 		if !strings.Contains(text, "limits:") || strings.HasPrefix(text, "clients") && !strings.Contains(text, "\nlimits:") {
 			text += "\nlimits: []"
 		}
-		problems := problemsOf(t, upstream+text+"\n")
+		problems := problemsOf(t, upstreamLine+text+"\n")
 		if len(problems) != 1 || problems[0].Line != line || !strings.Contains(problems[0].Message, want) {
 			t.Errorf("%s\n got: %v\nwant: line %d: %s", text, problems, line, want)
 		}
@@ -182,7 +182,7 @@ limits:
 	}
 }
 
-const plain = upstream + `clients:
+const plain = upstreamLine + `clients:
   a: {keys: [key-a], plan: pro}
 limits:
   - name: api
@@ -235,10 +235,10 @@ func TestInputPastItsBoundIsRefused(t *testing.T) {
 	}
 	for want, text := range map[string]string{
 		"larger than 16 MiB": strings.Repeat("#\n", 8<<20+1),
-		"the most is 1000":   upstream + "limits:\n" + repeated(1001, "  - {name: l%d, rate: 1/s}\n"),
-		"the most is 100000": upstream + "limits: []\nclients:\n" + repeated(100_001, "  c%d: x\n"),
-		"name: value pairs":  upstream + "limits: []\nstore: &loop {<<: *loop}\n",
-		"aliases repeat": upstream + "limits:\n  - {name: a, rate: 1/s, match: &m [&c {method: [" + strings.Repeat("GET,", 1000) + "]}," +
+		"the most is 1000":   upstreamLine + "limits:\n" + repeated(1001, "  - {name: l%d, rate: 1/s}\n"),
+		"the most is 100000": upstreamLine + "limits: []\nclients:\n" + repeated(100_001, "  c%d: x\n"),
+		"name: value pairs":  upstreamLine + "limits: []\nstore: &loop {<<: *loop}\n",
+		"aliases repeat": upstreamLine + "limits:\n  - {name: a, rate: 1/s, match: &m [&c {method: [" + strings.Repeat("GET,", 1000) + "]}," +
 			strings.Repeat("*c,", 1000) + "]}\n" + repeated(900, "  - {name: l%d, rate: 1/s, match: *m}\n"),
 	} {
 		path := filepath.Join(t.TempDir(), "noren.yaml")
@@ -253,7 +253,7 @@ func TestInputPastItsBoundIsRefused(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(plain)
-	f.Add(upstream + "routes: [{name: r, match: {path: '/a/{b}/'}, strip_prefix: /a}]\nlimits: [{name: a, rate: 0.5/s, queue: 2, plans: {anonymous: {burst: 2}}}]")
+	f.Add(upstreamLine + "routes: [{name: r, match: {path: '/a/{b}/'}, strip_prefix: /a}]\nlimits: [{name: a, rate: 0.5/s, queue: 2, plans: {anonymous: {burst: 2}}}]")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Parse("noren.yaml", []byte(text))
 		if err != nil {

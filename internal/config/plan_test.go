@@ -21,7 +21,7 @@ func TestAClientsPlanThatNearlyMatchesIsAProblem(t *testing.T) {
 		"por": "pro", "Pro_": "pro", "pr0": "pro", "proo": "pro", "enterprize": "enterprise", "proffesional": "professional",
 		"pro plus": "pro-plus", "tier_1": "tier1", "teir2": "tier2", "acme-gld": "acme-gold", "базовй": "базовый",
 	} {
-		problems := problemsOf(t, upstream+clientOn(typed)+limitFor(meant))
+		problems := problemsOf(t, upstreamLine+clientOn(typed)+limitFor(meant))
 		want := fmt.Sprintf("did you mean %q, as at noren.yaml:3?", meant)
 		if len(problems) != 1 || problems[0].Line != 2 || !strings.Contains(problems[0].Message, want) {
 			t.Errorf("%s: got %v, want line 2: %s", typed, problems, want)
@@ -51,7 +51,7 @@ func TestAMisspeltPlanInTheClientsFileIsFoundThere(t *testing.T) {
 	if err := os.WriteFile(path, []byte("a: {keys: [k], plan: PRO}\nb: {keys: [l], plan: por}\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	problems := problemsOf(t, upstream+"clients: "+path+"\n"+limitFor("Pro"))
+	problems := problemsOf(t, upstreamLine+"clients: "+path+"\n"+limitFor("Pro"))
 	if len(problems) != 1 || problems[0].File != path || problems[0].Line != 2 {
 		t.Errorf("got %v, want line 2 of the clients file", problems)
 	}
@@ -75,7 +75,7 @@ func TestPlansThatDifferOnPurposeAreLegal(t *testing.T) {
 		configs = append(configs, clientOn(heldByClient)+limitFor(named))
 	}
 	for _, text := range configs {
-		if _, err := Parse("noren.yaml", []byte(upstream+text)); err != nil {
+		if _, err := Parse("noren.yaml", []byte(upstreamLine+text)); err != nil {
 			t.Errorf("%v\nin:\n%s", err, text)
 		}
 	}
@@ -87,7 +87,7 @@ func BenchmarkLoadingManyClients(b *testing.B) {
 		"one plan":    "  c%d: {keys: [k%[1]d], plan: pro}\n",
 		"a plan each": "  c%d: {keys: [k%[1]d], plan: deal-%[1]x}\n",
 	} {
-		text := []byte(upstream + limit("rate: 1/s, plans: {pro: 2/s, team: 3/s, enterprise: 4/s}") + "\nclients:\n" + repeated(maxClients, client))
+		text := []byte(upstreamLine + limit("rate: 1/s, plans: {pro: 2/s, team: 3/s, enterprise: 4/s}") + "\nclients:\n" + repeated(maxClients, client))
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if _, err := Parse("noren.yaml", text); err != nil {

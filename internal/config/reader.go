@@ -37,7 +37,7 @@ func (rd *reader) read(top value) {
 	}
 
 	parseInto(&rd.Listen, s["listen"], ParseListen)
-	parseInto(&rd.Upstream, s["upstream"].asSecret(), ParseUpstream)
+	rd.Upstream = readUpstream(s["upstream"])
 	parseInto(&rd.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
 	parseInto(&rd.ShutdownTimeout, s["shutdown_timeout"], ParseDuration)
 	parseInto(&rd.IPv6Prefix, s["ipv6_prefix"], intBetween(1, 128))

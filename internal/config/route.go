@@ -20,7 +20,7 @@ func (rd *reader) readRoutes(v value) {
 	afterCatchAll := false
 	for _, item := range items {
 		item.label = "a route"
-		s := item.settings("name", "match", "upstream", "strip_prefix", "set_headers")
+		s := item.settings("name", "match", "upstream", "upstream_timeout", "strip_prefix", "set_headers")
 		route := rd.readRoute(s)
 
 		hasUpstream := s["upstream"].present() || rd.top["upstream"].present()
@@ -42,7 +42,10 @@ func (rd *reader) readRoute(s settings) *Route {
 	route := &Route{Upstream: rd.Upstream}
 	route.Name = rd.readRouteName(s["name"])
 	route.Match = rd.readConditions(s["match"], routeConditionFields)
-	parseInto(&route.Upstream, s["upstream"].asSecret(), ParseUpstream)
+	if own := readUpstream(s["upstream"]); own != nil {
+		route.Upstream = own
+	}
+	parseInto(&route.UpstreamTimeout, s["upstream_timeout"], ParseDuration)
 	route.SetHeaders = readSetHeaders(s["set_headers"])
 	route.SetsCredentials = rd.setsCredentials(route.SetHeaders)
 	stripsPrefix := parseInto(&route.StripPrefix, s["strip_prefix"], parseStripPrefix)

@@ -3,7 +3,7 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"net/url"
+	"slices"
 )
 
 func (rd *reader) readTLS(v value) {
@@ -45,11 +45,9 @@ func (rd *reader) readUpstreamCAs(v value) {
 
 func (c *Config) hasHTTPSUpstream() bool {
 	for _, route := range c.Routes {
-		if isHTTPS(route.Upstream) {
+		if slices.ContainsFunc(route.Upstream, isHTTPS) {
 			return true
 		}
 	}
-	return isHTTPS(c.Upstream)
+	return slices.ContainsFunc(c.Upstream, isHTTPS)
 }
-
-func isHTTPS(u *url.URL) bool { return u != nil && u.Scheme == "https" }

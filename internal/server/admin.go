@@ -43,6 +43,7 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 	ready := func() bool { return !s.draining.Load() }
 	a.handler = admin.New(a.monitor, ready, s.log.Logger)
 	malformed := func() int64 { return s.gateway.Malformed() + s.forwardAuth.Malformed() }
+	a.monitor.WatchUpstreams(s.gateway.Replicas)
 	a.monitor.WatchCallers(s.callers, malformed)
 	a.server = &http.Server{
 		Handler:        a.handler,

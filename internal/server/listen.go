@@ -11,6 +11,7 @@ import (
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door/gateway"
 	"github.com/noren/noren/internal/rule/match"
+	"github.com/noren/noren/internal/upstream"
 )
 
 // Listen opens a port, or says in a sentence why it cannot.
@@ -69,8 +70,8 @@ func (l listeners) checkLoop(upstreams map[*match.Route]gateway.Upstream) error 
 	}
 	own, _ := l.gateway.Addr().(*net.TCPAddr)
 	for _, u := range upstreams {
-		if u.IsAt(own) {
-			return fmt.Errorf("the upstream %s is the gateway itself; name your API's port, or choose another with --listen", config.Origin(u.URL))
+		if itself := u.URLAt(own); itself != nil {
+			return fmt.Errorf("the upstream %s is the gateway itself; name your API's port, or choose another with --listen", upstream.Origin(itself))
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 
@@ -135,10 +136,9 @@ func (s *Server) apply(c *config.Config, needRestart []string) error {
 		store = s.admin.monitor.InstrumentStore(store)
 	}
 	settings := gateway.Settings{
-		Door:            door.Settings{Engine: engine.New(rules, store, s.jobs.EngineOptions())},
-		Upstreams:       upstreams,
-		UpstreamCAs:     c.UpstreamCAs,
-		UpstreamTimeout: c.UpstreamTimeout,
+		Door:        door.Settings{Engine: engine.New(rules, store, s.jobs.EngineOptions())},
+		Upstreams:   upstreams,
+		UpstreamCAs: c.UpstreamCAs,
 	}
 	s.jobs.Configure(c, settings.Door.Engine)
 	if a := s.admin; a != nil {
@@ -162,10 +162,15 @@ func (s *Server) apply(c *config.Config, needRestart []string) error {
 func upstreamsOf(c *config.Config) map[*match.Route]gateway.Upstream {
 	upstreams := map[*match.Route]gateway.Upstream{}
 	if c.Upstream != nil {
-		upstreams[nil] = gateway.Upstream{URL: c.Upstream}
+		upstreams[nil] = gateway.Upstream{URLs: c.Upstream, Timeout: c.UpstreamTimeout}
 	}
 	for _, route := range c.Routes {
-		upstreams[&route.Route] = gateway.Upstream{URL: route.Upstream, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders}
+		upstreams[&route.Route] = gateway.Upstream{
+			URLs:        route.Upstream,
+			Timeout:     cmp.Or(route.UpstreamTimeout, c.UpstreamTimeout),
+			StripPrefix: route.StripPrefix,
+			SetHeaders:  route.SetHeaders,
+		}
 	}
 	return upstreams
 }

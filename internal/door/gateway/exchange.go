@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -9,60 +10,164 @@ import (
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/door/gateway/fastlane"
+	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/http1"
+	"github.com/noren/noren/internal/upstream"
 )
 
 // An exchange is one request on its way through the gateway, in either lane.
 type exchange struct {
 	gateway    *Gateway
 	generation *generation
-	visit      *door.Visit
-	progress   door.Progress
+	*scratch
+	progress door.Progress
 
 	buffer body.Buffer // for the request's body, if a rule reads it
 
 	conn *admission.Conn // the caller's
 	held admission.Cost  // on conn, for forwarding
 
-	upstream *upstream
-	path     string // as the upstream is to see it
-	sentAt   time.Time
+	route    *route
 	detached *detachedContext // set if the cost is in the response
 	metered  meteredBody
 }
 
-// chooseUpstream returns an answer if the request cannot be forwarded.
-func (x *exchange) chooseUpstream() door.Answer {
-	x.upstream = x.generation.upstreams[x.visit.Subject.Route]
-	var configured Upstream
-	if x.upstream != nil {
-		configured = x.upstream.Upstream
+// scratch is the memory that one request after another uses. No other goroutine holds it
+// after a request's end.
+type scratch struct {
+	visit      door.Visit
+	forwarded  upstream.Exchange
+	ownHeaders header.Fields
+}
+
+// A lane is how an exchange reads its caller's request, and writes the response.
+type lane interface {
+	upstream.Caller
+
+	// describe fills in the request's method, its headers, its body and the protocol that
+	// it needs. It returns the memory that forwarding it takes beyond the usual.
+	describe(r *upstream.Request) (extraBytes int)
+
+	// relay sends the response to the caller, with a body that reads from it. It returns
+	// why that broke off.
+	relay(response *upstream.Response, body io.Reader, now time.Time) error
+
+	// answerFailure returns the answer to a request that got no response through a fault
+	// of the caller's, if that is so.
+	answerFailure() (answer door.Answer, isCallersFault bool)
+
+	isSecure() bool
+}
+
+// forward is the step [door.Steps.Forward] of both lanes.
+func (x *exchange) forward(l lane) door.Answer {
+	out := &x.forwarded
+	out.Reset()
+	if refusal := x.chooseRoute(); refusal.IsSet() {
+		return refusal
 	}
-	path, refusal := configured.PathFor(&x.visit.Subject)
-	x.path = path
-	return refusal
+	extraBytes := l.describe(&out.Request)
+	x.writeOwnHeaders(&x.ownHeaders, l.isSecure())
+	out.Header.Lines = x.ownHeaders.Lines()
+	if !x.holdRoom(extraBytes) {
+		return door.Unavailable(admission.NoRoomMessage)
+	}
+	defer x.releaseRoom()
+	if x.visit.Needs().Cost {
+		x.detached = detach(l.Context(), x.conn.Context(), x.route.Timeout)
+		defer x.detached.release()
+		out.Lifetime = x.detached.ctx
+	}
+
+	sentAt := x.visit.Now()
+	err := x.route.group.Forward(out, l, sentAt)
+	x.noteAttempts()
+	if err != nil {
+		if answer, isCallersFault := l.answerFailure(); isCallersFault {
+			return answer
+		}
+		return x.upstreamFailed(err)
+	}
+	defer out.Response.Close()
+	x.relay(l, sentAt)
+	return door.Answer{}
+}
+
+// chooseRoute sets where the request goes. It returns an answer if that is nowhere.
+func (x *exchange) chooseRoute() door.Answer {
+	s := &x.visit.Subject
+	x.route = x.generation.routes[s.Route]
+	var configured Upstream
+	if x.route != nil {
+		configured = x.route.Upstream
+	}
+	path, refusal := configured.PathFor(s)
+	if refusal.IsSet() {
+		return refusal
+	}
+
+	out := &x.forwarded
+	out.Path = path
+	out.Query = s.Target[len(s.Path.Sent):]
+	if query, changed := x.queryWithoutKey(); changed {
+		out.Query = "?" + query
+	}
+	out.Host = x.route.hostFor(s.Host)
+	out.Timeout = x.route.Timeout
+	return door.Answer{}
+}
+
+// noteAttempts accounts for what has been sent. A stream's bytes are counted as they are read.
+func (x *exchange) noteAttempts() {
+	out := &x.forwarded
+	for _, replica := range out.Failed {
+		x.generation.Traffic.UpstreamFailed(x.route.name, replica.Address())
+	}
+	if out.Stream == nil {
+		x.buffer.Release()
+	}
+	if out.Reached {
+		x.progress.Reached.Store(true)
+		x.progress.Transfer.Add(len(out.Body))
+	}
+}
+
+func (x *exchange) relay(l lane, sentAt time.Time) {
+	now := x.visit.Now()
+	response := &x.forwarded.Response
+	x.generation.Traffic.UpstreamResponded(x.route.name, x.forwarded.Replica.Address(), now.Sub(sentAt))
+	body := x.responded(response)
+	if filter := x.visit.UsageFilter(&response.Header); filter != nil {
+		body = &filteredBody{ReadCloser: body, filter: filter}
+		response.ContentLength = http1.UnknownLength
+	}
+	defer body.Close()
+	if err := l.relay(response, body, now); err != nil && !l.CallerLeft() {
+		x.gateway.Log.WarnThrottled("An upstream's response broke off.", diagnostics.Cause(err.Error()))
+	}
 }
 
 // upstreamFailed returns the answer to a request that got no response.
 func (x *exchange) upstreamFailed(err error) door.Answer {
 	log := x.gateway.Log
-	upstream := "The upstream " + x.upstream.origin
+	subject := "The upstream " + upstream.Origin(x.route.URLs[0])
+	if replica := x.forwarded.Replica; replica != nil {
+		subject = "The upstream " + replica.Origin()
+	}
 	netErr, isNetErr := errors.AsType[*net.OpError](err)
 	switch {
-	case errors.Is(err, fastlane.ErrTimeout):
-		log.WarnThrottled(upstream + " did not answer within " + x.generation.UpstreamTimeout.String() + ".")
+	case errors.Is(err, upstream.ErrTimeout):
+		log.WarnThrottled(subject + " did not answer within " + x.route.Timeout.String() + ".")
 		return door.Problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
 	case isNetErr && netErr.Op == "dial":
-		log.WarnThrottled(upstream + " cannot be reached: " + rootCause(err).Error() + ".")
+		log.WarnThrottled(subject + " cannot be reached: " + rootCause(err).Error() + ".")
 		return door.Problem(http.StatusBadGateway, "The upstream cannot be reached.")
 	default:
-		log.WarnThrottled(upstream+" gave no usable answer.", diagnostics.Cause(err.Error()))
+		log.WarnThrottled(subject+" gave no usable answer.", diagnostics.Cause(err.Error()))
 		return door.Problem(http.StatusBadGateway, "The upstream gave no usable answer.")
 	}
 }
-
-const brokeOff = "An upstream's response broke off."
 
 func rootCause(err error) error {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {

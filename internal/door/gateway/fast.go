@@ -1,17 +1,16 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
+	"io"
 	"sync"
+	"time"
 
-	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/door/gateway/fastlane"
-	"github.com/noren/noren/internal/header"
-	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/upstream"
 )
 
 // A fastExchange is an exchange in the fast lane. It implements [door.Steps], and is reused.
@@ -22,8 +21,8 @@ type fastExchange struct {
 	status int
 	bytes  int64
 
-	ownVisit   door.Visit
-	ownHeaders header.Fields
+	lane       fastLane
+	ownScratch scratch
 }
 
 // A lazyCaller is a caller's context for the length of a decision. It watches for
@@ -47,15 +46,14 @@ var fastExchanges = sync.Pool{New: func() any { return new(fastExchange) }}
 func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 	x, _ := fastExchanges.Get().(*fastExchange)
 	defer fastExchanges.Put(x)
-	x.exchange = exchange{gateway: g, generation: g.current.Load(), visit: &x.ownVisit, conn: wire.Conn()}
+	x.exchange = exchange{gateway: g, generation: g.current.Load(), scratch: &x.ownScratch, conn: wire.Conn()}
 	x.wire = wire
+	x.lane = fastLane{Exchange: wire, owner: x}
 	x.caller = lazyCaller{Context: g.Running, wire: wire}
 	x.status = accesslog.StatusHungUp // until a response begins
 	x.bytes = 0
 
-	if traffic := x.generation.Traffic; traffic != nil {
-		traffic.Carried(true)
-	}
+	x.generation.Traffic.Carried(true)
 	arrival := door.Arrival{
 		Request: request.Request{
 			Method:  wire.Method,
@@ -73,7 +71,7 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 		x.buffer.Wrap(wire.Body, (*connMemory)(x.conn))
 		arrival.Request.Body = &x.buffer
 	}
-	g.door.Serve(&x.caller, &x.generation.Door, x.visit, &arrival)
+	g.door.Serve(&x.caller, &x.generation.Door, &x.visit, &arrival)
 }
 
 func (x *fastExchange) OnQueued() context.Context { return x.wire.Context() }
@@ -95,80 +93,49 @@ func (x *fastExchange) WriteAnswer(status int) {
 func (x *fastExchange) End() (status int, bytes int64) { return x.status, x.bytes }
 
 func (x *fastExchange) Forward() door.Answer {
-	wire := x.wire
-	if refusal := x.chooseUpstream(); refusal.IsSet() {
-		return refusal
-	}
-	if !x.holdRoom(2 * wire.Size) { // the request is copied twice
-		return door.Unavailable(admission.NoRoomMessage)
-	}
-	defer x.releaseRoom()
-
-	out := &wire.Outbound
-	if x.visit.Needs().Cost {
-		x.detached = detach(wire.Context(), x.conn.Context(), x.generation.UpstreamTimeout)
-		defer x.detached.release()
-		out.Context = x.detached.ctx
-	}
-	x.rewrite(out)
-	x.sentAt = x.visit.Now()
-	response, err := wire.Forward(x.upstream.pool, x.sentAt, x.generation.UpstreamTimeout)
-	x.buffer.Release()
-	if out.Reached {
-		x.progress.Reached.Store(true)
-		x.progress.Transfer.Add(len(wire.Body))
-	}
-	switch {
-	case err == nil:
-		x.relay(response)
-		return door.Answer{}
-	case wire.CallerLeft():
-		return x.OnCallerLeft()
-	default:
-		return x.upstreamFailed(err)
-	}
+	x.wire.BeforeForwarding()
+	return x.forward(&x.lane)
 }
 
-func (x *fastExchange) rewrite(out *fastlane.Outbound) {
-	wire := x.wire
-	out.Path = x.path
-	out.Query = wire.Target[len(x.visit.Subject.Path.Sent):]
-	if query, changed := x.queryWithoutKey(); changed {
-		out.Query = "?" + query
-	}
+// A fastLane is a fast exchange as the forwarder sees it.
+type fastLane struct {
+	*fastlane.Exchange
+	owner *fastExchange
+}
+
+func (l *fastLane) isSecure() bool { return l.Secure() }
+
+func (l *fastLane) describe(out *upstream.Request) (extraBytes int) {
+	x := l.owner
+	out.Method = l.Method
+	out.Body = l.Body
 	if x.visit.IsBodyEdited() {
-		wire.Body = x.buffer.Bytes()
+		out.Body = x.buffer.Bytes()
 	}
-	out.Host = cmp.Or(x.upstream.host, wire.Host)
-	for name, value := range wire.Header.EndToEnd() {
+	for name, value := range l.Header.EndToEnd() {
 		if x.passesOn(name) {
 			out.Header.Add(name, value)
 		}
 	}
-	x.writeOwnHeaders(&x.ownHeaders, wire.Secure())
-	out.Header.Lines = x.ownHeaders.Lines()
+	return 2 * l.Size // the request is copied twice
 }
 
-func (x *fastExchange) relay(response *fastlane.Response) {
-	wire := x.wire
-	now := x.visit.Now()
-	body := x.responded(response.Status, &response.Header, response, now)
-	if filter := x.visit.UsageFilter(&response.Header); filter != nil {
-		body = &filteredBody{ReadCloser: body, filter: filter}
-		response.ForgetLength()
-	}
-	defer body.Close()
+func (l *fastLane) relay(response *upstream.Response, body io.Reader, now time.Time) (err error) {
+	x := l.owner
 	for name, value := range response.Header.EndToEnd() {
-		wire.Reply.Add(name, value)
+		l.Reply.Add(name, value)
 	}
 	fields := x.visit.Headers(now)
-	fields.Reconcile(&wire.Reply)
-	wire.Reply.Lines = fields.Lines()
+	fields.Reconcile(&l.Reply)
+	l.Reply.Lines = fields.Lines()
 	x.status = response.Status
+	x.bytes, err = l.Relay(response, body, now)
+	return err
+}
 
-	var err error
-	x.bytes, err = wire.Relay(body, now)
-	if err != nil && !wire.CallerLeft() {
-		x.gateway.Log.WarnThrottled(brokeOff, diagnostics.Cause(err.Error()))
+func (l *fastLane) answerFailure() (_ door.Answer, isCallersFault bool) {
+	if !l.CallerLeft() {
+		return door.Answer{}, false
 	}
+	return l.owner.OnCallerLeft(), true
 }

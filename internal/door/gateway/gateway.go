@@ -2,14 +2,14 @@
 // and then forwards or answers it.
 //
 // Plain HTTP/1.1 goes through the fast lane (fast.go), and all else through
-// net/http (standard.go). What becomes of a request is written once, for both.
+// net/http (standard.go). What becomes of a request is written once, for both
+// (exchange.go), and package upstream forwards it.
 package gateway
 
 import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
-	"net/http/httputil"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +19,7 @@ import (
 	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/network/httpserver"
 	"github.com/noren/noren/internal/rule/match"
+	"github.com/noren/noren/internal/upstream"
 )
 
 // Settings are the part of a gateway that a reload replaces.
@@ -26,9 +27,8 @@ type Settings struct {
 	Door door.Settings
 
 	// Upstreams are by route; the nil route's takes what no other does.
-	Upstreams       map[*match.Route]Upstream
-	UpstreamCAs     *x509.CertPool
-	UpstreamTimeout time.Duration
+	Upstreams   map[*match.Route]Upstream
+	UpstreamCAs *x509.CertPool
 
 	Traffic Traffic // may be nil
 }
@@ -36,15 +36,23 @@ type Settings struct {
 // Traffic is told how requests travel. It must not block.
 type Traffic interface {
 	Carried(byFastLane bool)
-	UpstreamResponded(after time.Duration)
+	UpstreamResponded(route, replica string, after time.Duration)
+	UpstreamFailed(route, replica string)
 }
+
+type unwatchedTraffic struct{}
+
+func (unwatchedTraffic) Carried(bool) {}
+
+func (unwatchedTraffic) UpstreamResponded(string, string, time.Duration) {}
+
+func (unwatchedTraffic) UpstreamFailed(string, string) {}
 
 // A generation is settings, ready for use.
 type generation struct {
 	Settings
-	upstreams   map[*match.Route]*upstream
-	connections *connections
-	proxy       *httputil.ReverseProxy
+	routes map[*match.Route]*route
+	pools  *upstream.Pools
 }
 
 // A Gateway must be configured, and then opened, before it serves.
@@ -72,22 +80,37 @@ func New(log *diagnostics.Log, callers *admission.Table, maxIdleUpstreams int) *
 // Configure applies settings to the requests that arrive from now on.
 func (g *Gateway) Configure(settings Settings) {
 	previous := g.current.Load()
-	next := &generation{Settings: settings, upstreams: map[*match.Route]*upstream{}}
+	next := &generation{Settings: settings}
+	if next.Traffic == nil {
+		next.Traffic = unwatchedTraffic{}
+	}
 	if previous != nil && previous.UpstreamCAs.Equal(settings.UpstreamCAs) {
-		next.connections = previous.connections
+		next.pools = previous.pools
 	} else {
-		next.connections = newConnections(settings.UpstreamCAs)
-		next.connections.limitTransport(g.maxIdleUpstreams)
+		next.pools = upstream.NewPools(upstream.Options{RootCAs: settings.UpstreamCAs, MaxIdle: g.maxIdleUpstreams, OnChange: g.logReplica})
 	}
-	for route, u := range settings.Upstreams {
-		next.upstreams[route] = next.connections.prepare(u)
-	}
-	next.connections.limitPools(g.maxIdleUpstreams)
-	next.proxy = g.newProxy(next.connections.transport)
+	next.routes = prepareRoutes(settings.Upstreams, next.pools)
 	g.current.Store(next)
-	if previous != nil && previous.connections != next.connections {
-		previous.connections.close()
+	if previous != nil && previous.pools != next.pools {
+		previous.pools.Close()
 	}
+}
+
+// Replicas returns those of all upstreams.
+func (g *Gateway) Replicas() []*upstream.Replica {
+	current := g.current.Load()
+	if current == nil {
+		return nil
+	}
+	return current.pools.Replicas()
+}
+
+func (g *Gateway) logReplica(r *upstream.Replica, cause error) {
+	if cause == nil {
+		g.Log.Info("A replica answers again.", "upstream", r.Origin(), "replica", r.Address())
+		return
+	}
+	g.Log.Warn("A replica rests, and the others take its requests.", "upstream", r.Origin(), "replica", r.Address(), diagnostics.Cause(rootCause(cause).Error()))
 }
 
 // Open takes the gateway's port. With a certificate, it speaks HTTPS and HTTP/2.
@@ -127,5 +150,5 @@ func (g *Gateway) Drain() {
 		g.lane.Drain()
 	}
 	g.Server.Drain()
-	g.current.Load().connections.close()
+	g.current.Load().pools.Close()
 }

@@ -60,7 +60,7 @@ func (x *exchange) isVouchedFor(name string) bool {
 // isOverridden reports whether the gateway sets a header itself: for the route, or in
 // order to read a cost.
 func (x *exchange) isOverridden(name string) bool {
-	_, set := x.upstream.SetHeaders[name]
+	_, set := x.route.SetHeaders[name]
 	return set || (x.metersBody() && name == "Accept-Encoding")
 }
 
@@ -83,7 +83,7 @@ func (x *exchange) writeOwnHeaders(f *header.Fields, secure bool) {
 	}
 
 	encodings := s.Header.Values("Accept-Encoding")
-	for name, value := range x.upstream.SetHeaders {
+	for name, value := range x.route.SetHeaders {
 		switch {
 		case name == "Host":
 		case name == "Accept-Encoding" && x.metersBody():

@@ -3,30 +3,19 @@ package gateway
 import (
 	"errors"
 	"io"
-	"net/http"
 	"slices"
-	"time"
 
 	"github.com/noren/noren/internal/llm"
-	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/upstream"
 )
-
-// An upstreamBody is the body of a response, and the fields behind it.
-type upstreamBody interface {
-	io.ReadCloser
-	Trailer() http.Header
-}
 
 // responded settles what a response's head decides. It returns the body as the
 // caller is to be given it.
-func (x *exchange) responded(status int, header request.Header, body upstreamBody, now time.Time) io.ReadCloser {
-	if traffic := x.generation.Traffic; traffic != nil {
-		traffic.UpstreamResponded(now.Sub(x.sentAt))
-	}
+func (x *exchange) responded(body *upstream.Response) io.ReadCloser {
 	if !x.visit.Needs().Outcome {
 		return body
 	}
-	costIsPending := x.visit.Responded(status, header)
+	costIsPending := x.visit.Responded(body.Status, &body.Header)
 	if x.detached != nil && !costIsPending {
 		x.detached.reattach()
 	}
@@ -38,7 +27,7 @@ func (x *exchange) responded(status int, header request.Header, body upstreamBod
 // before it hands on the last bytes, so the caller's next request finds its
 // slots free and its costs counted.
 type meteredBody struct {
-	source   upstreamBody
+	source   *upstream.Response
 	exchange *exchange
 	ended    bool
 

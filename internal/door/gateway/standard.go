@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"sync"
 
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/network/httpserver"
@@ -12,26 +13,26 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// A standardExchange is an exchange on net/http. It implements [door.Steps]. The
-// transport's goroutines may hold it after its end, so only its visit is reused.
+// A standardExchange is an exchange on net/http. It implements [door.Steps] and
+// [lane]. The goroutine that sends its body may hold it after its end, so only its scratch is reused.
 type standardExchange struct {
 	exchange
 	request  *http.Request
 	body     *requestBody // nil if the request has none
 	response response
-	watchdog watchdog
-	delivery delivery
-	failure  door.Answer // to a request that the upstream gave no response to
 }
 
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
 func (g *Gateway) serveStandard(w http.ResponseWriter, r *http.Request) {
+	reused, _ := scratches.Get().(*scratch)
+	defer scratches.Put(reused)
 	x := &standardExchange{
-		exchange: exchange{gateway: g, generation: g.current.Load(), visit: door.NewVisit(), conn: httpserver.ConnOf(r)},
+		exchange: exchange{gateway: g, generation: g.current.Load(), scratch: reused, conn: httpserver.ConnOf(r)},
 		request:  r,
 	}
 	x.response = response{ResponseWriter: w, control: http.NewResponseController(w), exchange: x}
 	defer x.response.finish()
-	defer x.visit.Release()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, control: x.response.control, conn: x.conn}
 	}
@@ -51,10 +52,8 @@ func (g *Gateway) serveStandard(w http.ResponseWriter, r *http.Request) {
 	if headerBytes(r) > httpserver.MaxHeaderBytes {
 		arrival.Refusal = door.Problem(http.StatusRequestHeaderFieldsTooLarge, "The request's headers exceed 64 KiB.")
 	}
-	if traffic := x.generation.Traffic; traffic != nil {
-		traffic.Carried(false)
-	}
-	g.door.Serve(r.Context(), &x.generation.Door, x.visit, &arrival)
+	x.generation.Traffic.Carried(false)
+	g.door.Serve(r.Context(), &x.generation.Door, &x.visit, &arrival)
 }
 
 // headerBytes makes the bound exact; net/http allows a few KiB more.
@@ -76,7 +75,9 @@ func (x *standardExchange) OnQueued() context.Context {
 	return x.request.Context()
 }
 
-func (x *standardExchange) CallerLeft() bool { return x.request.Context().Err() != nil }
+func (x *standardExchange) CallerLeft() bool {
+	return x.response.callerFailed || x.request.Context().Err() != nil
+}
 
 // OnCallerLeft panics, because merely returning would send 200.
 func (x *standardExchange) OnCallerLeft() door.Answer {

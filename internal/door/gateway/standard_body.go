@@ -24,6 +24,8 @@ type requestBody struct {
 	conn    *admission.Conn
 	ahead   *readAhead // nil unless the request has been queued
 
+	isForwarded bool
+
 	reading sync.Mutex // held for the length of a read
 
 	mu       sync.Mutex
@@ -93,18 +95,15 @@ func (b *requestBody) finish() {
 	_ = b.control.SetReadDeadline(time.Now().Add(lingerTimeout))
 }
 
-// A forwardedBody is a requestBody as the upstream's transport reads it.
+// A forwardedBody is a requestBody on its way to the upstream.
 type forwardedBody struct {
-	source   io.Reader
-	watchdog *watchdog
-	bytes    *engine.Transfer
-	from     *http.Request
-	trailer  http.Header // the announced trailers, filled in at the body's end
+	source  io.Reader
+	bytes   *engine.Transfer
+	from    *http.Request
+	trailer http.Header // the announced trailers, filled in at the body's end
 }
 
 func (f *forwardedBody) Read(p []byte) (n int, err error) {
-	f.watchdog.pause()
-	defer f.watchdog.resume()
 	n, err = f.source.Read(p)
 	f.bytes.Add(n)
 	if errors.Is(err, io.EOF) {
@@ -114,5 +113,3 @@ func (f *forwardedBody) Read(p []byte) (n int, err error) {
 	}
 	return n, err
 }
-
-func (f *forwardedBody) Close() error { return nil }

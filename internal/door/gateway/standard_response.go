@@ -1,17 +1,9 @@
 package gateway
 
 import (
-	"bufio"
-	"context"
-	"maps"
-	"net"
 	"net/http"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
-	"github.com/noren/noren/internal/door"
-	"github.com/noren/noren/internal/door/gateway/fastlane"
 	"github.com/noren/noren/internal/network/httpserver"
 	"github.com/noren/noren/internal/observe/accesslog"
 )
@@ -24,44 +16,32 @@ type response struct {
 	exchange *standardExchange
 	status   int
 	bytes    int64
+
+	hasUnflushed bool
+	callerFailed bool // a write to it has
+	brokeOff     bool
 }
 
+// WriteHeader is for the final response.
 func (r *response) WriteHeader(status int) {
-	if status >= http.StatusOK {
-		r.begin(status)
-		if _, typed := r.Header()["Content-Type"]; !typed {
-			r.Header()["Content-Type"] = nil // or net/http would guess one
-		}
-		if r.exchange.endsConnection() {
-			r.Header().Set("Connection", "close")
-		}
-	} else {
-		dropHopByHop(r.Header()) // the reverse proxy does that only for a final response
+	r.begin(status)
+	if _, typed := r.Header()["Content-Type"]; !typed {
+		r.Header()["Content-Type"] = nil // or net/http would guess one
+	}
+	if r.exchange.endsConnection() {
+		r.Header().Set("Connection", "close")
 	}
 	r.ResponseWriter.WriteHeader(status)
-}
-
-func dropHopByHop(header http.Header) {
-	named := header["Connection"]
-	maps.DeleteFunc(header, func(name string, _ []string) bool {
-		return fastlane.IsHopByHop(name) || httpguts.HeaderValuesContainsToken(named, name)
-	})
+	r.hasUnflushed = true
 }
 
 // endsConnection reports whether the response is to say "Connection: close", which
 // on HTTP/2 becomes GOAWAY. net/http sends its own only after the lane has drained.
 func (x *standardExchange) endsConnection() bool {
 	if x.request.ProtoMajor == 1 {
-		return x.leavesBodyUnread() || x.belongsInFastLane()
+		return x.leavesBodyUnread()
 	}
 	return x.gateway.lane != nil && x.gateway.lane.Draining()
-}
-
-// belongsInFastLane reports whether a connection that the lane has handed off
-// should end, so that the caller's next one starts there again. One that carries a
-// large upload stays, since another would only be handed off too.
-func (x *standardExchange) belongsInFastLane() bool {
-	return x.gateway.lane != nil && x.request.ContentLength <= fastlane.MaxBodyBytes
 }
 
 // leavesBodyUnread reports whether the request's body may stand between this
@@ -72,7 +52,7 @@ func (x *standardExchange) leavesBodyUnread() bool {
 	if x.body == nil || x.body.complete() {
 		return false
 	}
-	touched := x.body.ahead != nil || x.buffer.IsTouched() || x.watchdog.timer != nil
+	touched := x.body.ahead != nil || x.buffer.IsTouched() || x.body.isForwarded
 	return touched || x.request.ContentLength < 0 || x.request.ContentLength > worthSkipping
 }
 
@@ -86,6 +66,7 @@ func (r *response) Write(p []byte) (int, error) {
 	defer r.endWrite()
 	n, err := r.ResponseWriter.Write(p)
 	r.bytes += int64(n)
+	r.hasUnflushed = true
 	return n, err
 }
 
@@ -93,31 +74,8 @@ func (r *response) Write(p []byte) (int, error) {
 func (r *response) FlushError() error {
 	r.beginWrite()
 	defer r.endWrite()
+	r.hasUnflushed = false
 	return r.control.Flush()
-}
-
-// Hijack hands over the connection for a WebSocket.
-func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffer, err := r.control.Hijack()
-	if err != nil {
-		return nil, nil, err
-	}
-	r.begin(http.StatusSwitchingProtocols)
-	context.AfterFunc(r.exchange.request.Context(), func() { _ = conn.Close() })
-	return tunnel{door.NewSocket(conn, conn, &r.exchange.progress.Transfer)}, buffer, nil
-}
-
-// A tunnel is the caller's side of a WebSocket.
-type tunnel struct{ *door.Socket }
-
-// CloseWrite is called when the upstream has closed. The caller gets a moment to
-// do the same.
-func (t tunnel) CloseWrite() error {
-	_ = t.SetReadDeadline(time.Now().Add(lingerTimeout))
-	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return nil
 }
 
 // finish bounds the last flush, which net/http does after the handler. On HTTP/2 it

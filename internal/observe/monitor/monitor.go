@@ -18,20 +18,21 @@ import (
 
 // A Monitor outlives reloads, and so do the counts of the rules that stay.
 type Monitor struct {
+	*Upstreams
+
 	registry   *prometheus.Registry
 	storeState func() storage.State
 	total      *resultCounter
 	started    time.Time
 
-	delays          prometheus.Histogram
-	upstreamLatency prometheus.Histogram
-	storeLatency    prometheus.Histogram
-	responses       *prometheus.CounterVec
-	reloads         *prometheus.CounterVec
-	missingCosts    *prometheus.CounterVec
-	storeErrors     prometheus.Counter
-	fastLane        prometheus.Counter
-	standardLane    prometheus.Counter
+	delays       prometheus.Histogram
+	storeLatency prometheus.Histogram
+	responses    *prometheus.CounterVec
+	reloads      *prometheus.CounterVec
+	missingCosts *prometheus.CounterVec
+	storeErrors  prometheus.Counter
+	fastLane     prometheus.Counter
+	standardLane prometheus.Counter
 
 	// responsesByStatus caches the counters of responses, to spare each response
 	// a search by label.
@@ -66,7 +67,6 @@ func New(storeState func() storage.State) *Monitor {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 	}
 	m.delays = histogram("noren_delay_seconds", "How long queued requests were told to wait.", delayBuckets)
-	m.upstreamLatency = histogram("noren_upstream_latency_seconds", "Time until an upstream's response began.", upstreamLatencyBuckets)
 	m.storeLatency = histogram("noren_store_latency_seconds", "Time for the store to apply a batch.", storeLatencyBuckets)
 	m.responses = counterVec("noren_responses_total", "Responses by status, with 499 for a hang-up.", "code")
 	m.missingCosts = counterVec("noren_cost_missing_total", "Responses that did not tell their cost, so that the estimate stood.", "limit")
@@ -115,13 +115,11 @@ func (m *Monitor) Carried(byFastLane bool) {
 	}
 }
 
-// UpstreamResponded counts an upstream's latency.
-func (m *Monitor) UpstreamResponded(after time.Duration) { m.upstreamLatency.Observe(after.Seconds()) }
-
 // Sample adds the second that has just ended to the history. Call it once a second. If the
 // process has stood still, it also adds the seconds that were missed, so that old traffic
 // does not pass for recent.
 func (m *Monitor) Sample() {
+	m.dropRemoved() // even if nobody collects the metrics
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	elapsed := int(time.Since(m.started) / time.Second)

@@ -143,13 +143,13 @@ func describeReservation(r *rule.Rule, reserved *rule.Reservation) string {
 }
 
 func (e *Explanation) describeOutcome(c *config.Config, s *rule.Subject, answer door.Answer) {
-	upstream := gateway.Upstream{URL: c.Upstream}
+	upstream := gateway.Upstream{URLs: c.Upstream}
 	if i := slices.Index(s.Set().Routes, s.Route); i >= 0 {
 		e.Route = cmp.Or(s.Route.Name, fmt.Sprintf("number %d", i+1))
-		upstream = gateway.Upstream{URL: c.Routes[i].Upstream, StripPrefix: c.Routes[i].StripPrefix}
+		upstream = gateway.Upstream{URLs: c.Routes[i].Upstream, StripPrefix: c.Routes[i].StripPrefix}
 	}
-	if upstream.URL != nil {
-		e.Upstream = config.Origin(upstream.URL)
+	if upstream.URLs != nil {
+		e.Upstream = config.DescribeUpstream(upstream.URLs)
 	}
 	if !answer.IsSet() && c.HasGateway() {
 		_, answer = upstream.PathFor(s)

@@ -48,7 +48,7 @@ type callerConn struct {
 }
 
 func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
-	socket := newSocket(admitted, noWriteTimeout)
+	socket := newSocket(admitted)
 	return &callerConn{lane: lane, admitted: admitted, socket: socket, stream: socket}
 }
 

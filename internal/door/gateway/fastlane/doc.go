@@ -1,4 +1,4 @@
-// Package fastlane serves and forwards plain HTTP/1.1 requests at a fraction of
+// Package fastlane serves plain HTTP/1.1 requests at a fraction of
 // net/http's cost. It knows nothing of limits.
 //
 // A request is plain if it can be parsed in only one way, is small enough to be read
@@ -6,7 +6,7 @@
 // that is not plain, the connection is handed off to net/http, before the lane's
 // handler has seen that request.
 //
-// Each connection has one goroutine, which also talks to the upstream. Serving a
+// Each connection has one goroutine, on which the handler also talks to the upstream. Serving a
 // request allocates nothing, because its strings point into a buffer that the next
 // request overwrites.
 package fastlane

@@ -6,22 +6,20 @@ import (
 	"sync"
 
 	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/http1"
 )
 
 // An Exchange is one request and its reply. It is reused once the handler has returned.
 type Exchange struct {
 	Request
 
-	// Outbound is the request as [Exchange.Forward] is to send it.
-	Outbound Outbound
-
 	// Reply is the header of the reply to the caller. The lane adds the framing fields.
-	Reply Header
+	Reply http1.Header
 
 	conn            *callerConn
-	response        Response // from the upstream
-	output          []byte   // the part of the reply that has not been written yet
-	chunked         bool     // the reply's body is sent in chunks
+	isForwarded     bool
+	output          []byte // the part of the reply that has not been written yet
+	chunked         bool   // the reply's body is sent in chunks
 	closeAfterReply bool
 	callerErr       error // why the connection to the caller has failed, if it has
 	date            dateCache
@@ -41,27 +39,30 @@ func newExchange(c *callerConn) *Exchange {
 	x.conn = c
 	x.chunked = false
 	x.callerErr = nil
-	x.Header.reset()
-	x.Reply.reset()
-	x.Outbound.Header.reset()
-	x.Outbound.Context = nil
-	x.Outbound.Reached = false
+	x.Header.Reset()
+	x.Reply.Reset()
+	x.isForwarded = false
 	return x
 }
 
 // run calls the handler, and then writes what is left of its reply.
 func (x *Exchange) run() {
 	defer x.stopWatchingForHangUp()
-	defer x.response.Close()
 	lane := x.conn.lane
 	x.closeAfterReply = x.wantsClose
 	lane.options.Handle(x)
-	if x.Outbound.Reached {
+	if x.isForwarded {
 		lane.forwardedWrites.wait(&x.batchEntry)
 	} else {
 		lane.answeredWrites.wait(&x.batchEntry)
 	}
-	x.flush()
+	x.Flush()
+}
+
+// BeforeForwarding lets the other requests that are ready write to their upstreams together.
+func (x *Exchange) BeforeForwarding() {
+	x.isForwarded = true
+	x.conn.lane.forwardedWrites.wait(&x.batchEntry)
 }
 
 // release returns x to the pool. It must not be used afterwards.
@@ -83,9 +84,9 @@ func (x *Exchange) Secure() bool { return x.conn.lane.options.TLS != nil }
 // Abort closes the connection after what has been written, even if the reply is incomplete.
 func (x *Exchange) Abort() { x.closeAfterReply = true }
 
-// flush writes the pending output to the caller. Once the connection has failed,
+// Flush writes the pending output to the caller. Once the connection has failed,
 // output is discarded.
-func (x *Exchange) flush() {
+func (x *Exchange) Flush() {
 	if len(x.output) > 0 && x.callerErr == nil {
 		_, err := x.conn.stream.Write(x.output)
 		if err != nil {

@@ -125,22 +125,18 @@ func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
 
 func TestACallerThatStopsReadingIsDropped(t *testing.T) {
 	t.Parallel()
-	port := openPort(t)
 	left := make(chan bool, 1)
-	pool := newPool(t, port, never)
-	lane := startLane(t, Options{Callers: newTable(soon), Handle: func(x *Exchange) { left <- relay(x, pool) != nil && x.CallerLeft() }}, nil)
+	lane := startLane(t, Options{Callers: newTable(soon), Handle: func(x *Exchange) {
+		piece := make([]byte, 64<<10)
+		for !x.CallerLeft() {
+			x.writeBody(piece)
+			x.Flush()
+		}
+		left <- true
+	}}, nil)
 	began := time.Now()
 	dial(t, lane).send(get)
-	upstream := accept(t, port).answer("HTTP/1.1 200 OK\r\n\r\n")
-	piece := make([]byte, 64<<10)
-	for {
-		if _, err := upstream.Write(piece); err != nil {
-			break
-		}
-	}
-	if !receive(t, left) {
-		t.Error("the handler was not told that its caller is gone")
-	}
+	receive(t, left)
 	expectNoSooner(t, began, soon)
 }
 

@@ -3,36 +3,34 @@ package fastlane
 import (
 	"errors"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/noren/noren/internal/network/http1"
+	"github.com/noren/noren/internal/upstream"
 )
 
 // Answer replies with the handler's own status and body, and returns how many bytes
 // of the body will be sent. The reply is written when the handler has returned.
 func (x *Exchange) Answer(status int, body []byte, now time.Time) (sent int64) {
 	x.writeHead(status, int64(len(body)), nil, now)
-	if !responseHasBody(x.Method, status) {
+	if !http1.ResponseHasBody(x.Method, status) {
 		return 0
 	}
 	x.output = append(x.output, body...)
 	return int64(len(body))
 }
 
-// Relay replies with the status of the response that Forward returned, and with body,
-// which must read from that response. Whatever has arrived is written to the caller
-// before each wait for the upstream, and the rest when the handler has returned.
-func (x *Exchange) Relay(body io.Reader, now time.Time) (sent int64, err error) {
-	response := &x.response
-	x.writeHead(response.Status, response.contentLength, response.trailerNames, now)
-	buffer := CopyBuffers.Get()
-	defer CopyBuffers.Put(buffer)
+// Relay replies with the status of an upstream's response, and with body, which must read
+// from that response. Whatever has arrived is written to the caller before each wait for
+// the upstream, and the rest when the handler has returned.
+func (x *Exchange) Relay(response *upstream.Response, body io.Reader, now time.Time) (sent int64, err error) {
+	x.writeHead(response.Status, response.ContentLength, response.TrailerNames, now)
+	buffer := http1.NewCopyBuffer()
+	defer buffer.Release()
 	for err == nil {
 		var n int
-		n, err = body.Read(buffer)
+		n, err = body.Read(buffer[:])
 		if x.callerErr != nil { // reading from the upstream also flushes to the caller
 			return sent, x.callerErr
 		}
@@ -44,34 +42,31 @@ func (x *Exchange) Relay(body io.Reader, now time.Time) (sent int64, err error) 
 		return sent, err
 	}
 	if x.chunked {
-		x.writeLastChunk(response.Trailer())
+		x.output = http1.AppendLastChunk(x.output, response.Trailer())
 	}
 	return sent, nil
 }
 
-// writeHead adds the reply's head to the output. contentLength may be unknownLength.
+// writeHead adds the reply's head to the output. contentLength may be http1.UnknownLength.
 func (x *Exchange) writeHead(status int, contentLength int64, trailerNames []string, now time.Time) {
 	if status == http.StatusNotModified {
 		x.Reply.Del("Content-Type") // as net/http does
 	}
 	lengthIsKnown := contentLength >= 0
-	x.chunked = !lengthIsKnown && responseHasBody(x.Method, status)
+	x.chunked = !lengthIsKnown && http1.ResponseHasBody(x.Method, status)
 	if x.conn.lane.draining.Load() {
 		x.closeAfterReply = true
 	}
 
 	output := appendStatusLine(x.output, status)
-	output = x.Reply.appendTo(output)
+	output = x.Reply.AppendTo(output)
 	if x.Reply.Values("Date") == nil {
 		output = append(output, x.date.line(now)...)
 	}
-	if len(trailerNames) > 0 {
-		output = appendField(output, "Trailer", strings.Join(trailerNames, ", "))
-	}
 	if x.chunked {
-		output = append(output, "Transfer-Encoding: chunked\r\n"...)
-	} else if lengthIsKnown && statusAllowsBody(status) {
-		output = appendContentLength(output, contentLength)
+		output = http1.AppendChunked(output, trailerNames)
+	} else if lengthIsKnown && http1.StatusAllowsBody(status) {
+		output = http1.AppendContentLength(output, contentLength)
 	}
 	if x.closeAfterReply {
 		output = append(output, "Connection: close\r\n"...)
@@ -80,37 +75,21 @@ func (x *Exchange) writeHead(status int, contentLength int64, trailerNames []str
 	x.output = output
 }
 
-// writeInformational passes on a 1xx response.
-func (x *Exchange) writeInformational(response *Response) {
-	x.output = appendStatusLine(x.output, response.Status)
-	for name, value := range response.Header.EndToEnd() {
-		x.output = appendField(x.output, name, value)
+// Inform passes on a 1xx response.
+func (x *Exchange) Inform(status int, header *http1.Header) {
+	x.output = appendStatusLine(x.output, status)
+	for name, value := range header.EndToEnd() {
+		x.output = http1.AppendField(x.output, name, value)
 	}
 	x.output = append(x.output, "\r\n"...)
 }
 
 func (x *Exchange) writeBody(p []byte) {
-	if len(p) == 0 {
-		return // an empty chunk would end the body
-	}
-	if !x.chunked {
+	if x.chunked {
+		x.output = http1.AppendChunk(x.output, p)
+	} else {
 		x.output = append(x.output, p...)
-		return
 	}
-	x.output = strconv.AppendInt(x.output, int64(len(p)), 16)
-	x.output = append(x.output, "\r\n"...)
-	x.output = append(x.output, p...)
-	x.output = append(x.output, "\r\n"...)
-}
-
-func (x *Exchange) writeLastChunk(trailer http.Header) {
-	x.output = append(x.output, "0\r\n"...)
-	for _, name := range slices.Sorted(maps.Keys(trailer)) {
-		for _, value := range trailer[name] {
-			x.output = appendField(x.output, name, trimBlanks(value))
-		}
-	}
-	x.output = append(x.output, "\r\n"...)
 }
 
 func appendStatusLine(dst []byte, status int) []byte {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/noren/noren/internal/network/http1"
 )
 
 // A request beyond any of these bounds is handed off to net/http.
@@ -27,7 +29,7 @@ type Request struct {
 	Method string
 	Target string // path and query
 	Host   string
-	Header Header // without Host, as in net/http
+	Header http1.Header // without Host, as in net/http
 	Body   []byte
 	Size   int // of head and body, in bytes
 
@@ -37,13 +39,13 @@ type Request struct {
 // readRequest parses the request at the start of c.unread into r, and reports whether
 // it is plain and complete. It consumes nothing, so net/http can read the same bytes.
 func (c *callerConn) readRequest(r *Request) (plain bool) {
-	var frame framing
+	var frame http1.Framing
 	headSize, plain := c.readHead(r, &frame)
-	if !plain || frame.contentLength > MaxBodyBytes {
+	if !plain || frame.ContentLength > MaxBodyBytes {
 		return false
 	}
 
-	size := headSize + int(frame.contentLength)
+	size := headSize + int(frame.ContentLength)
 	if len(c.unread) < size {
 		_ = c.socket.SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
@@ -54,18 +56,18 @@ func (c *callerConn) readRequest(r *Request) (plain bool) {
 	}
 	r.Body = c.unread[headSize:size]
 	r.Size = size
-	r.wantsClose = frame.wantsClose
+	r.wantsClose = frame.WantsClose
 	return true
 }
 
 // readHead parses the request line and the header fields into r and frame.
-func (c *callerConn) readHead(r *Request, frame *framing) (size int, plain bool) {
+func (c *callerConn) readHead(r *Request, frame *http1.Framing) (size int, plain bool) {
 	line, size, ok := c.readLine(0)
-	if !ok || !r.parseRequestLine(unsafeString(line)) {
+	if !ok || !r.parseRequestLine(http1.UnsafeString(line)) {
 		return 0, false
 	}
 
-	var hosts, userAgents int
+	hosts := 0
 	for {
 		line, size, ok = c.readLine(size)
 		if !ok {
@@ -74,11 +76,11 @@ func (c *callerConn) readHead(r *Request, frame *framing) (size int, plain bool)
 		if len(line) == 0 {
 			break
 		}
-		name, value, ok := parseField(line)
-		if !ok || len(r.Header.names) == maxFields {
+		name, value, ok := http1.ParseField(line)
+		if !ok || r.Header.Len() == maxFields {
 			return 0, false
 		}
-		if plain := frame.addField(name, value); !plain {
+		if plain := frame.AddField(name, value); !plain {
 			return 0, false
 		}
 		switch name {
@@ -86,15 +88,12 @@ func (c *callerConn) readHead(r *Request, frame *framing) (size int, plain bool)
 			r.Host = value
 			hosts++
 			continue
-		case "User-Agent":
-			userAgents++
 		case "Expect", "Te":
 			return 0, false
 		}
 		r.Header.Add(name, value)
 	}
-	hasValidHost := hosts == 1 && r.Host != "" && hostBytes.containsAll(r.Host)
-	return size, hasValidHost && userAgents <= 1
+	return size, hosts == 1 && http1.IsHost(r.Host)
 }
 
 // readLine returns the line that begins at c.unread[start], without its CRLF, and the
@@ -104,7 +103,7 @@ func (c *callerConn) readLine(start int) (line []byte, next int, ok bool) {
 	for {
 		if i := bytes.IndexByte(c.unread[scanned:], '\n'); i >= 0 {
 			next = scanned + i + 1
-			line, ok = cutCR(c.unread[start : next-1])
+			line, ok = http1.CutCR(c.unread[start : next-1])
 			return line, next, ok && next <= maxHeadBytes
 		}
 		if c.headDeadline.IsZero() {
@@ -123,46 +122,6 @@ func (c *callerConn) readLine(start int) (line []byte, next int, ok bool) {
 func (r *Request) parseRequestLine(line string) (plain bool) {
 	line, isHTTP11 := strings.CutSuffix(line, " HTTP/1.1")
 	r.Method, r.Target, _ = strings.Cut(line, " ")
-	plainMethod := isToken(r.Method) && r.Method != http.MethodConnect
-	return isHTTP11 && plainMethod && isOriginForm(r.Target)
-}
-
-// isOriginForm reports whether target is a path with valid percent escapes, and
-// perhaps a query.
-func isOriginForm(target string) bool {
-	if !strings.HasPrefix(target, "/") || !targetBytes.containsAll(target) {
-		return false
-	}
-	path, _, _ := strings.Cut(target, "?")
-	for {
-		_, afterPercent, found := strings.Cut(path, "%")
-		if !found {
-			return true
-		}
-		if len(afterPercent) < 2 || !hexDigits.containsAll(afterPercent[:2]) {
-			return false
-		}
-		path = afterPercent
-	}
-}
-
-// isRetryable reports whether it is harmless for the upstream to receive r twice.
-func (r *Request) isRetryable() bool {
-	switch r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		return len(r.Body) == 0
-	default:
-		return false
-	}
-}
-
-// needsContentLength reports whether r is forwarded with a Content-Length. Methods
-// that usually have a body get one even if it is zero.
-func (r *Request) needsContentLength() bool {
-	switch r.Method {
-	case http.MethodPost, http.MethodPut, http.MethodPatch:
-		return true
-	default:
-		return len(r.Body) > 0
-	}
+	plainMethod := http1.IsToken(r.Method) && r.Method != http.MethodConnect
+	return isHTTP11 && plainMethod && http1.IsOriginForm(r.Target)
 }

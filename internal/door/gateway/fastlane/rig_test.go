@@ -98,12 +98,6 @@ func dial(t *testing.T, to net.Listener) *peer {
 	return newPeer(t, conn)
 }
 
-func accept(t *testing.T, port net.Listener) *peer {
-	conn, err := port.Accept()
-	must(t, err)
-	return newPeer(t, conn)
-}
-
 func (p *peer) send(text string) *peer {
 	p.t.Helper()
 	_, err := io.WriteString(p, text)

@@ -1,69 +1,40 @@
 package fastlane
 
 import (
-	"io"
 	"net"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/noren/noren/internal/network/admission"
+	"github.com/noren/noren/internal/network/http1"
+	"github.com/noren/noren/internal/network/rawsocket"
 )
 
-// noWriteTimeout is the write timeout for a connection that bounds its own writes, as
-// an [admission.Conn] does.
-const noWriteTimeout time.Duration = 0
+// Supported reports whether the lane runs on this system.
+const Supported = rawsocket.Supported
 
-// A socket is a TCP connection that uses fewer system calls and timers than package
+// A socket is a caller's connection that uses fewer system calls and timers than package
 // net does. As with any other, one goroutine may read while another writes.
 type socket struct {
 	admission.Socket
 	raw              syscall.RawConn
-	writeTimeout     time.Duration // for a write that has to wait
-	handedOff        bool          // net/http owns the socket, so reads and writes pass straight through
-	nonblockingReads bool          // a read that would have to wait times out at once
+	handedOff        bool // net/http owns the socket, so reads and writes pass straight through
+	nonblockingReads bool // a read that would have to wait times out at once
 
 	// raw runs these callbacks on the file descriptor. They are made once and take their
 	// arguments from the fields below, so that a read or a write allocates nothing.
 	readCallback  func(fd uintptr) (done bool)
 	writeCallback func(fd uintptr)
-	pendingRead   socketCall
-	pendingWrite  socketCall
-
-	requestQueue // only a socket to an upstream uses it
+	pendingRead   rawsocket.Call
+	pendingWrite  rawsocket.Call
 }
 
-// A socketCall is the argument and the results of a non-blocking read or write.
-type socketCall struct {
-	buffer []byte
-	n      int
-	err    error
-}
-
-// read reports whether there was anything to read: bytes, an EOF or an error.
-func (c *socketCall) read(fd uintptr) (done bool) {
-	n, errno := readNonblocking(fd, c.buffer)
-	c.n = n
-	switch {
-	case errno == syscall.EAGAIN:
-		return false
-	case errno != 0:
-		c.err = errno
-	case n == 0:
-		c.err = io.EOF
-	}
-	return true
-}
-
-// write writes as much as fits. It ignores errors, because the blocking write of the
-// remainder reports them.
-func (c *socketCall) write(fd uintptr) { c.n, _ = writeNonblocking(fd, c.buffer) }
-
-func newSocket(tcp admission.Socket, writeTimeout time.Duration) *socket {
-	s := &socket{Socket: tcp, writeTimeout: writeTimeout}
+func newSocket(tcp admission.Socket) *socket {
+	s := &socket{Socket: tcp}
 	s.raw, _ = tcp.SyscallConn() // it fails only for a nil connection
-	s.readCallback = s.sendOrRead
-	s.writeCallback = s.pendingWrite.write
+	s.readCallback = s.pendingRead.Read
+	s.writeCallback = s.pendingWrite.Write
 	return s
 }
 
@@ -75,29 +46,19 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.handedOff {
 		return s.Socket.Write(p)
 	}
-	if s.queueing || len(s.unsent) > 0 {
-		s.unsent = append(s.unsent, p...)
-		return len(p), nil
-	}
-
-	s.pendingWrite = socketCall{buffer: p}
+	s.pendingWrite = rawsocket.Call{Buffer: p}
 	if err := s.raw.Control(s.writeCallback); err != nil {
 		return 0, err
 	}
-	s.pendingWrite.buffer = nil // so that the socket does not keep p alive
-	sent := s.pendingWrite.n
+	s.pendingWrite.Buffer = nil // so that the socket does not keep p alive
+	sent := s.pendingWrite.N
 	if sent == len(p) {
 		return sent, nil
-	}
-
-	if s.writeTimeout > 0 {
-		_ = s.SetWriteDeadline(time.Now().Add(s.writeTimeout))
 	}
 	n, err := s.Socket.Write(p[sent:])
 	return sent + n, err
 }
 
-// Read sends the queued request, if there is one, and then reads.
 func (s *socket) Read(p []byte) (int, error) {
 	if s.handedOff {
 		return s.Socket.Read(p)
@@ -105,44 +66,26 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.nonblockingReads {
 		return s.readAvailable(p)
 	}
-	for {
-		s.pendingRead = socketCall{buffer: p}
-		if err := s.raw.Read(s.readCallback); err != nil {
-			return 0, err
-		}
-		if len(s.unsent) > 0 && s.pendingRead.err == nil {
-			s.sendRemainder()
-		}
-		if s.pendingRead.n > 0 || s.pendingRead.err != nil {
-			return s.pendingRead.n, s.pendingRead.err
-		}
+	s.pendingRead = rawsocket.Call{Buffer: p}
+	if err := s.raw.Read(s.readCallback); err != nil {
+		return 0, err
 	}
+	return s.pendingRead.N, s.pendingRead.Err
 }
 
 // readAvailable reads what has already arrived. If nothing has, it reports a timeout,
 // which is the one error that TLS survives.
 func (s *socket) readAvailable(p []byte) (int, error) {
-	call := socketCall{buffer: p}
+	call := rawsocket.Call{Buffer: p}
 	var done bool
-	err := s.raw.Control(func(fd uintptr) { done = call.read(fd) })
+	err := s.raw.Control(func(fd uintptr) { done = call.Read(fd) })
 	if err != nil {
 		return 0, err
 	}
 	if !done {
 		return 0, os.ErrDeadlineExceeded
 	}
-	return call.n, call.err
-}
-
-// isStale reports whether the upstream has closed an idle connection, or has sent
-// bytes on it.
-func (s *socket) isStale() bool {
-	var readable bool
-	err := s.raw.Control(func(fd uintptr) {
-		call := socketCall{buffer: make([]byte, 1)}
-		readable = call.read(fd)
-	})
-	return readable || err != nil
+	return call.N, call.Err
 }
 
 // interruptReads makes the read in progress, and later ones, time out.
@@ -157,12 +100,13 @@ func (s *socket) interruptReads() {
 func (s *socket) discardUnread() {
 	const maxReads = 8 // a caller that keeps sending must not hold up the close
 	s.interruptReads() // another reader would see a stream with bytes missing
-	buffer := CopyBuffers.Get()
-	defer CopyBuffers.Put(buffer)
+	buffer := http1.NewCopyBuffer()
+	defer buffer.Release()
 	_ = s.raw.Control(func(fd uintptr) {
 		for range maxReads {
-			n, _ := readNonblocking(fd, buffer)
-			if n < len(buffer) {
+			call := rawsocket.Call{Buffer: buffer[:]}
+			call.Read(fd)
+			if call.N < len(buffer) {
 				return
 			}
 		}

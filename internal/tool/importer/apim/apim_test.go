@@ -232,7 +232,7 @@ func TestOptionsAndSeveralFiles(t *testing.T) {
 	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Limit).Burst; burst != 6 {
 		t.Errorf("burst is %d, want 6", burst)
 	}
-	if loaded.Upstream.String() != upstream.String() || loaded.APIKey[0].Header != "Ocp-Apim-Subscription-Key" {
+	if loaded.Upstream[0].String() != upstream.String() || loaded.APIKey[0].Header != "Ocp-Apim-Subscription-Key" {
 		t.Errorf("upstream is %s and the key is in %v", loaded.Upstream, loaded.APIKey)
 	}
 	if len(result.Gaps) != 1 || result.Gaps[0].File != "b.xml" || result.Gaps[0].Line != 2 {

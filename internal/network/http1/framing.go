@@ -1,43 +1,44 @@
-package fastlane
+package http1
 
 import (
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 )
 
-// unknownLength stands for the length of a body that no header states.
-const unknownLength = -1
+// UnknownLength stands for the length of a body that no header states.
+const UnknownLength = -1
 
-// A framing is what a message's head says about where its body ends, and whether the
+// A Framing is what a message's head says about where its body ends, and whether the
 // connection ends with it.
-type framing struct {
-	contentLength    int64
+type Framing struct {
+	ContentLength    int64
 	hasContentLength bool
-	wantsClose       bool
+	WantsClose       bool
 }
 
-// addField updates the framing from one header field. It reports false for a field
+// AddField updates the framing from one header field. It reports false for a field
 // that makes the message one for net/http to read.
-func (f *framing) addField(name, value string) (plain bool) {
+func (f *Framing) AddField(name, value string) (plain bool) {
 	switch name {
 	case "Content-Length":
 		length, err := strconv.ParseInt(value, 10, 64)
 		if err != nil || f.hasContentLength || !digits.containsAll(value) {
 			return false
 		}
-		f.contentLength = length
+		f.ContentLength = length
 		f.hasContentLength = true
 		return true
 	case "Connection":
-		if !isToken(value) {
+		if !IsToken(value) {
 			return false // EqualFold would also match letters that are not ASCII
 		}
 		if strings.EqualFold(value, "close") {
-			f.wantsClose = true
+			f.WantsClose = true
 			return true
 		}
 		return strings.EqualFold(value, "keep-alive")
@@ -50,7 +51,7 @@ func (f *framing) addField(name, value string) (plain bool) {
 
 // IsHopByHop reports whether the field with this canonical name is hop-by-hop: it is
 // about one connection, so a proxy never passes it on. That includes Content-Length,
-// because the lane writes each message's framing itself.
+// because the gateway writes each message's framing itself.
 func IsHopByHop(name string) bool {
 	switch name {
 	case "Connection", "Keep-Alive", "Upgrade",
@@ -65,18 +66,21 @@ func IsHopByHop(name string) bool {
 // CleanTrailer removes the fields that must not follow a body, and returns trailer.
 func CleanTrailer(trailer http.Header) http.Header {
 	maps.DeleteFunc(trailer, func(name string, _ []string) bool {
-		return !isToken(name) || IsHopByHop(name) || !httpguts.ValidTrailerHeader(name)
+		return !IsToken(name) || IsHopByHop(name) || !httpguts.ValidTrailerHeader(name)
 	})
 	return trailer
 }
 
-// statusAllowsBody reports whether a response with this status may have a body.
-func statusAllowsBody(status int) bool {
+// TrailerNames returns those of a clean trailer, in order.
+func TrailerNames(trailer http.Header) []string { return slices.Sorted(maps.Keys(trailer)) }
+
+// StatusAllowsBody reports whether a response with this status may have a body.
+func StatusAllowsBody(status int) bool {
 	return status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
 }
 
-// responseHasBody reports whether a body follows the head of a response with this
+// ResponseHasBody reports whether a body follows the head of a response with this
 // status to a request with this method.
-func responseHasBody(method string, status int) bool {
-	return method != http.MethodHead && statusAllowsBody(status)
+func ResponseHasBody(method string, status int) bool {
+	return method != http.MethodHead && StatusAllowsBody(status)
 }

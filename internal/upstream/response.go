@@ -1,44 +1,53 @@
-package fastlane
+package upstream
 
 import (
 	"bufio"
 	"bytes"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/noren/noren/internal/network/http1"
 )
 
 // A Response is an upstream's response, and a reader of its body. If the body's
 // length is known, its last bytes are returned together with io.EOF.
 type Response struct {
 	Status int
-	Header Header
+	Header http1.Header
 
-	upstream      *upstreamConn // nil once the response is closed
-	head          []byte        // the text that Header's strings point into
-	contentLength int64         // or unknownLength
-	remaining     int64         // the bytes of a plain response's body that are still to be read
-	trailerNames  []string      // as the head announces them
-	bodyEnded     bool
-	wantsClose    bool
+	ContentLength int64    // or http1.UnknownLength
+	TrailerNames  []string // as the head announces them
+
+	replica *Replica // nil once the response is closed
+	sender  *sender  // of the request's stream
+
+	// One of these is set.
+	conn  *conn
+	http2 *http2Stream
+
+	head       []byte // the text that Header's strings point into
+	remaining  int64  // the bytes of a plain response's body that are still to be read
+	bodyEnded  bool
+	wantsClose bool
 
 	// fallback is set if the response is not plain. net/http has then parsed the head,
 	// and reads the body too.
 	fallback *http.Response
 }
 
-// ForgetLength makes the reply state no length, for a body that changes on its way.
-func (r *Response) ForgetLength() { r.contentLength = unknownLength }
+// reset keeps the response's memory.
+func (r *Response) reset() { *r = Response{Header: r.Header, head: r.head} }
+
+// IsUpgrade reports whether the connection has become a WebSocket; see [Response.Tunnel].
+func (r *Response) IsUpgrade() bool { return r.Status == http.StatusSwitchingProtocols }
 
 // readHead reads the head of the response to a request with this method.
 func (r *Response) readHead(reader *bufio.Reader, method string) error {
 	r.fallback = nil
-	r.trailerNames = nil
+	r.TrailerNames = nil
 	r.bodyEnded = false
 	if _, err := reader.Peek(1); err != nil {
 		return err
@@ -62,51 +71,39 @@ func (r *Response) readHead(reader *bufio.Reader, method string) error {
 // parseHead parses r.head. The response is plain if its syntax is, and if the head
 // says where the body ends.
 func (r *Response) parseHead(method string) (plain bool) {
-	r.Header.reset()
-	line, rest, ok := cutLine(r.head)
+	r.Header.Reset()
+	line, rest, ok := http1.CutLine(r.head)
 	if !ok {
 		return false
 	}
-	r.Status, ok = parseStatusLine(unsafeString(line))
+	r.Status, ok = http1.ParseStatusLine(http1.UnsafeString(line))
 	if !ok {
 		return false
 	}
 
-	frame := framing{contentLength: unknownLength}
+	frame := http1.Framing{ContentLength: http1.UnknownLength}
 	for len(rest) > 0 {
-		line, rest, ok = cutLine(rest)
+		line, rest, ok = http1.CutLine(rest)
 		if !ok {
 			return false
 		}
-		name, value, ok := parseField(line)
+		name, value, ok := http1.ParseField(line)
 		if !ok {
 			return false
 		}
-		if plain := frame.addField(name, value); !plain {
+		if plain := frame.AddField(name, value); !plain {
 			return false
 		}
 		r.Header.Add(name, value)
 	}
 
-	r.contentLength = frame.contentLength
-	r.wantsClose = frame.wantsClose
+	r.ContentLength = frame.ContentLength
+	r.wantsClose = frame.WantsClose
 	r.remaining = 0
-	if responseHasBody(method, r.Status) {
-		r.remaining = frame.contentLength
+	if http1.ResponseHasBody(method, r.Status) {
+		r.remaining = frame.ContentLength
 	}
-	return r.remaining != unknownLength
-}
-
-func parseStatusLine(line string) (status int, ok bool) {
-	rest, isHTTP11 := strings.CutPrefix(line, "HTTP/1.1 ")
-	code, _, _ := strings.Cut(rest, " ")
-	if !isHTTP11 || len(code) != 3 || !digits.containsAll(code) {
-		return 0, false
-	}
-	for i := range len(code) {
-		status = 10*status + int(code[i]-'0')
-	}
-	return status, true
+	return r.remaining != http1.UnknownLength
 }
 
 func (r *Response) readHeadWithNetHTTP(reader *bufio.Reader, method string) error {
@@ -114,23 +111,28 @@ func (r *Response) readHeadWithNetHTTP(reader *bufio.Reader, method string) erro
 	if err != nil {
 		return err
 	}
+	r.adopt(parsed)
+	return nil
+}
+
+// adopt takes over a response that net/http has read.
+func (r *Response) adopt(parsed *http.Response) {
 	r.fallback = parsed
 	r.Status = parsed.StatusCode
-	r.contentLength = parsed.ContentLength
+	r.ContentLength = parsed.ContentLength
 	r.wantsClose = parsed.Close
-	r.trailerNames = slices.Sorted(maps.Keys(CleanTrailer(parsed.Trailer)))
+	r.TrailerNames = http1.TrailerNames(http1.CleanTrailer(parsed.Trailer))
 
-	r.Header.reset()
+	r.Header.Reset()
 	for name, values := range parsed.Header {
 		namedByConnection := httpguts.HeaderValuesContainsToken(parsed.Header["Connection"], name)
-		if namedByConnection || !isToken(name) {
+		if namedByConnection || !http1.IsToken(name) {
 			continue
 		}
 		for _, value := range values {
-			r.Header.Add(name, trimBlanks(value)) // an empty folded line leaves a space behind
+			r.Header.Add(name, http1.TrimBlanks(value)) // an empty folded line leaves a space behind
 		}
 	}
-	return nil
 }
 
 // keepAlive returns the lines of the Keep-Alive header.
@@ -143,6 +145,10 @@ func (r *Response) keepAlive() []string {
 
 // Read reads the body.
 func (r *Response) Read(p []byte) (n int, err error) {
+	// gRPC needs a response without a body to end in its first frame, so that is not flushed.
+	if r.http2 != nil && r.ContentLength != 0 {
+		r.http2.caller.Flush()
+	}
 	if r.fallback != nil {
 		n, err = r.fallback.Body.Read(p)
 	} else {
@@ -157,7 +163,7 @@ func (r *Response) readPlainBody(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	size := min(int64(len(p)), r.remaining)
-	n, err := r.upstream.reader.Read(p[:size])
+	n, err := r.conn.reader.Read(p[:size])
 	r.remaining -= int64(n)
 	switch {
 	case r.remaining == 0:
@@ -174,24 +180,33 @@ func (r *Response) Trailer() http.Header {
 	if r.fallback == nil {
 		return nil
 	}
-	return CleanTrailer(r.fallback.Trailer)
+	return http1.CleanTrailer(r.fallback.Trailer)
 }
 
-// Close returns the connection to its pool if the request has been sent whole, and
-// the response has been read whole with nothing after it. Otherwise it closes the
-// connection.
+// Close ends the exchange. It may be called again.
 func (r *Response) Close() error {
-	upstream := r.upstream
-	if upstream == nil {
+	if r.replica == nil {
 		return nil
 	}
-	r.upstream = nil
-	requestSent := len(upstream.socket.unsent) == 0
-	responseRead := r.bodyEnded && upstream.reader.Buffered() == 0
-	if requestSent && responseRead && !r.wantsClose {
-		upstream.returnToPool()
-	} else {
-		upstream.discard()
+	r.replica.inFlight.Add(-1)
+	r.replica = nil
+	switch {
+	case r.http2 != nil:
+		r.http2.cancel() // first, or closing would wait for the request's stream
+		_ = r.fallback.Body.Close()
+	case r.leavesConnectionClean():
+		r.conn.returnToPool()
+	default:
+		r.conn.discard()
 	}
 	return nil
+}
+
+// leavesConnectionClean reports whether the request has been sent whole, and the response
+// has been read whole with nothing after it.
+func (r *Response) leavesConnectionClean() bool {
+	if !r.bodyEnded || r.wantsClose || r.IsUpgrade() || r.conn.reader.Buffered() > 0 {
+		return false
+	}
+	return r.sender.hasSentAll() && len(r.conn.socket.unsent) == 0
 }

@@ -1,13 +1,13 @@
 //go:build unix && (!linux || 386)
 
-package fastlane
+package rawsocket
 
 import (
 	"errors"
 	"syscall"
 )
 
-// Supported reports whether the lane runs on this system.
+// Supported reports whether this system has reads and writes that do not wait.
 const Supported = true
 
 func readNonblocking(fd uintptr, p []byte) (int, syscall.Errno) {

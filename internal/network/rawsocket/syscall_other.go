@@ -1,11 +1,10 @@
 //go:build !unix
 
-package fastlane
+package rawsocket
 
 import "syscall"
 
-// Supported reports whether the lane runs on this system. It needs reads and
-// writes that do not wait.
+// Supported reports whether this system has reads and writes that do not wait.
 const Supported = false
 
 func readNonblocking(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOTSUP }

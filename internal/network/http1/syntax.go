@@ -1,8 +1,7 @@
-package fastlane
+package http1
 
 import (
 	"bytes"
-	"strconv"
 	"strings"
 	"unsafe"
 )
@@ -51,14 +50,50 @@ func isBlank(c byte) bool        { return c == ' ' || c == '\t' }
 func isLower(c byte) bool        { return 'a' <= c && c <= 'z' }
 func isUpper(c byte) bool        { return 'A' <= c && c <= 'Z' }
 
-func isToken(text string) bool { return text != "" && tokenBytes.containsAll(text) }
+// IsToken reports whether text can be a method, or a field's name.
+func IsToken(text string) bool { return text != "" && tokenBytes.containsAll(text) }
 
-// unsafeString returns b as a string without copying it. The string is valid only
+// IsHost reports whether text is a plain host, perhaps with a port.
+func IsHost(text string) bool { return text != "" && hostBytes.containsAll(text) }
+
+// IsOriginForm reports whether target is a path with valid percent escapes, and
+// perhaps a query.
+func IsOriginForm(target string) bool {
+	if !strings.HasPrefix(target, "/") || !targetBytes.containsAll(target) {
+		return false
+	}
+	path, _, _ := strings.Cut(target, "?")
+	for {
+		_, afterPercent, found := strings.Cut(path, "%")
+		if !found {
+			return true
+		}
+		if len(afterPercent) < 2 || !hexDigits.containsAll(afterPercent[:2]) {
+			return false
+		}
+		path = afterPercent
+	}
+}
+
+// ParseStatusLine reads that of HTTP/1.1 only.
+func ParseStatusLine(line string) (status int, ok bool) {
+	rest, isHTTP11 := strings.CutPrefix(line, "HTTP/1.1 ")
+	code, _, _ := strings.Cut(rest, " ")
+	if !isHTTP11 || len(code) != 3 || !digits.containsAll(code) {
+		return 0, false
+	}
+	for i := range len(code) {
+		status = 10*status + int(code[i]-'0')
+	}
+	return status, true
+}
+
+// UnsafeString returns b as a string without copying it. The string is valid only
 // until b is overwritten.
-func unsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func UnsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// cutCR returns line without its last byte, and reports whether that is a CR.
-func cutCR(line []byte) ([]byte, bool) {
+// CutCR returns line without its last byte, and reports whether that is a CR.
+func CutCR(line []byte) ([]byte, bool) {
 	last := len(line) - 1
 	if last < 0 || line[last] != '\r' {
 		return nil, false
@@ -66,17 +101,17 @@ func cutCR(line []byte) ([]byte, bool) {
 	return line[:last], true
 }
 
-// cutLine splits text after its first LF, which must exist. It reports whether the
+// CutLine splits text after its first LF, which must exist. It reports whether the
 // line ends in CRLF.
-func cutLine(text []byte) (line, rest []byte, ok bool) {
+func CutLine(text []byte) (line, rest []byte, ok bool) {
 	end := bytes.IndexByte(text, '\n')
-	line, ok = cutCR(text[:end])
+	line, ok = CutCR(text[:end])
 	return line, text[end+1:], ok
 }
 
-// parseField splits a header line into name and value. It rewrites the name in place
+// ParseField splits a header line into name and value. It rewrites the name in place
 // to net/http's canonical form, such as "Content-Type".
-func parseField(line []byte) (name, value string, ok bool) {
+func ParseField(line []byte) (name, value string, ok bool) {
 	const caseOffset = 'a' - 'A'
 	nameEnd := 0
 	startsWord := true
@@ -93,13 +128,13 @@ func parseField(line []byte) (name, value string, ok bool) {
 	if nameEnd == 0 || nameEnd == len(line) || line[nameEnd] != ':' {
 		return "", "", false
 	}
-	name = unsafeString(line[:nameEnd])
-	value = trimBlanks(unsafeString(line[nameEnd+1:]))
+	name = UnsafeString(line[:nameEnd])
+	value = TrimBlanks(UnsafeString(line[nameEnd+1:]))
 	return name, value, valueBytes.containsAll(value)
 }
 
-// trimBlanks removes the spaces and tabs around a field's value.
-func trimBlanks(value string) string {
+// TrimBlanks removes the spaces and tabs around a field's value.
+func TrimBlanks(value string) string {
 	for value != "" && isBlank(value[0]) {
 		value = value[1:]
 	}
@@ -107,17 +142,4 @@ func trimBlanks(value string) string {
 		value = value[:len(value)-1]
 	}
 	return value
-}
-
-func appendField(dst []byte, name, value string) []byte {
-	dst = append(dst, name...)
-	dst = append(dst, ": "...)
-	dst = append(dst, value...)
-	return append(dst, "\r\n"...)
-}
-
-func appendContentLength(dst []byte, length int64) []byte {
-	dst = append(dst, "Content-Length: "...)
-	dst = strconv.AppendInt(dst, length, 10)
-	return append(dst, "\r\n"...)
 }

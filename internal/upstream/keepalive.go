@@ -1,4 +1,4 @@
-package fastlane
+package upstream
 
 import (
 	"strconv"
@@ -7,8 +7,12 @@ import (
 )
 
 const (
-	// MaxIdleTimeout is the longest that a connection to an upstream stays idle.
-	MaxIdleTimeout = time.Minute
+	// maxIdleTimeout is the longest that a connection to an upstream stays idle.
+	maxIdleTimeout = time.Minute
+
+	// defaultIdleTimeout is for an upstream that announces none. Gunicorn closes an
+	// idle connection after 2 s, and Uvicorn after 5 s.
+	defaultIdleTimeout = time.Second
 
 	// idleMargin is how long before the upstream's own timeout an idle connection is
 	// closed. If the upstream closed it just as a request left, that request could not
@@ -16,10 +20,10 @@ const (
 	idleMargin = time.Second
 )
 
-// IdleTimeout returns how long a connection may stay idle after a response with
-// these Keep-Alive lines, or fallback if they give no timeout. Zero means that the
-// connection must not be used again.
-func IdleTimeout(keepAlive []string, fallback time.Duration) time.Duration {
+// idleTimeout returns how long a connection may stay idle after a response with
+// these Keep-Alive lines. Zero means that the connection
+// must not be used again.
+func idleTimeout(keepAlive []string) time.Duration {
 	for _, line := range keepAlive {
 		for parameter := range strings.SplitSeq(line, ",") {
 			name, value, _ := strings.Cut(parameter, "=")
@@ -29,9 +33,9 @@ func IdleTimeout(keepAlive []string, fallback time.Duration) time.Duration {
 			seconds, err := strconv.ParseUint(strings.Trim(value, " \t\""), 10, 32)
 			if err == nil {
 				announced := time.Duration(seconds) * time.Second
-				return min(max(announced-idleMargin, 0), MaxIdleTimeout)
+				return min(max(announced-idleMargin, 0), maxIdleTimeout)
 			}
 		}
 	}
-	return fallback
+	return defaultIdleTimeout
 }

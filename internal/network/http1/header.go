@@ -1,4 +1,6 @@
-package fastlane
+// Package http1 has the parts of HTTP/1.1 that both ends of the gateway read and write
+// themselves, without allocating.
+package http1
 
 import (
 	"iter"
@@ -84,16 +86,21 @@ func (h *Header) EndToEnd() iter.Seq2[string, string] {
 	}
 }
 
-func (h *Header) reset() {
+// Len returns the number of fields.
+func (h *Header) Len() int { return len(h.names) }
+
+// Reset empties the header, and keeps its memory.
+func (h *Header) Reset() {
 	h.names = h.names[:0]
 	h.values = h.values[:0]
 	h.nameLengths = 0
 	h.Lines = nil
 }
 
-func (h *Header) appendTo(dst []byte) []byte {
+// AppendTo adds every field's line.
+func (h *Header) AppendTo(dst []byte) []byte {
 	for i, name := range h.names {
-		dst = appendField(dst, name, h.values[i])
+		dst = AppendField(dst, name, h.values[i])
 	}
 	return append(dst, h.Lines...)
 }

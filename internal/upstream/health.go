@@ -1,0 +1,163 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	probeTimeout  = 2 * time.Second
+	probeInterval = time.Second
+
+	// A replica rests after so many errors of its own in a row. Each further rest that
+	// no success has come between is twice as long, up to maxRest.
+	errorsBeforeRest = 5
+	firstRest        = time.Second
+	maxRest          = 30 * time.Second
+
+	// suspiciousWait is how long a caller must have waited in vain for its hang-up to cause a probe.
+	suspiciousWait = 250 * time.Millisecond
+)
+
+// health decides when a replica rests. A resting one gets requests only if no other is
+// left. It is tried again with probes, so that finding out costs no caller a request.
+type health struct {
+	replica *Replica
+	resting atomic.Bool
+	errors  atomic.Int64 // responses in a row that were errors of the server's
+
+	running context.Context // ends when the replica is removed
+	stop    context.CancelFunc
+
+	mu        sync.Mutex
+	watching  bool // a goroutine is probing
+	restUntil time.Time
+	lastRest  time.Duration
+}
+
+func (h *health) init(r *Replica) {
+	h.replica = r
+	h.running, h.stop = context.WithCancel(context.Background())
+}
+
+func isServerError(status int) bool {
+	return status == http.StatusInternalServerError || (status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout)
+}
+
+// noteStatus is for each response. A replica that fails at once has the fewest requests
+// in flight, and would otherwise attract them all.
+func (h *health) noteStatus(status int) {
+	switch {
+	case !isServerError(status), !h.replica.server.hasPeers():
+		h.noteSuccess()
+	case h.errors.Add(1) >= errorsBeforeRest && !h.resting.Load():
+		h.rest(fmt.Errorf("it keeps answering with status %d", status), true)
+	}
+}
+
+func (h *health) noteSuccess() {
+	if h.errors.Load() != 0 {
+		h.mu.Lock()
+		h.errors.Store(0)
+		h.lastRest = 0
+		h.mu.Unlock()
+	}
+	if h.resting.Load() && !h.replica.server.hasPeers() {
+		h.resting.Store(false)
+	}
+}
+
+// noteFailure is for a request that got no response.
+func (h *health) noteFailure(cause error) {
+	h.replica.offer.Store(nil)
+	if !h.replica.server.hasPeers() {
+		h.resting.Store(true) // only for the metrics
+		return
+	}
+	keepsFailing := h.errors.Add(1) >= errorsBeforeRest
+	h.rest(cause, keepsFailing && !h.resting.Load())
+}
+
+// noteAbandoned is for a caller that gave up. A frozen replica shows no other sign until
+// the timeout, and would look idle again meanwhile.
+func (h *health) noteAbandoned(waited time.Duration) {
+	if waited >= suspiciousWait && h.replica.server.hasPeers() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.startWatching()
+	}
+}
+
+// rest lasts until a probe is answered and, if the replica keeps failing, for a while in any case.
+func (h *health) rest(cause error, keepsFailing bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if keepsFailing {
+		h.lastRest = min(max(2*h.lastRest, firstRest), maxRest)
+		h.restUntil = time.Now().Add(h.lastRest)
+	}
+	if !h.resting.Swap(true) {
+		h.replica.server.pools.options.OnChange(h.replica, cause)
+	}
+	h.startWatching()
+}
+
+func (h *health) watchIfResting() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.resting.Load() && h.replica.server.hasPeers() {
+		h.startWatching()
+	}
+}
+
+// startWatching needs the lock.
+func (h *health) startWatching() {
+	if !h.watching && h.running.Err() == nil {
+		h.watching = true
+		go h.watch()
+	}
+}
+
+// watch probes the replica until it has been up for one interval.
+func (h *health) watch() {
+	for {
+		h.probe()
+		select {
+		case <-h.running.Done():
+			return
+		case <-time.After(probeInterval):
+		}
+		if h.stopWatchingIfUp() {
+			return
+		}
+	}
+}
+
+func (h *health) probe() {
+	ctx, cancel := context.WithTimeout(h.running, probeTimeout)
+	defer cancel()
+	_, err := h.replica.probe(ctx, h.replica.http1Greeting())
+	if h.running.Err() != nil {
+		return
+	}
+	if err != nil {
+		h.rest(err, false)
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !time.Now().Before(h.restUntil) && h.resting.Swap(false) {
+		h.replica.server.pools.options.OnChange(h.replica, nil)
+	}
+}
+
+func (h *health) stopWatchingIfUp() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.watching = h.resting.Load()
+	return !h.watching
+}
