@@ -1,15 +1,14 @@
 package upstream
 
 import (
-	"errors"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -37,10 +36,7 @@ func (x *Exchange) sendOverHTTP2(replica *Replica, dialTimeout time.Duration) (e
 }
 
 func (x *Exchange) roundTripHTTP2(c *http.ClientConn, replica *Replica) error {
-	ctx, cancel := context.WithCancel(x.lifetime())
-	var wroteHead atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { wroteHead.Store(true) }})
-
+	ctx, cancel, wroteHead := cancelAfterHead(x.lifetime())
 	request := x.asHTTP2(replica).WithContext(ctx)
 	stream := x.Stream
 	if stream == nil {
@@ -56,8 +52,8 @@ func (x *Exchange) roundTripHTTP2(c *http.ClientConn, replica *Replica) error {
 
 	response, err := c.RoundTrip(request) //nolint:bodyclose // Response.Close does it
 	inTime := body.watchdog.stop()
-	wasCancelled := ctx.Err() != nil // which races with the write
-	x.Reached = x.Reached || err == nil || wroteHead.Load() || wasCancelled
+	wasCancelled := ctx.Err() != nil // the head may then still be on its way
+	x.Reached = x.Reached || err == nil || wroteHead() || wasCancelled
 	switch {
 	case !inTime:
 		cancel()
@@ -69,6 +65,29 @@ func (x *Exchange) roundTripHTTP2(c *http.ClientConn, replica *Replica) error {
 	x.Response.adopt(response)
 	x.Response.http2 = &http2Stream{caller: x.caller, cancel: cancel}
 	return nil
+}
+
+// headGrace is how long a hang-up waits for the request's head to be written.
+const headGrace = time.Second
+
+// cancelAfterHead returns a context for one request. It ends with lifetime, but not before
+// the head is written: otherwise nobody could say whether the upstream had received it.
+func cancelAfterHead(lifetime context.Context) (_ context.Context, _ context.CancelFunc, wroteHead func() bool) {
+	written, markWritten := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(context.Background(), &httptrace.ClientTrace{WroteHeaders: markWritten}))
+	stopWatching := context.AfterFunc(lifetime, func() {
+		select {
+		case <-written.Done():
+		case <-ctx.Done():
+		case <-time.After(headGrace):
+		}
+		cancel()
+	})
+	end := func() {
+		stopWatching()
+		cancel()
+	}
+	return ctx, end, func() bool { return written.Err() != nil }
 }
 
 // An http2Stream is what a response has in place of a connection of its own.

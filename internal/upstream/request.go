@@ -63,7 +63,9 @@ const (
 )
 
 // MayBeHTTP2 reports whether a replica with or without TLS may be sent HTTP/2.
-func (p Protocol) MayBeHTTP2(withTLS bool) bool { return p > HTTP2OverTLS || (p == HTTP2OverTLS && withTLS) }
+func (p Protocol) MayBeHTTP2(withTLS bool) bool {
+	return p > HTTP2OverTLS || (p == HTTP2OverTLS && withTLS)
+}
 
 // A Caller is the lane that a request came by.
 type Caller interface {
