@@ -14,7 +14,7 @@ import (
 //	1:nodes             the nodes' heartbeats
 //	2:{tag}:holds:NAME  a counter's slots and reservations; holds.lua names these
 //	2:{tag}:call:ID     the receipt of a call
-//	2:{tag}:usage:NAME, 2:{tag}:periods:NAME, 2:{tag}:grant:NAME:ID and 2:{tag}:events
+//	2:{tag}:usage:NAME, 2:{tag}:periods:NAME, 2:{tag}:grants:NAME, 2:{tag}:grant:NAME:ID and 2:{tag}:events
 //	                    a counter's rows of usage, and what goes with them; see usage.lua
 //	2:{tag}:note        a note
 //	2:{blocks}:...      the blocks, and their version

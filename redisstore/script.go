@@ -21,6 +21,10 @@ var (
 	storageLua string
 	//go:embed lua/usage.lua
 	usageLua string
+	//go:embed lua/grants.lua
+	grantsLua string
+	//go:embed lua/account.lua
+	accountLua string
 	//go:embed lua/apply.lua
 	applyLua string
 	//go:embed lua/common.lua
@@ -34,7 +38,7 @@ var (
 
 	// The first line makes a replica, or a server out of memory, refuse the
 	// script before it starts.
-	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + usageLua + applyLua
+	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + usageLua + grantsLua + accountLua + applyLua
 	applyDigest = sha1.Sum([]byte(applySource))
 	applySHA    = hex.EncodeToString(applyDigest[:])
 

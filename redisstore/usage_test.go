@@ -145,7 +145,7 @@ func (r *billingRun) rows(store recordingStore) (listed []usage.Row) {
 		r.t.Fatalf("%s: the list has %+v, and the history %+v", r.name, listed, history)
 	}
 	for i := range listed {
-		listed[i].Unbilled = 0 // is worked out anew for each op, and saved only with a change
+		listed[i].CarriedOver = 0 // is worked out anew for each op, and saved only with a change
 	}
 	return listed
 }

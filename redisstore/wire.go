@@ -19,7 +19,8 @@ import (
 //	batch     d time (-1 for the server's), I ops, repeats, B refused elsewhere; then its ops
 //	op        I key, limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold,
 //	          I account or 0
-//	account   d limit, period's start, next length, zone's offset; then as texts: key, rule, plan, thresholds, grant's ID
+//	account   d limit, period's start, next length, zone's offset, B only for format 1;
+//	          then as texts: key, rule, plan, thresholds, grant's ID
 //	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold; then, if the op has an account,
 //	          d granted, B events raised
 //	repeated  B flags, I decisions, d used, a bucket's fraction, a bucket's time or else ticket's until
@@ -175,6 +176,7 @@ func (m *message) accountOf(op *noren.Op, now time.Time) int {
 	}
 	period := (*counter.Calendar)(op.Limit.Period).UsagePeriod(cmp.Or(op.Ticket.At, now.UnixMicro()))
 	b := m.limitScratch[:0].numbers(account.Limit, period.Start, period.NextLength, period.ZoneOffset)
+	b = b.flags(account.OnlyForFormat1)
 	b = b.text(account.Key).text(account.Rule).text(account.Plan)
 	b = b.index(numberBytes * len(account.Thresholds)).numbers(account.Thresholds...)
 	b = b.text(account.GrantID)

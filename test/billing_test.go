@@ -11,6 +11,7 @@ import (
 	"github.com/noren/noren/internal/observe/admin"
 	"github.com/noren/noren/internal/redistest"
 	"github.com/noren/noren/internal/report"
+	"github.com/noren/noren/test/internal/receiver"
 )
 
 // onEveryStore runs a test on a state file, a Redis and a cluster. It hands it the lines
@@ -194,6 +195,37 @@ func TestOverageAccruesAgainstTheAllowanceOfItsTime(t *testing.T) {
 	})
 }
 
+func TestACallerWithoutARowGetsNoOverage(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, settings string) {
+		r := start(t, settings+twoClients+"limits: [{name: calls, key: client, quota: 2/month, overage: allow}]")
+		r.expect("200 200 429", "/")
+		r.expect("429", "/", "X-API-Key: made-up")
+		equal(r, "the stranger is exhausted", r.actOnKey("usage", "calls", "127.0.0.1").Exhausted, true)
+		r.expect("200 200 200", "/", asA)
+		r.expectReport("calls", "", "a 01-01 limit=2 used=3 overage=1")
+	})
+}
+
+func TestADryRunReportsWhatItWouldHaveServed(t *testing.T) {
+	r := start(t, adminOnLoopback+twoClients+"limits: [{name: calls, key: client, quota: 2/month, overage: 1, dry_run: true}]")
+	r.expect(times(5, "200"), "/", asA)
+	r.expectReport("calls", "", "a 01-01 limit=2 used=3 overage=1")
+}
+
+func TestKeysWithSpacesInTheirPartsStayApart(t *testing.T) {
+	hook := receiver.Start(t)
+	r := start(t, adminOnLoopback+hook.Config()+"jwt: {secret: "+blockSecret+"}\nlimits: [{name: calls, key: ['claim:org', user], quota: 1/month}]")
+	first := hmacToken(blockSecret, `"org":"x y","sub":"z"`)
+	second := hmacToken(blockSecret, `"org":"x","sub":"y z"`)
+	r.expect("200", "/", first)
+	r.expect("200", "/", second)
+	r.eventually("two events for each", func() bool { return len(hook.Events()) == 4 })
+	r.grant("calls", `x "y z"`, "1", "")
+	r.expect("429", "/", first)
+	r.expect("200", "/", second)
+	r.expectReport("calls", "", `"x y" z 01-01 limit=1 used=1`, `x "y z" 01-01 limit=1 granted=1 used=2`)
+}
+
 func TestACallIsBilledOnceWhenItsPlanChangesPeriod(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, settings string) {
 		r := start(t, settings+plannedClients("trial")+monthly)
@@ -282,10 +314,13 @@ func TestUnlimitedAndOverageCallersAreServedAndBilledThroughAnOutage(t *testing.
 
 func TestModelsThatAreNotListedByNameShareARow(t *testing.T) {
 	r := startBudget(t, adminOnLoopback+pricedModels+"limits: [{name: tokens, key: [client, model], quota: 1M/month, cost: tokens}]")
-	for _, model := range []string{"big-1", "small-1", "small-2", "made-up-1", "made-up-2", "made-up-3"} {
+	for _, model := range []string{"big-1", "small-1", "small-*", "made-up-1", "made-up-2", "made-up-3"} {
 		equal(r, model, r.chat(streamOf(model)).Status, 200)
 	}
 	r.logged(6)
+	for _, row := range []string{"a (other)", "a small-*"} {
+		r.expectText(r.askAdmin("POST /api/grant", `{"limit": "tokens", "key": "`+row+`", "amount": 1}`), 400, "name one of them")
+	}
 	r.expectReport("tokens", "", "a (other) 01-01 used=3600", "a big-1 01-01 limit=1000000 used=1200", "a small-* 01-01 used=2400")
 }
 

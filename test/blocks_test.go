@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/noren/noren/internal/observe/admin"
 	"github.com/noren/noren/internal/redistest"
 )
 
@@ -83,6 +84,8 @@ func TestABlockOfWhatCannotExistSaysWhy(t *testing.T) {
 		{"client", "", ""}:        "no client can have that name",
 		{"user", "alice", ""}:     "the config has no jwt",
 		{"key", "key-c", ""}:      "no client has that key",
+		{"key", "a", ""}:          "that is a client's name",
+		{"key", " ", ""}:          "give the key",
 		{"key", "sha256:1a2", ""}: "64 hex digits",
 		{"host", "a", ""}:         "an ip, a client, a user or a key",
 		{"client", "a", "24"}:     "needs a unit",
@@ -90,4 +93,64 @@ func TestABlockOfWhatCannotExistSaysWhy(t *testing.T) {
 		r.expectText(r.actOnBlock("block", request[0], request[1], request[2]), 400, want)
 	}
 	r.expectText(r.askAdmin("/api/blocks", ""), 200, "[]")
+}
+
+// withSpareBitSet changes the last character of some base64, but not what it decodes to.
+func withSpareBitSet(text string) string {
+	last := len(text) - 1
+	return text[:last] + string(text[last]+1)
+}
+
+func TestABlockedTokenStaysBlockedHoweverItIsSpelt(t *testing.T) {
+	r := start(t, adminOnLoopback+"jwt: {secret: "+blockSecret+"}\nlimits: [{name: each, key: user, rate: 99/h, on_missing_key: reject}]")
+	header := asUser("mallory")
+	parts := strings.Split(header, ".")
+	spellings := []string{header, withSpareBitSet(header), parts[0] + "." + withSpareBitSet(parts[1]) + "." + parts[2]}
+	for _, spelling := range spellings {
+		r.expect("200", "/", spelling)
+	}
+	equal(r, "the block", r.actOnBlock("block", "key", header, "").Status, 200)
+	for _, spelling := range spellings {
+		r.expect("403", "/", spelling)
+		r.expectText(r.askAdmin("POST /api/search", fmt.Sprintf(`{"text": %q}`, spelling)), 200, `"blocks":[{"kind":"key"`)
+	}
+	r.expect("200", "/", hmacToken(blockSecret, `"sub":"mallory","jti":"2"`))
+	equal(r, "unblocking", r.actOnBlock("unblock", "key", spellings[1], "").Status, 200)
+	r.expect("200", "/", header)
+}
+
+func startWithLookupOfA(t *testing.T) *rig {
+	r := newRig(t)
+	lookup := r.newService()
+	lookup.answer.Store(new(func(key string) string { return map[string]string{"key-a": `{"client": "a"}`}[key] }))
+	return r.start(adminOnLoopback + "jwt: {secret: " + blockSecret + "}\nclient_lookup: {url: '" + lookup.url + "'}\nlimits: []")
+}
+
+func TestAKeyIsBlockedAsItIsPasted(t *testing.T) {
+	r := startWithLookupOfA(t)
+	for _, pasted := range []string{"key-a", "bearer key-a", "X-API-Key: key-a", "x-api-key:key-a\r\n", "Authorization: BEARER  key-a"} {
+		answer := decode[admin.BlockAnswer](r, r.actOnBlock("block", "key", pasted, "").Body)
+		equal(r, "the note on "+pasted, answer.Note, "")
+		r.expect("403", "/", asA)
+		r.actOnBlock("unblock", "key", pasted, "")
+		r.expect("200", "/", asA)
+	}
+	r.expectText(r.actOnBlock("block", "key", "a", ""), 400, "that is a client's name")
+	r.expectText(r.actOnBlock("block", "key", "key-b", ""), 200, "check the spelling")
+}
+
+func TestAKeyInPlaceOfANameIsNotLogged(t *testing.T) {
+	r := startWithLookupOfA(t)
+	r.actOnBlock("block", "key", "key-revoked", "")
+	for _, asked := range [][2]string{{"user", "key-a"}, {"user", "Bearer key-a"}, {"user", "key-revoked"}, {"client", "key-revoked"}} {
+		r.expectText(r.actOnBlock("block", asked[0], asked[1], ""), 400, "that is a key or a token")
+	}
+	for _, kind := range []string{"client", "user"} {
+		r.expectText(r.actOnBlock("block", kind, "key-forgotten", ""), 200, "check the spelling")
+		equal(r, "unblocking", r.actOnBlock("unblock", kind, "key-forgotten", "").Status, 200)
+	}
+	r.says(4, "(unknown)")
+	if kept := r.askAdmin("/api/blocks", "").Body + r.stderr.String(); strings.Contains(kept, "key-") {
+		t.Errorf("a key shows in:\n%s", kept)
+	}
 }

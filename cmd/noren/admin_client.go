@@ -90,9 +90,18 @@ type adminCall struct {
 }
 
 func callAdmin[Answer any](ctx context.Context, f *adminFlags, call adminCall) (answer Answer, err error) {
+	body, _, err := f.fetch(ctx, call)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	return answer, err
+}
+
+// fetch returns the whole of a successful answer, so that no part of a broken one is printed.
+func (f *adminFlags) fetch(ctx context.Context, call adminCall) (body []byte, header http.Header, err error) {
 	base, token, err := f.find()
 	if err != nil {
-		return answer, err
+		return nil, nil, err
 	}
 	target := base.JoinPath("api", call.action)
 	target.RawQuery = call.query.Encode()
@@ -100,33 +109,33 @@ func callAdmin[Answer any](ctx context.Context, f *adminFlags, call adminCall) (
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, call.method, target.String(), call.body)
 	if err != nil {
-		return answer, err
+		return nil, nil, err
 	}
 	r.Header.Set("Authorization", "Bearer "+token)
 
 	// A bare transport sends the token to no proxy, and follows no redirect.
 	response, err := new(http.Transport).RoundTrip(r)
 	if err != nil {
-		return answer, fmt.Errorf("no gateway answers at %s; is it running? (%w)", base.Host, err)
+		return nil, nil, fmt.Errorf("no gateway answers at %s; is it running? (%w)", base.Host, err)
 	}
 	defer response.Body.Close()
 	if response.Header.Get(admin.MarkHeader) == "" {
-		return answer, fmt.Errorf("what answers at %s is not noren's admin listener", base.Host)
+		return nil, nil, fmt.Errorf("what answers at %s is not noren's admin listener", base.Host)
 	}
 	if response.StatusCode == http.StatusOK {
-		err = json.NewDecoder(response.Body).Decode(&answer)
-		return answer, err
+		body, err = io.ReadAll(response.Body)
+		return body, response.Header, err
 	}
 
 	var failure admin.Failure
 	_ = json.NewDecoder(response.Body).Decode(&failure)
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return answer, fmt.Errorf("the admin token is wrong or missing; put it in %s", tokenVariable)
+		return nil, nil, fmt.Errorf("the admin token is wrong or missing; put it in %s", tokenVariable)
 	case failure.Error == "":
-		return answer, fmt.Errorf("the admin listener answered %s", response.Status)
+		return nil, nil, fmt.Errorf("the admin listener answered %s", response.Status)
 	default:
-		return answer, errors.New(failure.Error)
+		return nil, nil, errors.New(failure.Error)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -34,6 +35,7 @@ func blockCommand() *cobra.Command {
 		Long:    "Answer 403 to an address, a client, a user or a key, on every gateway." + targetHelp,
 		Example: "  noren block ip 203.0.113.0/24 --for 24h\n  noren block key - < leaked-key.txt",
 		Args:    requireTarget,
+		PreRunE: refuseEmpty("for"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return o.run(cmd, args, func(b block.Block) string { return "Blocked " + describeBlock(b) + "." })
 		},
@@ -94,6 +96,9 @@ func (o *blockOptions) run(cmd *cobra.Command, args []string, describe func(bloc
 			return err
 		}
 		request.Value = strings.TrimPrefix(string(typed), "\ufeff")
+		if strings.TrimSpace(request.Value) == "" {
+			return errors.New("standard input is empty; - reads the value from there")
+		}
 	}
 	answer, err := postAdmin[admin.BlockAnswer](cmd.Context(), &o.admin, cmd.Name(), request)
 	if err != nil {

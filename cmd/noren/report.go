@@ -2,17 +2,19 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/noren/noren/internal/observe/admin"
 	"github.com/noren/noren/internal/report"
 )
 
@@ -41,7 +43,8 @@ By default each key's running period is listed. With --period, it is:
 			}
 			return nil
 		},
-		RunE: o.run,
+		PreRunE: refuseEmpty("period"),
+		RunE:    o.run,
 	}
 	o.admin.addTo(cmd)
 	cmd.Flags().StringVar(&o.period, "period", "", "last, a month, a `date` or an instant")
@@ -52,19 +55,30 @@ By default each key's running period is listed. With --period, it is:
 }
 
 func (o *reportOptions) run(cmd *cobra.Command, args []string) error {
-	lines, err := getAdmin[[]report.Line](cmd.Context(), &o.admin, "report", url.Values{"limit": args, "period": {o.period}})
+	query := url.Values{"limit": args, "period": {o.period}}
+	if o.asCSV {
+		query.Set("format", "csv")
+	}
+	body, header, err := o.admin.fetch(cmd.Context(), adminCall{method: http.MethodGet, action: "report", query: query})
 	if err != nil {
 		return err
 	}
-	if o.period != "" && slices.ContainsFunc(lines, func(l report.Line) bool { return !l.Final }) {
+	if o.period != "" && header.Get(admin.NotFinalHeader) != "0" {
 		cmd.PrintErrln("Some rows are not final: their period is running, or calls in it are still open.")
 	}
 	out := cmd.OutOrStdout()
+	if o.asCSV {
+		_, err := out.Write(body)
+		return err
+	}
+
+	var lines []report.Line
+	if err := json.Unmarshal(body, &lines); err != nil {
+		return err
+	}
 	switch {
 	case o.asJSON:
 		return printJSON(out, lines)
-	case o.asCSV:
-		return report.WriteCSV(out, lines)
 	case len(lines) == 0:
 		_, err := fmt.Fprintln(out, "No key has used "+args[0]+" in that period.")
 		return err

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -76,11 +78,13 @@ func grantCommand() *cobra.Command {
 		Long:    "Give one key more of a quota, for this period only. AMOUNT is in the limit's own\nunit, such as 5000, 10GB or '$20'." + keyHelp,
 		Example: "  noren grant monthly acme 5000\n  noren grant transfer acme 10GB --id order-1042",
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) < 2 {
+			lacksAmount := len(args) == 2 && !startsLikeAmount(args[1]) // a global limit takes no key
+			if len(args) < 2 || lacksAmount {
 				return errors.New("give a limit, a key and an amount, as in: noren grant monthly acme 5000")
 			}
 			return nil
 		},
+		PreRunE: refuseEmpty("id", "plan"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			last := len(args) - 1
 			request := admin.GrantRequest{KeyRequest: o.request(args[:last]), Amount: identity.Scalar(args[last]), ID: identity.Scalar(id)}
@@ -98,6 +102,12 @@ func grantCommand() *cobra.Command {
 	o.addFlags(cmd)
 	cmd.Flags().StringVar(&id, "id", "", "an `ID`, such as an order's, that grants only once however often it is sent")
 	return cmd
+}
+
+// startsLikeAmount is true of 5000, 10GB and $20.
+func startsLikeAmount(text string) bool {
+	first, _ := utf8.DecodeRuneInString(text)
+	return unicode.IsDigit(first) || unicode.Is(unicode.Sc, first)
 }
 
 func (o *keyOptions) addFlags(cmd *cobra.Command) {

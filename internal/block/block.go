@@ -142,12 +142,17 @@ func (s *Set) OfAddress(addr netip.Addr, now time.Time) *Block {
 // HasKeys reports whether any key is blocked.
 func (s *Set) HasKeys() bool { return s != nil && len(s.byKey) > 0 }
 
-// OfKey returns the block of an API key or a token, or nil.
+// OfKey returns the block of an API key or a token, or nil. A token may also have been
+// blocked by the digest of its whole text.
 func (s *Set) OfKey(key string, now time.Time) *Block {
 	if key == "" || !s.HasKeys() {
 		return nil
 	}
-	return ifHolding(s.byKey[identity.DigestOf(key)], now)
+	found := ifHolding(s.byKey[identity.DigestOf(key)], now)
+	if found == nil && identity.LooksLikeJWT(key) {
+		found = ifHolding(s.byKey[DigestOf(key)], now)
+	}
+	return found
 }
 
 // OfCaller returns the block of a caller's client or user, or nil.

@@ -15,6 +15,7 @@ func TestMistakesInOverageAndNotifyAreNamed(t *testing.T) {
 		"limits: [{name: q, quota: 5/day, overage: -5%}]":                 "cannot be negative",
 		"limits: [{name: q, quota: 5/day, overage: $5}]":                  "no money",
 		"limits: [{name: q, quota: 5/day}]\n" + hook + "}":                "whose key is made of client",
+		"limits: [{name: q, quota: 5/day, overage: allow}]":               "overage cannot be billed",
 		quota + hook + ", at: [80]}":                                      "write a percentage",
 		quota + hook + ", at: [0%]}":                                      "from 1 to 1000",
 		quota + "notify: {url: 'https://example.com/hook'}":               "a secret to sign with",

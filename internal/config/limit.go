@@ -45,6 +45,9 @@ func (rd *reader) readLimit(s settings, r *rule.Rule, limit rule.Limit) *rule.Li
 		return &limit
 	}
 	parseInto(&limit.Overage, s["overage"], overageParser(rd.quantityParser(r)))
+	if v := s["overage"]; v.present() && limit.Overage.IsAllowed() && !r.Key.IsReportable() {
+		v.failf("overage cannot be billed, because usage is kept only for a key made of %s", ReportedKinds)
+	}
 	var q quota
 	if parseInto(&q, amount, quotaOf(rd.quantityParser(r))) {
 		limit.Rate = q.amount

@@ -10,11 +10,16 @@ import (
 // An account is the part of an operation that keeps the rows of usage. Only a table
 // with a ledger has them.
 type account struct {
-	isOpen      bool
-	running     storedRow // of the counter's present period
-	late        storedRow // of the ticket's, if that has ended
-	repeatsID   bool      // the op is a grant that has been made before
-	heldFormat1 bool      // the counter was last saved before there were rows
+	isOpen  bool
+	running storedRow    // of the counter's present period
+	late    storedRow    // of the ticket's, if that has ended
+	grants  usage.Grants // read only if the op is a grant, or enters another row than the last
+	granted int64        // by how much the counter's limit is raised
+
+	repeatsID    bool // the op is a grant that has been made before
+	predatesRows bool // the counter has a count that was saved in format 1, which had no rows
+
+	runningChanged, grantsChanged bool
 }
 
 // isLate reports whether the op is about a charge whose period has ended. The counter
@@ -26,59 +31,93 @@ func (o *operation) isLate(c *counter) bool {
 	return o.Ticket.Until <= max(o.now, c.at)
 }
 
+// settlesClearedCharge reports whether the op settles a charge that a reset has taken off the
+// counter. The reset then covers the whole call, whatever it turns out to cost.
+func (o *operation) settlesClearedCharge() bool {
+	return o.Action == Settle && !o.isChargeFromOutage() && o.hasAccount() && o.account.running.WasResetSince(o.Ticket.At)
+}
+
+// isChargeFromOutage reports whether the op hands over what was served while the store was
+// down. It settles a ticket that has a time, but was never charged.
+func (o *operation) isChargeFromOutage() bool {
+	return o.Action == Settle && !o.Reserve && o.Ticket.At != 0 && o.Ticket.Cost == 0
+}
+
 // neededItems yields what the op needs from the ledger, once its counter is in the shard.
 // It takes the running period's row from the shard if it can.
 func (o *operation) neededItems(t *Table, yield func(missingEntry) bool) bool {
+	a := o.account
 	id := o.counter.id
-	o.account.isOpen = o.Account.IsReported() || o.Action == usage.GrantAction || t.grantees.has(id)
-	if !o.account.isOpen {
+	isGrant := o.Action == usage.GrantAction
+	if !o.Account.IsReported() && !isGrant && !o.Account.OnlyForFormat1 && !t.grantees.has(id) {
 		return true
 	}
 	present := o.counter
 	present.readOnly = true
 	present.load(o.now)
-	o.account.heldFormat1 = present.stored != nil && present.stored.kind == Quota && present.stored.lengthCode == 0
+	isFormat1 := present.stored != nil && present.stored.kind == Quota && present.stored.lengthCode == 0
+	a.predatesRows = isFormat1 && present.used > 0
+	a.isOpen = !o.Account.OnlyForFormat1 || a.predatesRows || t.grantees.has(id)
+	if !a.isOpen {
+		return true
+	}
 
-	item := missingEntry{shard: o.shard, kind: itemKind}
-	item.id = id.rowID(present.periodEnd, present.lengthCode)
-	item.row = &o.account.running
-	if kept := o.shard.rows[id]; kept != nil && kept.id == item.id {
-		o.account.running = *kept
+	item := missingEntry{id: id.rowID(present.periodEnd, present.lengthCode), shard: o.shard, kind: itemKind, row: &a.running}
+	kept := o.shard.rows[id]
+	isKept := kept != nil && kept.id == item.id
+	if isKept {
+		a.running = *kept
 	} else if !yield(item) {
+		return false
+	}
+
+	needsGrants := (isGrant || !isKept) && t.grantees.has(id)
+	if needsGrants && !yield(missingEntry{id: id.grantsID(), shard: o.shard, kind: itemKind, grants: &a.grants}) {
 		return false
 	}
 
 	switch {
 	case o.isLate(&present.counter):
 		item.id = id.rowID(o.Ticket.Until, present.lengthCode)
-		item.row = &o.account.late
+		item.row = &a.late
 		return yield(item)
-	case o.Action == usage.GrantAction && o.Account.GrantID != "":
-		return yield(missingEntry{id: o.receiptID(), shard: o.shard, kind: itemKind, found: &o.account.repeatsID})
+	case isGrant && o.Account.GrantID != "":
+		return yield(missingEntry{id: o.receiptID(), shard: o.shard, kind: itemKind, found: &a.repeatsID})
 	default:
 		return true
 	}
 }
 
-func (o *operation) receiptID() counterID { return o.counter.id.itemID([]byte(o.Account.GrantID)) }
-
-// openAccount readies the running row of a loaded counter, and raises the counter's
-// limit by what has been granted.
+// openAccount raises a loaded counter's limit by what has been granted.
 func (o *operation) openAccount() {
+	a := o.account
+	switch {
+	case o.Account.OnlyForFormat1 && !a.predatesRows && !a.running.exists:
+		a.isOpen = false
+		a.granted = usage.MaxGranted
+	case a.isOpen:
+		o.readyRunningRow()
+		a.granted = a.running.Granted
+	}
+	o.counter.rate += a.granted
+	o.counter.burst += a.granted
+	o.counter.capacity += a.granted
+}
+
+func (o *operation) readyRunningRow() {
 	row := &o.account.running
 	if !row.exists {
 		o.beginRow(row, o.now, o.counter.periodEnd)
-		if o.account.heldFormat1 && row.IsReported() {
+		if o.account.predatesRows && (row.IsReported() || o.Account.OnlyForFormat1) {
 			row.Bill(o.counter.used)
+			o.account.runningChanged = true
 		}
 	}
-	row.Follow(o.counter.used)
-	if o.Action == usage.GrantAction && !o.account.repeatsID {
-		row.Grant(o.Cost)
+	row.UpdateCarriedOver(o.counter.used)
+	o.takeUpGrants()
+	if o.isNewGrant() {
+		o.addGrant()
 	}
-	o.counter.rate += row.Granted
-	o.counter.burst += row.Granted
-	o.counter.capacity += row.Granted
 }
 
 func (o *operation) beginRow(row *storedRow, at, end int64) {
@@ -101,49 +140,43 @@ func (o *operation) newPosting() posting {
 
 // post enters an op that has run in its row, and notes what must be saved.
 func (b *Batch) post(o *operation, p posting, admitted bool, out *Decision) {
-	running := &o.account.running
-	out.Granted = running.Granted
-	if o.Action == Peek {
+	a := o.account
+	switch {
+	case o.Action == Peek:
 		return
+	case o.Action == usage.GrantAction:
+		out.Allowed = !a.repeatsID
+	case !o.Account.IsReported():
+	case p.isLate:
+		b.postLateUse(o, p, admitted)
+	case b.postUse(o, &a.running, p, admitted):
+		a.runningChanged = true
 	}
 
-	row := running
-	if p.isLate {
-		row = &o.account.late
-		if !row.exists {
-			o.beginRow(row, o.Ticket.At, o.Ticket.Until)
-		}
+	if a.runningChanged {
+		b.recordRow(o, &a.running)
 	}
-	changed := false
-	if o.Action == usage.GrantAction {
-		changed = b.postGrant(o, out)
-	} else if o.Account.IsReported() {
-		changed = b.postUse(o, row, p, admitted)
+	if a.grantsChanged {
+		b.recordGrants(o)
 	}
-
-	isNewCount := !running.exists && !running.IsEmpty()
-	if changed {
-		b.recordItem(o.shard, row.record(o.Name))
-	}
-	if isNewCount && !running.exists {
-		b.recordItem(o.shard, running.record(o.Name))
-	}
-	o.shard.keepRow(o.counter.id, running)
+	o.shard.keepRow(o.counter.id, &a.running)
 }
 
-func (b *Batch) postGrant(o *operation, out *Decision) (changed bool) {
-	out.Allowed = !o.account.repeatsID
-	if o.account.repeatsID || o.Cost == 0 {
-		return false
+func (b *Batch) postLateUse(o *operation, p posting, admitted bool) {
+	row := &o.account.late
+	if !row.exists {
+		o.beginRow(row, o.Ticket.At, o.Ticket.Until)
 	}
-	if !o.account.running.IsReported() {
+	if b.postUse(o, row, p, admitted) {
+		b.recordRow(o, row)
+	}
+}
+
+func (b *Batch) recordRow(o *operation, row *storedRow) {
+	b.recordItem(o.shard, row.record(o.Name))
+	if !row.IsReported() {
 		b.table.grantees.add(o.counter.id.lo)
 	}
-	if o.Account.GrantID != "" {
-		keptUntil := o.now + usage.KeptFor.Microseconds()
-		b.recordItem(o.shard, Record{ID: o.receiptID().recordID(), Expires: int64(expiry(keptUntil)), Item: Item{Data: "granted"}})
-	}
-	return true
 }
 
 func (b *Batch) postUse(o *operation, row *storedRow, p posting, admitted bool) (changed bool) {
@@ -154,23 +187,17 @@ func (b *Batch) postUse(o *operation, row *storedRow, p posting, admitted bool) 
 	case o.Action == Take && o.Reserve:
 		row.relabel(o.Account)
 		row.Reserve(o.Cost, o.now+o.Limit.Lease)
-	case o.Action == Take:
-		row.relabel(o.Account)
-		row.Bill(o.Cost)
-	case o.Action == Settle && o.Reserve && o.Ticket.At != 0:
-		row.Release(o.Ticket.Cost)
-		row.Bill(o.Cost)
-	case o.Action == Settle && o.Ticket.At != 0 && o.Ticket.Cost == 0: // charges from an outage
+	case o.Action == Take || o.isChargeFromOutage():
 		row.relabel(o.Account)
 		row.Bill(o.Cost)
 	case o.Action == Settle:
-		row.Bill(o.Cost - o.Ticket.Cost)
+		o.postSettlement(row)
 	case o.Action == Renew:
 		row.Renew(o.now + o.Limit.Lease)
 	case p.usedBefore == 0: // a reset with nothing to give back
 		return false
 	default:
-		row.Forgive(p.usedBefore)
+		row.Reset(o.now, p.usedBefore)
 	}
 
 	for _, threshold := range o.Account.Thresholds {
@@ -179,6 +206,20 @@ func (b *Batch) postUse(o *operation, row *storedRow, p posting, admitted bool) 
 		}
 	}
 	return true
+}
+
+func (o *operation) postSettlement(row *storedRow) {
+	correction := o.Cost - o.Ticket.Cost
+	var forgiven int64
+	if row.WasResetSince(o.Ticket.At) {
+		forgiven = correction
+	}
+	if o.Reserve && o.Ticket.At != 0 {
+		row.Release(o.Ticket.Cost)
+		row.BillAndForgive(o.Cost, forgiven)
+	} else {
+		row.BillAndForgive(correction, forgiven)
+	}
 }
 
 // notifyOfRefusal describes the limit that refuses, which may not be that of the last charge.

@@ -21,7 +21,7 @@ type Item struct {
 // The lists that a table writes to, besides those of [RowList].
 const (
 	EventList = "events"
-	GrantList = "grants" // the rows that are not reported
+	GrantList = "grants" // the rows that are not reported, and each counter's grants
 )
 
 // RowList names the list for a limit's rows of one size. A row's position is the end
@@ -39,9 +39,11 @@ func sizeBits(microseconds int64) int { return bits.Len64(uint64(microseconds)) 
 // rowPrefixBytes of a row's ID are those of its counter's, so a key's rows lie together.
 const rowPrefixBytes = 9
 
+// firstByte is the part of an ID's second half that is within that prefix.
+const firstByte = 0xff << 56
+
 // rowID ends with the period's end in milliseconds, and its length code.
 func (id counterID) rowID(end int64, lengthCode uint8) counterID {
-	const firstByte = 0xff << 56
 	return counterID{lo: id.lo, hi: id.hi&firstByte | uint64(end/1000)<<8 | uint64(lengthCode)}
 }
 
@@ -63,8 +65,8 @@ func (id counterID) itemID(name []byte) counterID {
 	return RecordID(sum[:16]).counterID()
 }
 
-// grantees are the counters that have a row although they are not reported. Knowing them
-// all spares every other such counter a search for a row.
+// grantees are the counters that have an item in [GrantList]. Knowing them all spares every
+// other counter a search for one.
 type grantees struct {
 	mu  sync.RWMutex
 	ids map[uint64]bool // by the first half, which a row's ID shares

@@ -3,6 +3,8 @@ package counter
 import (
 	"iter"
 	"slices"
+
+	"github.com/noren/noren/internal/usage"
 )
 
 // A load reads one record from the ledger while no shard is locked. Meanwhile
@@ -33,8 +35,9 @@ type missingEntry struct {
 	kind  Kind
 
 	// An item goes to one of these.
-	row   *storedRow
-	found *bool
+	row    *storedRow
+	found  *bool
+	grants *usage.Grants
 }
 
 func (b *Batch) missingEntries() iter.Seq[missingEntry] {
@@ -153,7 +156,11 @@ func (l *load) newest() Record {
 // install puts a record in its shard. Even the zero Record gets an entry, which is
 // expired but saves asking the ledger again until the next sweep. The entry may use a
 // full shard's headroom, because it is never pinned and so can always be evicted.
-func (missing missingEntry) install(record Record, now int64) error {
+func (missing missingEntry) install(record Record, now int64) (err error) {
+	if missing.grants != nil {
+		*missing.grants, err = usage.ParseGrants(record.Item.Data)
+		return err
+	}
 	if missing.row != nil {
 		return missing.row.read(missing.id, record)
 	}

@@ -62,7 +62,7 @@ func (o *operation) load() {
 	if len(o.OtherCalendars) > 0 {
 		o.counter.enterOtherPeriods(o.now, o.Op)
 	}
-	if o.hasAccount() {
+	if o.account != nil {
 		o.openAccount()
 	}
 	if o.needsBan() {
@@ -105,8 +105,8 @@ func (o *operation) runOnCounter(admitted bool, out *Decision) {
 		o.admit(out)
 	case o.Action == Take || o.Action == Peek:
 		o.refuse(out)
-	case o.Action == Settle && o.isLate(&o.counter.counter):
-		o.finish(out) // it concerns only the row of its own period
+	case o.Action == Settle && (o.isLate(&o.counter.counter) || o.settlesClearedCharge()):
+		o.finish(out) // the counter no longer has the charge, so this concerns only its row
 	case o.Action == Settle:
 		o.counter.makeRoomForEvent(o.now)
 		o.counter.settle(o.now, o.Ticket, o.Cost)

@@ -18,6 +18,9 @@ func (b *Batch) runAndRecord(i int, admitted bool) {
 	} else {
 		o.run(admitted, &b.Decisions[i])
 	}
+	if o.account != nil {
+		b.Decisions[i].Granted = o.account.granted
+	}
 
 	o.trackRate(&entryBefore)
 	if o.Limit.Kind == Quota {

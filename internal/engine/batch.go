@@ -74,6 +74,9 @@ func (b *batch) addOps(c *charge, s *rule.Subject) {
 		op.Key = c.secondCounter
 		op.OtherPeriods = nil
 		op.Account = b.addAccount(c, s, "")
+		if op.Account != nil {
+			op.Account.OnlyForFormat1 = !c.secondIsOverride
+		}
 		b.ops = append(b.ops, op)
 	}
 }
@@ -129,9 +132,9 @@ func (b *batch) peek(ctx context.Context, e *Engine, s *rule.Subject) error {
 	return err
 }
 
-// canRefuse reports whether any charge is neither a dry run nor a tally.
+// canRefuse reports whether any charge is enforced.
 func (b *batch) canRefuse() bool {
-	return slices.ContainsFunc(b.charges, func(c charge) bool { return !c.rule.DryRun && !c.isTally() })
+	return slices.ContainsFunc(b.charges, func(c charge) bool { return !c.rule.DryRun && !c.isUsageOnly() })
 }
 
 // rulesThatNeedStore returns those to blame when a failure of the store rejects a request:
@@ -140,7 +143,7 @@ func (b *batch) rulesThatNeedStore() []*rule.Rule {
 	var refusing, others []*rule.Rule
 	for i := range b.charges {
 		switch c := &b.charges[i]; {
-		case c.rule.DryRun || c.isTally():
+		case c.rule.DryRun || c.isUsageOnly():
 		case c.limit.OnStoreError == noren.RefuseOnError:
 			refusing = append(refusing, c.rule)
 		default:

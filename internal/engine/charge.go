@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/usage"
 )
 
 // A charge is one rule's claim on a request.
@@ -21,6 +22,9 @@ type charge struct {
 
 	// The names of its counters. Most charges have no second one.
 	counter, secondCounter string
+
+	// secondIsOverride means that a method override has led to the second counter.
+	secondIsOverride bool
 
 	// reportedKey is the name under which the first counter keeps its usage, or empty.
 	reportedKey string
@@ -48,8 +52,8 @@ func (c *charge) endOp() int {
 // limit holds, so it is admitted while anything is left.
 func (c *charge) mayOverdraw() bool { return c.rule.Cost.Tokens || c.rule.Cost.LearnsEstimate }
 
-// isTally reports whether the charge only keeps usage, and so has no say on the request.
-func (c *charge) isTally() bool { return c.limit.IsTally() }
+// isUsageOnly reports whether the charge only keeps usage, and so has no say on the request.
+func (c *charge) isUsageOnly() bool { return c.limit.IsUsageOnly() }
 
 // isOpen reports whether the charge has been made and is yet to be settled.
 func (c *charge) isOpen() bool { return c.decision.Ticket != (noren.Ticket{}) }
@@ -76,6 +80,9 @@ func combine(decisions []noren.Decision) noren.Decision {
 	both := *first
 	if both.Ticket == (noren.Ticket{}) {
 		both.Ticket = second.Ticket
+	}
+	if second.Granted == usage.MaxGranted { // it is not enforced; see usage.Account.OnlyForFormat1
+		return both
 	}
 	both.Allowed = first.Allowed && second.Allowed
 	both.Busy = !both.Allowed && (first.Allowed || first.Busy) && (second.Allowed || second.Busy)

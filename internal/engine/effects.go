@@ -30,7 +30,7 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 		b := &ev.Charges.open
 		for i := range b.charges {
 			c := &b.charges[i]
-			if c.isTally() {
+			if c.isUsageOnly() {
 				continue
 			}
 			if !yield(Effect{Rule: c.rule, Result: ev.resultOf(c), Op: &b.ops[c.firstOp], KeyMissing: c.keyMissing}) {
@@ -56,7 +56,7 @@ func (ev *Evaluation) Effects() iter.Seq[Effect] {
 func (ev *Evaluation) isCharged(r *rule.Rule) bool {
 	charges := ev.Charges.open.charges
 	for i := range charges {
-		if charges[i].rule == r && !charges[i].isTally() {
+		if charges[i].rule == r && !charges[i].isUsageOnly() {
 			return true
 		}
 	}
@@ -102,7 +102,7 @@ func (ev *Evaluation) AppendAllowances(dst []Allowance) []Allowance {
 	defer ev.Charges.open.mu.Unlock()
 	for i := range ev.Charges.open.charges {
 		c := &ev.Charges.open.charges[i]
-		if !c.rule.DryRun && !c.isTally() && !c.decision.Unchecked {
+		if !c.rule.DryRun && !c.isUsageOnly() && !c.decision.Unchecked {
 			dst = append(dst, allowanceOf(&ev.Charges.open.batch, c))
 		}
 	}

@@ -58,7 +58,7 @@ func (d *decider) awaitEstimates(ctx context.Context) bool {
 		}
 		estimate := &d.engine.estimates[c.rule.Index()]
 		most, firstCost := estimate.get()
-		if most == 0 && !c.rule.DryRun && !c.isTally() && !d.engine.options.Replay {
+		if most == 0 && !c.rule.DryRun && !c.isUsageOnly() && !d.engine.options.Replay {
 			hasTurn := d.awaitFirstCall(ctx, firstCost, c)
 			most, _ = estimate.get()
 			if most == 0 && !hasTurn {

@@ -35,7 +35,7 @@ func (e *Engine) Explain(ctx context.Context, r *request.Request) (*Evaluation, 
 	}
 	for i := range ev.Charges.open.charges {
 		c := &ev.Charges.open.charges[i]
-		if c.isTally() {
+		if c.isUsageOnly() {
 			continue
 		}
 		notes[c.rule.Index()] = Note{Rule: c.rule, ShownKey: ev.Subject.ShownKey(c.rule), Limit: c.limit, Reservation: c.reservation}

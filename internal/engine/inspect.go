@@ -66,7 +66,7 @@ func (e *Engine) Inspect(ctx context.Context, r *rule.Rule, value key.Value) (Ke
 		result.Plan = value.Caller.Plan
 		result.PlanUnknown = !value.Caller.IsKnown()
 	}
-	limit := r.LimitFor(&value.Caller)
+	limit := r.LimitForKey(&value.Caller, value.ByAddress)
 	if limit == nil {
 		result.Unlimited = true
 		return result, nil
@@ -132,8 +132,11 @@ func (e *Engine) Reset(ctx context.Context, r *rule.Rule, value key.Value) (chan
 // with this ID has been made before. The rule must have accounts.
 func (e *Engine) Grant(ctx context.Context, r *rule.Rule, value key.Value, amount int64, id string) (changed bool, err error) {
 	limit := r.LimitFor(&value.Caller)
-	if limit == nil {
-		return false, errors.New("the caller is unlimited, so there is nothing to add to")
+	switch {
+	case limit == nil:
+		return false, errors.New("the caller is unlimited, so there is nothing to add to; if others share its key, give their plan")
+	case e.rules.StandsForModels(r, value):
+		return false, errors.New("that row is shared by models that each have their own quota; name one of them")
 	}
 	ops := opsFor(e.rules.Counters(r, limit, value), usage.GrantAction, amount)
 	for i := range ops {

@@ -51,20 +51,17 @@ func (n *counterNames) firstCounter(c *charge, storedKey string, caller *identit
 	return n.from(start)
 }
 
-// tallyCounter extends the last key that was read.
-func (n *counterNames) tallyCounter(r *rule.Rule, storedKey string, caller *identity.Caller, sharedModel string) string {
+// usageOnlyCounter extends the last key that was read.
+func (n *counterNames) usageOnlyCounter(r *rule.Rule, storedKey string, caller *identity.Caller, sharedModel string) string {
 	start := len(n.buffer) - len(storedKey)
-	n.buffer = r.AppendTallySuffix(n.buffer, caller, sharedModel)
+	n.buffer = r.AppendUsageOnlySuffix(n.buffer, caller, sharedModel)
 	return n.from(start)
 }
 
-// shownKey returns a key that has no secret part, as a person sees it.
-func (n *counterNames) shownKey(r *rule.Rule, source key.Source) string {
+// reportedKey returns the name of the request's key in r's report.
+func (n *counterNames) reportedKey(r *rule.Rule, source key.Source) string {
 	start := len(n.buffer)
-	n.buffer = r.Key.AppendShown(n.buffer, source)
-	if len(n.buffer) == start {
-		return rule.OrNone("")
-	}
+	n.buffer = r.Key.AppendReported(n.buffer, source)
 	return n.from(start)
 }
 
@@ -87,6 +84,7 @@ func (n *counterNames) nameOverrides(c *charge, s *rule.Subject) error {
 			return errOverrides
 		default:
 			c.secondCounter = name
+			c.secondIsOverride = true
 		}
 	}
 	return nil

@@ -154,6 +154,15 @@ func (e *Engine) FindCaller(ctx context.Context, text string) (*identity.Caller,
 	return nil, cmp.Or(storeErr, lookupErr)
 }
 
+// IsKey reports whether a text is a token or some client's API key. It may ask the lookup service.
+func (e *Engine) IsKey(ctx context.Context, text string) bool {
+	if e.rules.IsCredential(text) {
+		return true
+	}
+	owner, _ := e.lookUpKey(ctx, text)
+	return owner != nil
+}
+
 // FindClient is FindCaller for a client's name or API key. It returns an error if there
 // can be no such client.
 func (e *Engine) FindClient(ctx context.Context, text string) (*identity.Caller, error) {
@@ -167,6 +176,26 @@ func (e *Engine) ParseKey(ctx context.Context, r *rule.Rule, texts []string) ([]
 		if errors.Is(err, ErrStore) && r.Limit.Scope != noren.Shared {
 			return nil, nil // its count needs no store
 		}
+		if owner != nil && part.ValueOf(owner) == text && r.LimitFor(owner) == nil {
+			return cmp.Or(e.findLimitedPeer(r, part, owner), owner), nil
+		}
 		return owner, err
+	})
+}
+
+// findLimitedPeer returns the first known caller, by name, that shares the owner's group or
+// claim and that r limits, or nil. Their key's counter is that of the limited ones.
+func (e *Engine) findLimitedPeer(r *rule.Rule, part key.Part, owner *identity.Caller) *identity.Caller {
+	var peers []*identity.Caller
+	for caller := range e.rules.Identity.Known() {
+		if part.IsSharedBy(owner, caller) && r.LimitFor(caller) != nil {
+			peers = append(peers, caller)
+		}
+	}
+	if len(peers) == 0 {
+		return nil
+	}
+	return slices.MinFunc(peers, func(a, b *identity.Caller) int {
+		return cmp.Or(strings.Compare(a.Client, b.Client), strings.Compare(a.User, b.User))
 	})
 }

@@ -27,7 +27,7 @@ type selector struct {
 	isReplay    bool
 	loggedUsage *llm.Usage
 
-	skipsTallies bool
+	skipsUsageOnly bool
 }
 
 // An obstacle is why a rule cannot count a request.
@@ -62,7 +62,7 @@ func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
 			continue
 		}
 		if s.subject.BodyErr != nil && s.subject.IsBodyNeededBy(r) {
-			s.blockFor(r, s.subject.BodyErr)
+			s.noteUncountable(r, s.subject.BodyErr)
 			continue
 		}
 		if !s.isCoveredBy(r) || (r.Cost.Tokens && !s.isMetered(r)) {
@@ -97,7 +97,7 @@ func (s *selector) addCharge(r *rule.Rule) error {
 	storedKey, missing, err := s.names.readKey(r, s.subject.KeySource(r))
 	switch {
 	case err != nil && (r.DryRun || r.MayReadBody()):
-		s.blockFor(r, err)
+		s.noteUncountable(r, err)
 		return nil
 	case err != nil:
 		return err
@@ -105,15 +105,15 @@ func (s *selector) addCharge(r *rule.Rule) error {
 		return nil
 	}
 
-	limit := r.LimitFor(&s.subject.Caller)
+	limit := r.LimitForKey(&s.subject.Caller, missing != nil)
 	if limit == nil {
 		s.omissions.note(r, unlimited, "")
-		s.addTally(r, nil)
+		s.addUsageOnlyCharge(r, nil)
 		return nil
 	}
 	c := charge{rule: r, limit: limit, keyMissing: missing != nil, amount: r.Cost.Amount}
 	if err := s.price(&c); err != nil {
-		s.blockFor(r, err)
+		s.noteUncountable(r, err)
 		return nil
 	}
 	if err := s.names.name(&c, storedKey, s.subject); err != nil {
@@ -121,11 +121,11 @@ func (s *selector) addCharge(r *rule.Rule) error {
 	}
 	sharesRow := s.sharedModel(r) != ""
 	if r.IsReported() && !c.keyMissing && !sharesRow {
-		c.reportedKey = s.names.shownKey(r, s.subject.KeySource(r))
+		c.reportedKey = s.names.reportedKey(r, s.subject.KeySource(r))
 	}
 	s.batch.charges = append(s.batch.charges, c)
 	if sharesRow {
-		s.addTally(r, limit)
+		s.addUsageOnlyCharge(r, limit)
 	}
 	return nil
 }
@@ -151,24 +151,25 @@ func (s *selector) countsWithoutKey(r *rule.Rule, missing *key.Part) bool {
 		return false
 	case r.OnMissingKey == rule.Reject && !s.subject.IsPreflight():
 		s.omissions.note(r, rejectedForKey, missing.Kind.String())
-		s.block(obstacle{rule: r, reason: MissingKey, missingPart: missing})
+		s.noteObstacle(obstacle{rule: r, reason: MissingKey, missingPart: missing})
 		return false
 	default:
 		return true
 	}
 }
 
-// blockFor notes that r cannot count the request, which is malformed or unmetered.
-func (s *selector) blockFor(r *rule.Rule, cause error) {
+// noteUncountable notes that r cannot count the request, which is malformed or unmetered.
+func (s *selector) noteUncountable(r *rule.Rule, cause error) {
 	reason := Malformed
 	if _, isUnmetered := errors.AsType[*rule.UnmeteredError](cause); isUnmetered {
 		reason = Unmetered
 	}
 	s.omissions.note(r, uncountable, "")
-	s.block(obstacle{rule: r, reason: reason, cause: cause})
+	s.noteObstacle(obstacle{rule: r, reason: reason, cause: cause})
 }
 
-func (s *selector) block(o obstacle) {
+// noteObstacle keeps the first obstacle of an enforced rule, and the first of a dry run.
+func (s *selector) noteObstacle(o obstacle) {
 	first := &s.obstacle
 	if o.rule.DryRun {
 		first = &s.dryRunObstacle

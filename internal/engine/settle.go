@@ -75,7 +75,7 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 			p.cost = max(p.cost, cost)
 			p.pending = p.pending || how == pending
 		}
-		if c.isTally() {
+		if c.isUsageOnly() {
 			continue
 		}
 		if how != pending && outcome.Reached && c.rule.MeasuresResponse() {

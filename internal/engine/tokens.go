@@ -23,7 +23,7 @@ func (s *selector) isMetered(r *rule.Rule) bool {
 	case r.LimitFor(&s.subject.Caller) == nil:
 		s.omissions.note(r, unlimited, "")
 	default:
-		s.blockFor(r, r.Unmetered(llm.WhyUnmetered(&s.subject.View)))
+		s.noteUncountable(r, r.Unmetered(llm.WhyUnmetered(&s.subject.View)))
 	}
 	return false
 }

@@ -55,7 +55,7 @@ type OverageFigures struct {
 func (e *Engine) Usage(ctx context.Context, s *rule.Subject) (CallerUsage, error) {
 	caller := &s.Caller
 	usage := CallerUsage{Client: caller.Client, Group: caller.Group, User: caller.User, Plan: caller.Plan, Limits: []LimitUsage{}}
-	selection := selector{skipsTallies: true}
+	selection := selector{skipsUsageOnly: true}
 	b := new(batch)
 	selection.reset(s, b)
 	var rows []int // of usage.Limits, by charge

@@ -21,7 +21,7 @@ const (
 // waitsForRoom reports whether the request waits if only other calls' reservations
 // refuse this charge. Those are the most that a call can cost, and are mostly refunded.
 func (c *charge) waitsForRoom() bool {
-	return c.rule.Cost.Tokens && c.rule.Kind == rule.Quota && !c.rule.DryRun && !c.isTally()
+	return c.rule.Cost.Tokens && c.rule.Kind == rule.Quota && !c.rule.DryRun && !c.isUsageOnly()
 }
 
 // askStoreUntilThereIsRoom is askStore, with up to MaxWait for the charges that wait.

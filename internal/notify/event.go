@@ -39,7 +39,7 @@ func bodyOf(event *usage.Event, currency money.Currency) []byte {
 		Key:       line.Key,
 		Plan:      line.Plan,
 		Threshold: event.Threshold,
-		Used:      line.Used,
+		Used:      max(event.Row.Spent(), 0), // with what is carried over, as the threshold counts it
 		Limit:     line.Limit,
 		Granted:   line.Granted,
 		Start:     line.Start,

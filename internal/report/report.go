@@ -73,16 +73,16 @@ func (q *Query) Run(ctx context.Context, store records.Usage) ([]Line, error) {
 		if a.Key != b.Key {
 			return cmp.Compare(a.Key, b.Key)
 		}
-		return cmp.Or(a.start().Compare(b.start()), cmp.Compare(a.Plan, b.Plan))
+		return cmp.Or(orZero(a.Start).Compare(orZero(b.Start)), cmp.Compare(a.Plan, b.Plan), orZero(a.End).Compare(orZero(b.End)))
 	})
 	return lines, err
 }
 
-func (l *Line) start() time.Time {
-	if l.Start == nil {
+func orZero(t *time.Time) time.Time {
+	if t == nil {
 		return time.Time{}
 	}
-	return *l.Start
+	return *t
 }
 
 // SortFullestFirst orders lines by the share of their allowance that is used. Unlimited

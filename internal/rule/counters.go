@@ -131,10 +131,11 @@ func (s *Set) Counters(r *Rule, limit *Limit, value key.Value) []Counter {
 	if r.HasAccounts() {
 		first.Account = new(s.Account(r, limit, s.ReportedKey(r, value), caller))
 		second.Account = new(s.Account(r, limit, "", caller))
+		second.Account.OnlyForFormat1 = true
 	}
 
-	if limit.IsTally() {
-		first.Key = string(r.AppendTallySuffix([]byte(value.Stored), caller, ""))
+	if limit.IsUsageOnly() {
+		first.Key = string(r.AppendUsageOnlySuffix([]byte(value.Stored), caller, ""))
 		return []Counter{first}
 	}
 	first.Key = string(r.AppendFirstSuffix([]byte(value.Stored), limit, caller))

@@ -17,15 +17,16 @@ type Limit struct {
 	Overage Overage
 
 	// These are set by NewSet.
-	enforced noren.Limit
-	isTally  bool
+	enforced       noren.Limit
+	isUsageOnly    bool
+	withoutOverage *Limit // nil if it has none
 }
 
 // Enforced returns the limit that a store applies, which includes the overage.
 func (l *Limit) Enforced() *noren.Limit { return &l.enforced }
 
-// IsTally reports whether the limit only counts; see report.go.
-func (l *Limit) IsTally() bool { return l.isTally }
+// IsUsageOnly reports whether the limit only counts; see report.go.
+func (l *Limit) IsUsageOnly() bool { return l.isUsageOnly }
 
 // defaultLease is how long a dead process keeps its slots in a shared store.
 const defaultLease = 15 * time.Second
@@ -58,6 +59,16 @@ func (r *Rule) LimitFor(caller *identity.Caller) *Limit {
 		return limit
 	}
 	return r.Limit
+}
+
+// LimitForKey is LimitFor for one of the caller's keys. A key that is counted by address,
+// for want of a part, has no row of usage to bill overage from, so it gets none.
+func (r *Rule) LimitForKey(caller *identity.Caller, byAddress bool) *Limit {
+	limit := r.LimitFor(caller)
+	if byAddress && limit != nil && limit.withoutOverage != nil {
+		return limit.withoutOverage
+	}
+	return limit
 }
 
 // overrideFor returns the caller's own limit: the config's, or else that of a lookup.

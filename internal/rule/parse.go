@@ -7,6 +7,7 @@ func (s *Set) ParseKey(r *Rule, texts []string, findOwner key.OwnerFinder) ([]ke
 	parser := key.Parser{
 		IPv6Prefix: s.IPv6Prefix,
 		FindOwner:  findOwner,
+		Routes:     s.Routes,
 		Redact:     func(path string) string { return string(s.appendRedacted(nil, path)) },
 	}
 	return parser.Parse(r.Key, texts)

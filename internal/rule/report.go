@@ -1,6 +1,8 @@
 package rule
 
 import (
+	"strings"
+
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule/key"
@@ -8,14 +10,14 @@ import (
 )
 
 // A quota's usage is kept beside its first counter. Two kinds of call have no counter
-// that could keep it, and are charged to a tally, which is a quota that never refuses:
+// that could keep it, and are charged to a usage-only counter, which never refuses:
 //
-//   - An unlimited caller's. On a key that is shared, the tally is a counter of its own,
+//   - An unlimited caller's. On a key that is shared, that is a counter of its own,
 //     so that it spends nothing of the others'.
 //   - One to a model that the config does not list by name. Callers can make up such
-//     names, so all that match one entry of models, or none, share a tally.
+//     names, so all that match one entry of models, or none, share one.
 
-const tallySuffix = "#tally#"
+const usageOnlySuffix = "#usage#"
 
 // otherModels stands for those that match no entry of models.
 const otherModels = "(other)"
@@ -26,25 +28,25 @@ func (r *Rule) HasAccounts() bool { return r.derived.hasAccounts }
 // IsReported reports whether the rule keeps a row of usage for each key and period.
 func (r *Rule) IsReported() bool { return r.derived.isReported }
 
-// TallyLimit returns the limit of a tally for a caller with the given one, which may be nil.
-func (r *Rule) TallyLimit(own *Limit) *Limit {
+// UsageOnlyLimit returns the limit of a usage-only counter. The caller's own may be nil.
+func (r *Rule) UsageOnlyLimit(own *Limit) *Limit {
 	if own == nil || *own.Period == *r.Limit.Period {
-		return r.derived.tally
+		return r.derived.usageOnly
 	}
-	return newTally(own)
+	return newUsageOnlyLimit(own)
 }
 
-func newTally(like *Limit) *Limit {
+func newUsageOnlyLimit(like *Limit) *Limit {
 	endless := noren.Limit{Name: like.Name, Rate: noren.MaxAmount, Period: like.Period, OnStoreError: noren.AllowOnError}.Resolved()
-	return &Limit{Limit: endless, enforced: endless, isTally: true}
+	return &Limit{Limit: endless, enforced: endless, isUsageOnly: true}
 }
 
-// AppendTallySuffix adds what follows the key in a tally's name.
-func (r *Rule) AppendTallySuffix(name []byte, caller *identity.Caller, sharedModel string) []byte {
+// AppendUsageOnlySuffix adds what follows the key in a usage-only counter's name.
+func (r *Rule) AppendUsageOnlySuffix(name []byte, caller *identity.Caller, sharedModel string) []byte {
 	if sharedModel == "" && r.hasOwnCounter(caller) {
 		return name
 	}
-	return append(name, tallySuffix...)
+	return append(name, usageOnlySuffix...)
 }
 
 // SharedModel returns what stands for a model in a rule's rows of usage, or "" if that
@@ -53,13 +55,13 @@ func (s *Set) SharedModel(r *Rule, model string) string {
 	if !r.Key.Has(key.Model) {
 		return ""
 	}
-	switch entry := s.Models.Find(model); entry.Pattern {
-	case "":
+	switch pattern := s.Models.Find(model).Pattern; {
+	case pattern == "":
 		return otherModels
-	case model:
-		return ""
+	case strings.Contains(pattern, "*"):
+		return pattern
 	default:
-		return entry.Pattern
+		return ""
 	}
 }
 
@@ -67,14 +69,14 @@ func (s *Set) SharedModel(r *Rule, model string) string {
 // counter that keeps no usage.
 func (s *Set) Account(r *Rule, limit *Limit, reportedKey string, caller *identity.Caller) usage.Account {
 	account := usage.Account{Limit: limit.Rate}
-	if limit.isTally {
+	if limit.isUsageOnly {
 		account.Limit = usage.Unlimited
 	}
 	if reportedKey == "" {
 		return account
 	}
 	account.Label = usage.Label{Rule: r.Name, Key: reportedKey, Plan: caller.Plan}
-	if !r.DryRun && !limit.isTally {
+	if !r.DryRun && !limit.isUsageOnly {
 		account.Thresholds = s.Thresholds
 	}
 	return account
@@ -85,15 +87,12 @@ func (s *Set) ReportedKey(r *Rule, value key.Value) string {
 	if !r.IsReported() || value.ByAddress || s.SharedModel(r, value.Model) != "" {
 		return ""
 	}
-	return OrNone(value.Shown)
+	return value.Reported
 }
 
-// OrNone names the one key that can be empty: the route of a request that has none.
-func OrNone(shownKey string) string {
-	if shownKey == "" {
-		return "(none)"
-	}
-	return shownKey
+// StandsForModels reports whether a key's model is the name of a shared row, and so of no model.
+func (s *Set) StandsForModels(r *Rule, value key.Value) bool {
+	return value.Model != "" && s.SharedModel(r, value.Model) == value.Model
 }
 
 // ReportedCounters returns the names of the counters that may hold a key's rows.
@@ -101,5 +100,5 @@ func (r *Rule) ReportedCounters(value key.Value) []string {
 	if !r.IsReported() {
 		return nil
 	}
-	return []string{value.Stored, value.Stored + tallySuffix}
+	return []string{value.Stored, value.Stored + usageOnlySuffix}
 }

@@ -74,7 +74,7 @@ type derived struct {
 	mayReadBody     bool
 	hasAccounts     bool
 	isReported      bool
-	tally           *Limit    // nil unless it is reported
+	usageOnly       *Limit    // nil unless it is reported
 	lookedUp        *lookedUp // may be nil
 
 	// Among the rule's limits:
@@ -140,7 +140,7 @@ func (s *Set) build(described *Rule) (*Rule, error) {
 	r.derived.hasAccounts = s.KeepsUsage && r.Limit.Period != nil
 	r.derived.isReported = r.derived.hasAccounts && r.Key.IsReportable()
 	if r.derived.isReported {
-		r.derived.tally = newTally(r.Limit)
+		r.derived.usageOnly = newUsageOnlyLimit(r.Limit)
 	}
 	for _, limit := range r.allLimits() {
 		r.derived.shortestWindow = min(r.derived.shortestWindow, limit.Per)
@@ -188,7 +188,11 @@ func (r *Rule) forStore(limit *Limit) *Limit {
 	enforced := resolved
 	enforced.Rate += limit.Overage.Beyond(resolved.Rate)
 	enforced.Burst += limit.Overage.Beyond(resolved.Rate)
-	return &Limit{Limit: resolved, Overage: limit.Overage, enforced: enforced}
+	ready := &Limit{Limit: resolved, Overage: limit.Overage, enforced: enforced}
+	if limit.Overage.IsAllowed() {
+		ready.withoutOverage = r.forStore(&Limit{Limit: limit.Limit})
+	}
+	return ready
 }
 
 func (r *Rule) allForStore(byName map[string]*Limit) map[string]*Limit {

@@ -62,6 +62,9 @@ func (s *Subject) KeySource(r *Rule) key.Source {
 func (s *Subject) Key(r *Rule) key.Value {
 	stored, missing, _ := r.Key.Append(nil, s.KeySource(r))
 	value := key.Value{Stored: string(stored), Shown: s.ShownKey(r), Caller: s.Caller, ByAddress: missing != nil}
+	if r.IsReported() {
+		value.Reported = string(r.Key.AppendReported(nil, s.KeySource(r)))
+	}
 	if r.Key.Has(key.Model) {
 		model, _ := key.ModelOf(&s.Subject)
 		value.Model = strings.Clone(model)

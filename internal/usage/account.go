@@ -10,10 +10,13 @@ import "strings"
 // Unlimited is the limit of a caller who has none.
 const Unlimited = -1
 
-// GrantAction is a further noren.Action, which only an op with an [Account] can have. It
-// adds the op's cost to the allowance of the running period. Its decision is not
-// allowed if the account's GrantID has been used before.
-const GrantAction = 5
+// lastPublicAction is the number of noren.Reset. That package imports this one.
+const lastPublicAction = 4
+
+// GrantAction is a noren.Action that is kept out of the library's API, because it needs an
+// [Account]. It adds the op's cost to the allowance of the running period. Its decision
+// is not allowed if the account's GrantID has been used before.
+const GrantAction = lastPublicAction + 1
 
 // An Account goes with an op on a quota, and says how to keep its row. Any quota with an
 // account can be granted more, and a call is charged wholly to the period that admitted it.
@@ -28,6 +31,11 @@ type Account struct {
 
 	// GrantID, unless it is empty, makes a grant count only once.
 	GrantID string
+
+	// OnlyForFormat1 marks a quota's second counter, which is where format 1 kept the count.
+	// It is enforced only in a period in which it has held such a count. In any other, the
+	// first counter has all that it has, so it answers as if it were granted [MaxGranted].
+	OnlyForFormat1 bool
 }
 
 // Clone returns a copy that outlasts the op, whose texts are its caller's to reuse.

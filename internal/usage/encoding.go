@@ -7,7 +7,7 @@ import (
 
 // In the state file, a row is its numbers as varints, then the three texts of its label,
 // each after its length, and then two numbers for each notice. An event is its threshold
-// and its time, and then its row.
+// and its time, and then its row. A grant is its three numbers and its length codes.
 
 var errMalformed = errors.New("a row of usage is malformed")
 
@@ -17,8 +17,7 @@ func (r *Row) Append(dst []byte) []byte {
 		dst = binary.AppendVarint(dst, *n)
 	}
 	for _, text := range [...]string{r.Rule, r.Key, r.Plan} {
-		dst = binary.AppendVarint(dst, int64(len(text)))
-		dst = append(dst, text...)
+		dst = appendText(dst, text)
 	}
 	for _, notice := range r.Notices {
 		dst = binary.AppendVarint(dst, notice.Threshold)
@@ -32,6 +31,39 @@ func (e *Event) Append(dst []byte) []byte {
 	dst = binary.AppendVarint(dst, e.Threshold)
 	dst = binary.AppendVarint(dst, e.At)
 	return e.Row.Append(dst)
+}
+
+// Append adds the grants to dst.
+func (gs Grants) Append(dst []byte) []byte {
+	for _, g := range gs {
+		dst = binary.AppendVarint(dst, g.End)
+		dst = binary.AppendVarint(dst, g.Above)
+		dst = binary.AppendVarint(dst, g.Amount)
+		dst = appendText(dst, g.LengthCodes)
+	}
+	return dst
+}
+
+func appendText(dst []byte, text string) []byte {
+	dst = binary.AppendVarint(dst, int64(len(text)))
+	return append(dst, text...)
+}
+
+// ParseGrants reads what [Grants.Append] has written.
+func ParseGrants(data string) (grants Grants, err error) {
+	d := decoder{rest: []byte(data)}
+	for len(d.rest) > 0 && d.err == nil {
+		var g Grant
+		g.End = d.number()
+		g.Above = d.number()
+		g.Amount = d.number()
+		g.LengthCodes = d.text()
+		if g.LengthCodes == "" {
+			return nil, errMalformed
+		}
+		grants = append(grants, g)
+	}
+	return grants, d.err
 }
 
 // ParseRow reads what [Row.Append] has written.

@@ -43,14 +43,15 @@ type Row struct {
 
 	Granted  int64 // by grants, which raise the counter's limit
 	Forgiven int64 // by resets, which clear the counter
+	ResetAt  int64 // the time of the last of those, or 0
 
 	Used      int64 // settled, overage included
 	Overage   int64
 	Unsettled int64 // reserved and not yet settled
 
-	// Unbilled is what the counter has beyond this row's own figures, such as calls that
-	// were billed under a plan with another period. It counts against the allowance.
-	Unbilled int64
+	// CarriedOver is use that counts against the allowance but is billed in another row,
+	// such as that under a plan with another length of period.
+	CarriedOver int64
 
 	Reservations  int64 // how many are open
 	ReservedUntil int64 // the end of their last lease
@@ -62,10 +63,10 @@ type Row struct {
 type Notice struct{ Threshold, Allowance int64 }
 
 // Numbers returns the row's numbers in the order in which stores save them.
-func (r *Row) Numbers() [13]*int64 {
+func (r *Row) Numbers() [14]*int64 {
 	return [...]*int64{
-		&r.Start, &r.End, &r.NextLength, &r.ZoneOffset, &r.Limit, &r.Granted, &r.Forgiven,
-		&r.Used, &r.Overage, &r.Unsettled, &r.Unbilled, &r.Reservations, &r.ReservedUntil,
+		&r.Start, &r.End, &r.NextLength, &r.ZoneOffset, &r.Limit, &r.Granted, &r.Forgiven, &r.ResetAt,
+		&r.Used, &r.Overage, &r.Unsettled, &r.CarriedOver, &r.Reservations, &r.ReservedUntil,
 	}
 }
 
@@ -86,14 +87,20 @@ func (r *Row) IsFinal(now int64) bool {
 func (r *Row) Allowance() int64 { return r.Limit + r.Granted + r.Forgiven }
 
 // Spent returns the settled use that counts against the allowance.
-func (r *Row) Spent() int64 { return r.Used + r.Unbilled }
+func (r *Row) Spent() int64 { return r.Used + r.CarriedOver }
 
-// Follow notes how much the counter of a running period has.
-func (r *Row) Follow(counted int64) { r.Unbilled = counted + r.Forgiven - r.Used - r.Unsettled }
+// UpdateCarriedOver works that out from what the counter of a running period has.
+func (r *Row) UpdateCarriedOver(counted int64) {
+	r.CarriedOver = counted + r.Forgiven - r.Used - r.Unsettled
+}
 
 // Bill adds settled use, or takes it back if units is negative.
-func (r *Row) Bill(units int64) {
+func (r *Row) Bill(units int64) { r.BillAndForgive(units, 0) }
+
+// BillAndForgive is Bill that also corrects what resets have given back.
+func (r *Row) BillAndForgive(units, forgiven int64) {
 	excessBefore := r.excess()
+	r.forgive(forgiven)
 	r.Used = min(max(r.Used+units, 0), maxUnits)
 	r.Overage = min(max(r.Overage+r.excess()-excessBefore, 0), r.Used)
 }
@@ -124,8 +131,16 @@ func (r *Row) Release(units int64) {
 // Grant raises the allowance.
 func (r *Row) Grant(units int64) { r.Granted = min(r.Granted+units, MaxGranted) }
 
-// Forgive notes that a reset has cleared so much from the counter.
-func (r *Row) Forgive(units int64) { r.Forgiven = min(r.Forgiven+units, maxUnits/2) }
+// Reset notes that a reset has cleared so much from the counter.
+func (r *Row) Reset(now, units int64) {
+	r.ResetAt = now
+	r.forgive(units)
+}
+
+func (r *Row) forgive(units int64) { r.Forgiven = min(max(r.Forgiven+units, 0), maxUnits/2) }
+
+// WasResetSince reports whether a reset has cleared a charge that was made at this time.
+func (r *Row) WasResetSince(chargedAt int64) bool { return chargedAt != 0 && chargedAt < r.ResetAt }
 
 // Crosses reports whether an event is due for a threshold, now that the spent amount has
 // risen from before. One that was passed without a crossing, as by a move to a smaller

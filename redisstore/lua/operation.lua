@@ -161,7 +161,8 @@ local function run(c, l, now, op, admitted)
     flags = op.fits and ALLOWED or 0
     retry, busy = refuse(c, l, now, op)
   elseif action == SETTLE then
-    if not is_late(c, now, op) then settle(c, l, now, op) end
+    local was_cleared = op.account and op.settles_cleared_charge
+    if not was_cleared and not is_late(c, now, op) then settle(c, l, now, op) end
   elseif action == RESET then
     restart(c, l, now, 0)
     c.banned_until = 0

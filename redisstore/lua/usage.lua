@@ -1,20 +1,21 @@
 
--- A quota's rows of usage, as in internal/usage and in account.go of internal/counter.
+-- A quota's rows of usage, as in internal/usage.
 -- They lie beside their counter, in its slot:
 --
 --   usage:NAME     the row that was last used, after the longest span of any row, from its
 --                  start to its next period's end, and the time until which any is kept
 --   periods:NAME   the other rows, scored by the end of their next period. It may also
 --                  have an older state of the one that was last used
+--   grants:NAME    the grants that another length of period may yet take up
 --   grant:NAME:ID  the receipt of a grant
 --   events         scored by when they are due. It has the tag of the call's receipt
 --
 -- A row is its length code and the numbers of Row.Numbers, then its key, rule and plan
 -- as texts, and then its notices. An event is its threshold and its time, and a row.
 
-local ACCOUNT = '<ddddI4c0I4c0I4c0I4c0I4c0'
+local ACCOUNT = '<ddddBI4c0I4c0I4c0I4c0I4c0'
 local ROWS_HEADER, ROWS_HEADER_BYTES = '<dd', 16
-local ROW_NUMBERS, ROW_NUMBERS_BYTES = '<dddddddddddddd', 112
+local ROW_NUMBERS, ROW_NUMBERS_BYTES = '<ddddddddddddddd', 120
 local LABEL = '<I4c0I4c0I4c0'
 local NOTICE, NOTICE_BYTES = '<dd', 16
 
@@ -26,13 +27,13 @@ local OUTBOX_LIFETIME = '172800000'
 local function unpack_accounts(text)
   local accounts, offset = {}, 1
   while offset <= #text do
-    local limit, start, next_length, zone_offset, key, rule, plan, thresholds, grant_id, next_offset =
+    local limit, start, next_length, zone_offset, only_for_format_1, key, rule, plan, thresholds, grant_id, next_offset =
       unpack_at(ACCOUNT, text, offset)
     offset = next_offset
     accounts[#accounts + 1] = {
       limit = limit, start = start, next_length = next_length, zone_offset = zone_offset,
       label = pack(LABEL, #key, key, #rule, rule, #plan, plan), reported = key ~= '',
-      thresholds = thresholds, grant_id = grant_id,
+      thresholds = thresholds, grant_id = grant_id, only_for_format_1 = only_for_format_1 == 1,
     }
   end
   return accounts
@@ -40,8 +41,8 @@ end
 
 local function unpack_row(text, offset)
   local r = { exists = true }
-  r.length_code, r.start, r.period_end, r.next_length, r.zone_offset, r.limit, r.granted, r.forgiven,
-  r.used, r.overage, r.unsettled, r.unbilled, r.reservations, r.reserved_until = unpack_at(ROW_NUMBERS, text, offset)
+  r.length_code, r.start, r.period_end, r.next_length, r.zone_offset, r.limit, r.granted, r.forgiven, r.reset_at,
+  r.used, r.overage, r.unsettled, r.carried_over, r.reservations, r.reserved_until = unpack_at(ROW_NUMBERS, text, offset)
   local label_offset = offset + ROW_NUMBERS_BYTES
   local key, _, _, notices_offset = unpack_at(LABEL, text, label_offset)
   r.reported = key ~= ''
@@ -53,7 +54,7 @@ end
 -- Packs a row without its notices, and with the limit and label of shown.
 local function pack_row(r, shown)
   return pack(ROW_NUMBERS, r.length_code, r.start, r.period_end, r.next_length, r.zone_offset, shown.limit, r.granted,
-    r.forgiven, r.used, r.overage, r.unsettled, r.unbilled, r.reservations, r.reserved_until) .. shown.label
+    r.forgiven, r.reset_at, r.used, r.overage, r.unsettled, r.carried_over, r.reservations, r.reserved_until) .. shown.label
 end
 
 local function key_beside(c, kind)
@@ -106,7 +107,8 @@ local function find_row(rows, l, account, period_start, period_end)
   local r = {
     length_code = l.length_code, start = period_start, period_end = period_end,
     next_length = account.next_length, zone_offset = account.zone_offset, notices = '',
-    granted = 0, forgiven = 0, used = 0, overage = 0, unsettled = 0, unbilled = 0, reservations = 0, reserved_until = 0,
+    granted = 0, forgiven = 0, reset_at = 0,
+    used = 0, overage = 0, unsettled = 0, carried_over = 0, reservations = 0, reserved_until = 0,
   }
   relabel(r, account)
   return r
@@ -143,7 +145,7 @@ local function save_rows(rows)
   if ttl then call('PSETEX', rows.key, ttl, value) else call('SET', rows.key, value) end
 end
 
-local function spent(r) return r.used + r.unbilled end
+local function spent(r) return r.used + r.carried_over end
 
 local function allowance(r, limit) return limit + r.granted + r.forgiven end
 
@@ -152,8 +154,14 @@ local function excess(r)
   return max(0, spent(r) - allowance(r, r.limit))
 end
 
-local function bill(r, units)
+local function forgive(r, units) r.forgiven = min(max(r.forgiven + units, 0), MAX_USED / 2) end
+
+local function was_reset_since(r, charged_at) return charged_at ~= 0 and charged_at < r.reset_at end
+
+-- Adds settled use. If forgiven is given, it corrects what resets have given back.
+local function bill(r, units, forgiven)
   local excess_before = excess(r)
+  if forgiven then forgive(r, forgiven) end
   r.used = min(max(r.used + units, 0), MAX_USED)
   r.overage = min(max(r.overage + excess(r) - excess_before, 0), r.used)
 end
@@ -194,97 +202,4 @@ local function notify_of_refusal(r, now, op)
     if unpack_at('<d', account.thresholds, offset) == USED_UP then return notify(r, account, now, op, USED_UP) end
   end
   return false
-end
-
--- Returns whether the grant is new, and leaves its receipt.
-local function claim_grant(c, now, op)
-  local id = op.account.grant_id
-  if id == '' then return true end
-  local receipt = key_beside(c, 'grant') .. ':' .. redis.sha1hex(id)
-  if call('GET', receipt) then return false end
-  if op.cost > 0 then call('PSETEX', receipt, time_to_live(now + KEPT_FOR, now), '1') end
-  return true
-end
-
--- Is prepare for an op with an account. It also readies the running period's row, and
--- raises the op's limit by what has been granted.
-local function prepare_with_account(c, l, now, op)
-  local held_format_1 = c.kind == QUOTA and c.length_code == 0
-  prepare(c, l, now, op)
-
-  local rows = rows_of(c)
-  local r = find_row(rows, l, op.account, l.period_start, c.period_end)
-  op.row = r
-  if op.action ~= PEEK then
-    if not r.exists and held_format_1 and r.reported and c.used > 0 then
-      bill(r, c.used)
-      mark_changed(rows, r, now)
-    end
-    r.unbilled = c.used + r.forgiven - r.used - r.unsettled
-  end
-  op.is_new_grant = op.action == GRANT and claim_grant(c, now, op)
-  if op.is_new_grant then r.granted = min(r.granted + op.cost, MAX_GRANTED) end
-  if r.granted > 0 then
-    l = setmetatable({ burst = l.burst + r.granted, capacity = l.capacity + r.granted }, { __index = l })
-    op.limit = l
-  end
-  return fits(c, l, now, op)
-end
-
--- Enters an op in a row, and returns whether that has changed.
-local function post_use(r, now, op, admitted, used_before, used_up)
-  local action = op.action
-  local spent_before = spent(r)
-  if action == TAKE and not admitted then
-    return used_up and notify_of_refusal(r, now, op)
-  elseif action == TAKE and op.reserves then
-    relabel(r, op.account)
-    r.unsettled = min(r.unsettled + op.cost, MAX_USED)
-    r.reservations = r.reservations + 1
-    r.reserved_until = max(r.reserved_until, now + RESERVATION_LEASE)
-  elseif action == TAKE then
-    relabel(r, op.account)
-    bill(r, op.cost)
-  elseif action == SETTLE and op.reserves and op.ticket_at ~= 0 then
-    r.unsettled = max(r.unsettled - op.ticket_cost, 0)
-    r.reservations = max(r.reservations - 1, 0)
-    bill(r, op.cost)
-  elseif action == SETTLE then
-    if op.ticket_at ~= 0 and op.ticket_cost == 0 then relabel(r, op.account) end -- charges from an outage
-    bill(r, op.cost - op.ticket_cost)
-  elseif action == RENEW then
-    r.reserved_until = max(r.reserved_until, now + RESERVATION_LEASE)
-  elseif used_before == 0 then -- a reset with nothing to give back
-    return false
-  else
-    r.forgiven = min(r.forgiven + used_before, MAX_USED / 2)
-  end
-
-  local thresholds = op.account.thresholds
-  for offset = 1, spent(r) > spent_before and #thresholds or 0, 8 do
-    local threshold = unpack_at('<d', thresholds, offset)
-    if crosses(r, threshold, spent_before) then notify(r, r, now, op, threshold) end
-  end
-  return true
-end
-
--- Is run for an op with an account.
-local function run_with_account(c, l, now, op, admitted)
-  local rows = rows_of(c)
-  local running = op.row
-  local used_before = c.used
-  local late = is_late(c, now, op)
-  local used_up = op.action == TAKE and not admitted and not fits_without_holds(c, l, now, op)
-  local decision = run(c, l, now, op, admitted)
-
-  op.raised_event = false
-  if op.action == GRANT then
-    if op.is_new_grant and op.cost > 0 then mark_changed(rows, running, now) end
-    if not op.is_new_grant then decision = string.char(string.byte(decision) - ALLOWED) .. sub(decision, 2) end
-  elseif op.action ~= PEEK and op.account.reported then
-    local r = late and find_row(rows, l, op.account, op.account.start, op.ticket_until) or running
-    if post_use(r, now, op, admitted, used_before, used_up) then mark_changed(rows, r, now) end
-  end
-  if running.changed then rows.running = running end
-  return decision .. pack('<dB', running.granted, op.raised_event and 1 or 0)
 end

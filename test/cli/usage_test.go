@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
@@ -68,7 +69,16 @@ limits: [{name: calls, key: client, quota: 1/lifetime, plans: {pro: {quota: 2/li
 	says("that ID has been granted before", "grant calls acme 1k --id 7")
 	says("acme,pro,,,2,1000,3,1,0,false\n", "report calls --csv")
 	says("acme  pro   -      -    2      1,000    3     1        0          false\n", "report calls")
+	says("Some rows are not final", "report calls --csv --period "+time.Now().UTC().Format(time.RFC3339))
 	says("No key has used calls in that period.", "report calls --period last")
+
+	says("--period is empty", "report calls --period=")
+	says("--id is empty", "grant calls acme 5 --id=")
+	says("--for is empty", "block client acme --for=")
+	says("give a limit, a key and an amount", "grant calls acme")
+	if got, _ := norentest.Run(t, "block", "key", "-", "--admin", address); !strings.Contains(got, "standard input is empty") {
+		t.Errorf("a block of nothing: got %q", got)
+	}
 
 	says("Blocked key sha256:", "block key - --for 24h")
 	p.Expect("403", "/?key=acme-key")

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/noren/noren/internal/block"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/identity"
-	"github.com/noren/noren/internal/request"
 )
 
 // A BlockRequest names what to block, or to let in again.
@@ -54,7 +51,7 @@ func (h *Handler) block(ctx context.Context, asked BlockRequest) (answer BlockAn
 	if !s.Config.Store.KeepsRecords() {
 		answer.Note = strings.TrimSpace(answer.Note + " There is no state file, so a restart ends the block.")
 	}
-	h.log.Info("A block was added.", "kind", string(answer.Kind), "value", answer.Value, "for", asked.For)
+	h.log.Info("A block was added.", "kind", string(answer.Kind), "value", s.loggedValue(ctx, answer.Target), "for", asked.For)
 	return answer, nil
 }
 
@@ -80,7 +77,7 @@ func (h *Handler) unblock(ctx context.Context, asked BlockRequest) (BlockAnswer,
 	if err := list.Remove(ctx, now, found.Target); err != nil {
 		return BlockAnswer{}, engine.StoreFailure(err)
 	}
-	h.log.Info("A block was removed.", "kind", string(found.Kind), "value", found.Value)
+	h.log.Info("A block was removed.", "kind", string(found.Kind), "value", s.loggedValue(ctx, found.Target))
 	return BlockAnswer{Block: *found, Note: s.noteWiderBlock(found.Target)}, nil
 }
 
@@ -103,79 +100,4 @@ func (h *Handler) serveBlocks(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	writeJSON(w, http.StatusOK, list.Current().All(e.Now()))
-}
-
-func (s *Settings) parseTarget(ctx context.Context, asked BlockRequest) (block.Target, error) {
-	kind := block.Kind(strings.ToLower(string(asked.Kind)))
-	text := strings.TrimSpace(asked.Value)
-	switch kind {
-	case block.IP:
-		network, err := config.ParseNetwork(text)
-		if err != nil {
-			return block.Target{}, errors.New("write an address or a range, such as 203.0.113.7 or 203.0.113.0/24")
-		}
-		if !strings.Contains(text, "/") {
-			return s.targetOfAddress(network.Addr()), nil
-		}
-		return block.OfNetwork(network), nil
-	case block.Key:
-		digest, err := config.ParseAPIKey(strings.TrimPrefix(text, "Bearer "))
-		return block.OfKey(digest), err
-	case block.Client, block.User:
-		return s.parseName(ctx, kind, text)
-	default:
-		return block.Target{}, errors.New("what is blocked is an ip, a client, a user or a key")
-	}
-}
-
-// targetOfAddress takes in all of an IPv6 network, since its owner can use any address in it.
-func (s *Settings) targetOfAddress(addr netip.Addr) block.Target {
-	return block.OfNetwork(request.NetworkOf(addr, s.Config.IPv6Prefix))
-}
-
-// parseName takes a client's API key for its name.
-func (s *Settings) parseName(ctx context.Context, kind block.Kind, text string) (block.Target, error) {
-	if kind == block.Client {
-		if client, _ := s.Engine.FindClient(ctx, text); client != nil {
-			text = client.Client
-		}
-	}
-	if identity.LooksLikeJWT(text) {
-		return block.Target{}, errors.New("that is a token; block it as a key, or give the user's name")
-	}
-	if !identity.ValidName(text) {
-		return block.Target{}, fmt.Errorf("no %s can have that name", kind)
-	}
-	return block.Target{Kind: kind, Value: text}, nil
-}
-
-// checkCanExist returns a note if the target may exist, but is not known to.
-func (s *Settings) checkCanExist(ctx context.Context, target block.Target, typed string) (note string, err error) {
-	resolver := &s.Engine.Rules().Identity
-	switch target.Kind {
-	case block.Client:
-		client, err := s.Engine.FindClient(ctx, target.Value)
-		if client == nil && err == nil {
-			note = "No gateway has seen that client lately, so check the spelling."
-		}
-		return note, err
-	case block.User:
-		if resolver.Tokens == nil {
-			return "", errors.New("there are no users, because the config has no jwt")
-		}
-		return "", nil
-	case block.Key:
-		isConfigured := resolver.Clients[target.Digest()] != nil
-		mayBeToken := resolver.Tokens != nil && (identity.LooksLikeJWT(typed) || target.Value == typed)
-		switch {
-		case isConfigured || mayBeToken || resolver.Lookup != nil:
-			return "", nil
-		case resolver.UsesKeys():
-			return "", errors.New("no client has that key")
-		default:
-			return "The config has no clients, so the key is looked for only in " + resolver.Locations.String() + " and as a bearer token.", nil
-		}
-	default:
-		return "", nil
-	}
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/noren/noren/internal/report"
 )
 
+// NotFinalHeader tells how many of a report's rows are not final.
+const NotFinalHeader = "X-Not-Final-Count"
+
 func (h *Handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	lines, err := h.report(r.Context(), query.Get("limit"), query.Get("period"))
@@ -61,12 +64,22 @@ func (h *Handler) report(ctx context.Context, limit, period string) ([]report.Li
 	return lines, nil
 }
 
+func countNotFinal(lines []report.Line) (count int) {
+	for i := range lines {
+		if !lines[i].Final {
+			count++
+		}
+	}
+	return count
+}
+
 // narrow applies what a page that shows only some of the lines asks for.
 func narrow(lines []report.Line, query url.Values, header http.Header) ([]report.Line, error) {
 	if text := strings.ToLower(query.Get("containing")); text != "" {
 		lines = slices.DeleteFunc(lines, func(l report.Line) bool { return !strings.Contains(strings.ToLower(l.Key), text) })
 	}
 	header.Set("X-Total-Count", strconv.Itoa(len(lines)))
+	header.Set(NotFinalHeader, strconv.Itoa(countNotFinal(lines)))
 	if !query.Has("fullest") {
 		return lines, nil
 	}

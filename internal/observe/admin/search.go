@@ -86,10 +86,11 @@ type ruleKey struct {
 func (h *Handler) search(ctx context.Context, asked searchRequest) (SearchAnswer, error) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
+	settings := h.settings.Load()
 	s := search{
-		Settings: h.settings.Load(),
+		Settings: settings,
 		refs:     h.refs,
-		text:     strings.TrimPrefix(strings.TrimSpace(asked.Text), "Bearer "),
+		text:     settings.bareKey(asked.Text),
 		answer:   SearchAnswer{Keys: []foundKey{}, Unsearched: []string{}},
 		visited:  map[ruleKey]bool{},
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/noren/noren/internal/block"
-	"github.com/noren/noren/internal/identity"
 )
 
 // foundBlocks are what a search tells of blocks.
@@ -31,7 +30,8 @@ func (s *search) findBlocks() foundBlocks {
 	}
 
 	// A name or a key may be blocked although no gateway knows it any more.
-	asText := []block.Target{s.textAsKey(), {Kind: block.Client, Value: s.text}, {Kind: block.User, Value: s.text}}
+	add(blocks.OfKey(s.text, now))
+	asText := []block.Target{{Kind: block.Client, Value: s.text}, {Kind: block.User, Value: s.text}}
 	for _, target := range slices.Concat(found.Targets, asText) {
 		add(blocks.Find(target, now))
 	}
@@ -69,11 +69,10 @@ func (s *search) blockTargets() []block.Target {
 		targets = append(targets, block.Target{Kind: block.Client, Value: s.caller.Client})
 	}
 	if s.textIsCredential() {
-		targets = append(targets, s.textAsKey())
+		asKey, _ := s.parseKey(s.text) // a credential is well formed
+		targets = append(targets, asKey)
 	}
 	return targets
 }
 
 func (s *search) textIsCredential() bool { return s.Engine.Rules().IsCredential(s.text) }
-
-func (s *search) textAsKey() block.Target { return block.OfKey(identity.DigestOf(s.text)) }

@@ -82,8 +82,8 @@ func (r KeyRequest) readings(k key.Key) [][]string {
 		return [][]string{r.Parts}
 	case strings.TrimSpace(text) == "":
 		return [][]string{nil}
-	case text == rule.OrNone("") && len(k) == 1 && k.Has(key.Route):
-		return [][]string{{""}}
+	case k.IsReportable() && k.SplitReported(text) != nil:
+		return [][]string{k.SplitReported(text)}
 	case strings.Count(text, " ") < len(k)-1:
 		return [][]string{{text}} // too few, as the parser will say
 	default:

@@ -42,6 +42,18 @@ func (p Part) Shared(caller *identity.Caller) *identity.Caller {
 	}
 }
 
+// IsSharedBy reports whether the part is a group or a claim that both callers have.
+func (p Part) IsSharedBy(a, b *identity.Caller) bool {
+	switch p.Kind {
+	case Group:
+		return a.Group != "" && a.Group == b.Group
+	case Claim:
+		return a.Claims[p.Name] == b.Claims[p.Name]
+	default:
+		return false
+	}
+}
+
 // JoinOwner adds the owner of the part's value to what is known of a key's caller. As
 // in a request, an API key's plan comes before a token's.
 func (p Part) JoinOwner(known, owner identity.Caller) identity.Caller {
@@ -94,7 +106,7 @@ func (k Key) OfCaller(caller *identity.Caller) (value Value, isComplete bool) {
 		return value, false
 	}
 	for _, part := range k {
-		value = value.with(part, part.ofCaller(caller))
+		value = value.with(k, part, part.ofCaller(caller))
 	}
 	return value, true
 }

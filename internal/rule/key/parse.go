@@ -5,17 +5,20 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/match"
 )
 
 // A Value is one caller's key under one rule.
 type Value struct {
-	Stored string
-	Shown  string
-	Caller identity.Caller // as far as the key tells, or an owner is known
+	Stored   string
+	Shown    string
+	Reported string          // its name in a report, if the rule has one
+	Caller   identity.Caller // as far as the key tells, or an owner is known
 
 	ByAddress bool   // an address stands in for a part
 	Model     string // if that is a part
@@ -30,6 +33,7 @@ type OwnerFinder func(part Part, text string) (*identity.Caller, error)
 type Parser struct {
 	IPv6Prefix int
 	FindOwner  OwnerFinder
+	Routes     []*match.Route
 
 	// Redact takes the secrets out of a path.
 	Redact func(path string) string
@@ -62,7 +66,7 @@ func (p Parser) Parse(k Key, texts []string) ([]Value, error) {
 		var longer []Value
 		for _, value := range values {
 			for _, reading := range readings {
-				longer = append(longer, value.with(part, reading))
+				longer = append(longer, value.with(k, part, reading))
 			}
 		}
 		values = longer[:min(len(longer), maxReadings)]
@@ -76,11 +80,13 @@ type parsedPart struct {
 	owner         *identity.Caller // may be nil
 }
 
-// with returns the value with one more part.
-func (v Value) with(asked Part, parsed parsedPart) Value {
+// with returns the value with one more of k's parts.
+func (v Value) with(k Key, asked Part, parsed parsedPart) Value {
 	if v.Stored != "" {
 		v.Shown += " "
+		v.Reported += " "
 	}
+	v.Reported += string(k.respell([]byte(parsed.shown), 0))
 	v.Shown += parsed.shown
 	v.Stored += parsed.stored + string(parsed.part.appendFrame(nil, len(parsed.stored)))
 	v.ByAddress = v.ByAddress || (parsed.part.Kind == IP && asked.Kind != IP)
@@ -134,6 +140,9 @@ func (p Parser) parseValue(part Part, text string) (parsedPart, error) {
 	if part.Secret() {
 		return parseSecret(part, text)
 	}
+	if part.Kind == Route {
+		return p.parseRoute(part, text)
+	}
 	if part.Kind.inPath && redactedSegment.MatchString(text) {
 		return parsedPart{}, errShortDigest
 	}
@@ -143,6 +152,16 @@ func (p Parser) parseValue(part Part, text string) (parsedPart, error) {
 		return parsedPart{part: part, stored: stored, shown: string(appendFolded(nil, p.Redact(text)))}, nil
 	}
 	return parsedPart{part: part, stored: stored, shown: stored}, nil
+}
+
+func (p Parser) parseRoute(part Part, name string) (parsedPart, error) {
+	if slices.ContainsFunc(p.Routes, func(route *match.Route) bool { return route.Name == name }) {
+		return parsedPart{part: part, stored: name, shown: name}, nil
+	}
+	if name == NoRoute || name == "" {
+		return parsedPart{part: part}, nil
+	}
+	return parsedPart{}, errors.New("no route has that name; for requests without a route, write " + NoRoute)
 }
 
 // parseSecret takes the secret itself, or its whole digest.

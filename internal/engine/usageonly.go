@@ -14,10 +14,10 @@ func (s *selector) sharedModel(r *rule.Rule) string {
 	return s.subject.Set().SharedModel(r, model)
 }
 
-// addTally adds a charge that only keeps r's usage; see report.go in package rule. The
-// caller's own limit may be nil. A request that cannot be tallied passes all the same.
-func (s *selector) addTally(r *rule.Rule, own *rule.Limit) {
-	if !r.IsReported() || s.skipsTallies {
+// addUsageOnlyCharge adds a charge that only keeps r's usage; see report.go in package rule. The
+// caller's own limit may be nil. A request that cannot be counted passes all the same.
+func (s *selector) addUsageOnlyCharge(r *rule.Rule, own *rule.Limit) {
+	if !r.IsReported() || s.skipsUsageOnly {
 		return
 	}
 	source := s.subject.KeySource(r)
@@ -26,11 +26,11 @@ func (s *selector) addTally(r *rule.Rule, own *rule.Limit) {
 	if err != nil || missing != nil {
 		return
 	}
-	c := charge{rule: r, limit: r.TallyLimit(own), amount: r.Cost.Amount}
+	c := charge{rule: r, limit: r.UsageOnlyLimit(own), amount: r.Cost.Amount}
 	if s.price(&c) != nil {
 		return
 	}
-	c.counter = s.names.tallyCounter(r, storedKey, &s.subject.Caller, source.ModelAs)
-	c.reportedKey = s.names.shownKey(r, source)
+	c.counter = s.names.usageOnlyCounter(r, storedKey, &s.subject.Caller, source.ModelAs)
+	c.reportedKey = s.names.reportedKey(r, source)
 	s.batch.charges = append(s.batch.charges, c)
 }
