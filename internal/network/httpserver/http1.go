@@ -7,8 +7,15 @@ import (
 	"net"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/noren/noren/internal/network/admission"
+)
+
+// These bound what is read of a malformed request after it has been answered.
+const (
+	lingerTimeout  = 500 * time.Millisecond
+	maxLingerBytes = 256 << 10
 )
 
 // An http1Tracker is an http1Conn, with or without TLS.
@@ -93,16 +100,25 @@ func (c *http1Conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	// Without calling the handler, net/http answers only a malformed request, or
 	// "OPTIONS *" with a 200.
-	if err == nil && !c.handled.Load() && !isStatusOK(p) {
+	if err == nil && !c.handled.Load() && isErrorResponse(p) {
 		c.onMalformed()
 		c.onBadOpening(c.admitted, c.opening.text[:c.opening.size])
+		c.linger()
 	}
 	return n, err
 }
 
-func isStatusOK(response []byte) bool {
+func isErrorResponse(response []byte) bool {
 	_, status, _ := bytes.Cut(response, []byte(" "))
-	return bytes.HasPrefix(status, []byte("200"))
+	return bytes.HasPrefix(status, []byte("4")) || bytes.HasPrefix(status, []byte("5"))
+}
+
+// linger ends the answer, and discards what the caller has still sent. net/http closes
+// at once, and closing with bytes unread resets the connection, which can lose the answer.
+func (c *http1Conn) linger() {
+	_ = c.CloseWrite()
+	_ = c.SetReadDeadline(time.Now().Add(lingerTimeout))
+	_, _ = io.CopyN(io.Discard, c.Conn, maxLingerBytes)
 }
 
 func (c *http1Conn) setState(state http.ConnState) {
