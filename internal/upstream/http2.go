@@ -42,16 +42,16 @@ func (x *Exchange) roundTripHTTP2(c *http.ClientConn, replica *Replica) error {
 	if stream == nil {
 		stream = &Stream{Reader: bytes.NewReader(bytes.Clone(x.Body)), Length: int64(len(x.Body))} // net/http may read it late
 	}
-	body := &sender{watchedStream: watchStream(stream, x.Timeout, cancel)}
-	x.Response.sender = body
+	body, stopWatching := x.watchHTTP2(stream, replica, cancel)
+	x.Response.sender = &sender{watchedStream: body}
 	if stream.Length != 0 {
-		request.Body = io.NopCloser(body.watchedStream)
+		request.Body = io.NopCloser(body)
 		request.ContentLength = stream.Length
 		request.Trailer = stream.Trailer
 	}
 
 	response, err := c.RoundTrip(request) //nolint:bodyclose // Response.Close does it
-	inTime := body.watchdog.stop()
+	inTime := stopWatching()
 	wasCancelled := ctx.Err() != nil // the head may then still be on its way
 	x.Reached = x.Reached || err == nil || wroteHead() || wasCancelled
 	switch {

@@ -17,6 +17,7 @@ const HTTP2Window = 256 << 10
 type http2Pool struct {
 	replica *Replica
 	dialing chan struct{} // holds a token during a dial, so that a burst opens only one connection
+	freeze  freezeCheck
 
 	mu     sync.Mutex
 	conns  []*http.ClientConn
