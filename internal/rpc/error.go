@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/noren/noren/internal/header"
@@ -66,6 +67,12 @@ func (c Call) AddFields(f *header.Fields, e *Error) {
 	case e.RetryAfter > 0:
 		f.AddInt(pushbackField, (e.RetryAfter + time.Millisecond - 1).Milliseconds())
 	}
+}
+
+// SetTrailers fails a gRPC call whose response has begun. header is the [http.ResponseWriter]'s.
+func SetTrailers(header http.Header, code Code, message string) {
+	header.Set(http.TrailerPrefix+statusField, strconv.Itoa(int(code)))
+	header.Set(http.TrailerPrefix+messageField, string(appendPercentEncoded(nil, []byte(message))))
 }
 
 // AppendBody adds the body that goes with [Call.AddFields].

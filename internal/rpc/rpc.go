@@ -76,6 +76,12 @@ func postedCall(header request.Header) Call {
 	}
 }
 
+// IsGRPC reports whether these are the headers of a message in gRPC itself.
+func IsGRPC(header request.Header) bool {
+	protocol, _ := framedProtocol(mediaTypeOf(header))
+	return protocol == GRPC
+}
+
 func asksForConnect(target string) bool {
 	const parameter = "connect=v1"
 	_, query, _ := strings.Cut(target, "?")

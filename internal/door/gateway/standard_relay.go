@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/network/http1"
+	"github.com/noren/noren/internal/rpc"
 	"github.com/noren/noren/internal/upstream"
 )
 
@@ -52,8 +53,7 @@ func (x *standardExchange) relay(response *upstream.Response, body io.Reader, _ 
 	x.response.WriteHeader(response.Status)
 
 	if err := x.copyBody(body); err != nil {
-		x.Flush()
-		x.response.brokeOff = true
+		x.breakOff()
 		return err
 	}
 	if response.ContentLength < 0 && x.request.ProtoMajor == 1 {
@@ -66,6 +66,18 @@ func (x *standardExchange) relay(response *upstream.Response, body io.Reader, _ 
 		header[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+// breakOff ends a response whose body cannot be completed. A gRPC client would take a reset
+// for INTERNAL, so it is told UNAVAILABLE, as if it had lost the connection itself.
+func (x *standardExchange) breakOff() {
+	x.Flush()
+	header := x.response.Header()
+	if x.request.ProtoMajor == 2 && rpc.IsGRPC(header) && !x.CallerLeft() {
+		rpc.SetTrailers(header, rpc.Unavailable, "The upstream's response broke off.")
+	} else {
+		x.response.brokeOff = true
+	}
 }
 
 func (x *standardExchange) copyBody(body io.Reader) error {
