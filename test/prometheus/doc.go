@@ -1,0 +1,2 @@
+// Package prometheus tests the shipped dashboard and alert rules on a real Prometheus.
+package prometheus
