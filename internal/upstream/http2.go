@@ -50,7 +50,11 @@ func (x *Exchange) roundTripHTTP2(c *http.ClientConn, replica *Replica) error {
 		request.Trailer = stream.Trailer
 	}
 
-	response, err := c.RoundTrip(request) //nolint:bodyclose // Response.Close does it
+	roundTrip := (*http.ClientConn).RoundTrip
+	if x.Protocol == HTTP2 {
+		roundTrip = roundTripGRPC
+	}
+	response, err := roundTrip(c, request) //nolint:bodyclose // Response.Close does it
 	inTime := stopWatching()
 	wasCancelled := ctx.Err() != nil // the head may then still be on its way
 	x.Reached = x.Reached || err == nil || wroteHead() || wasCancelled
