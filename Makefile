@@ -37,7 +37,7 @@ lint:
 BENCH := .
 bench: PATH := $(PATH):/usr/sbin
 bench:
-	@scripts/test-tools $(if $(filter Linux,$(shell uname)),wrk)
+	@scripts/test-tools $(if $(filter Linux,$(shell uname)),wrk h2load)
 	go test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
 	go test -C test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
 	go test -C bench -run '^$$' -bench '$(BENCH)' -timeout 2h $(BENCHFLAGS)

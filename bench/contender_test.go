@@ -31,6 +31,8 @@ type setup struct {
 	Address, Backend string
 	Connections      int    // to leave room for
 	Spent            bool   // the limit is one request for as long as the gateway can express
+	Roomy            bool   // the limit is a million a second
+	Certificate      string // a file that also has the key; turns on TLS and HTTP/2
 	Layered          bool   // three rates, a quota and the access log
 	Redis            string // the address of noren's store
 	NoFastLane       bool
@@ -71,6 +73,14 @@ func newField(b *testing.B) field {
 	return f
 }
 
+// only leaves out the contenders that are neither named nor other builds of noren.
+func (f field) only(names ...string) field {
+	f.names = slices.DeleteFunc(slices.Clone(f.names), func(name string) bool {
+		return !slices.Contains(names, name) && !filepath.IsAbs(name)
+	})
+	return f
+}
+
 // note speaks up where a benchmark's log would show only with -v.
 func note(text string) { fmt.Fprintln(os.Stderr, "NOTE:", text) }
 
@@ -78,6 +88,19 @@ func startBackend(b *testing.B) (address string) {
 	const body = `{"id":12345,"status":"ok","items":[1,2]}` // 40 bytes
 	address = freeAddress()
 	block := fmt.Sprintf("access_log off; server { listen %s; default_type application/json; return 200 '%s'; }", address, body)
+	nginx(4096, block).start(b, loadCore, func() bool { return status(b, address, "ready") == http.StatusOK })
+	return address
+}
+
+// startReadingBackend answers only once it has a request's whole body. nginx does that as a proxy.
+func startReadingBackend(b *testing.B, behind string) (address string) {
+	address = freeAddress()
+	block := fmt.Sprintf(`access_log off; client_max_body_size 0; client_body_buffer_size 2m;
+upstream behind { server %s; keepalive 16; }
+server { listen %s; location / {
+	proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Content-Length ""; proxy_pass_request_body off;
+	proxy_pass http://behind;
+} }`, behind, address)
 	nginx(4096, block).start(b, loadCore, func() bool { return status(b, address, "ready") == http.StatusOK })
 	return address
 }
@@ -117,7 +140,12 @@ func (f field) start(b *testing.B, name string, s setup) *gateway {
 		}
 		p = program{[]string{name, "serve", "-c", "noren.yaml"}, s.render(b, "noren.yaml")}
 	}
-	running := p.start(b, gatewayCore, func() bool { return status(b, s.Address, "ready") == http.StatusOK })
+	running := p.start(b, gatewayCore, func() bool {
+		if s.Certificate != "" {
+			return isListening(b, s.Address)
+		}
+		return status(b, s.Address, "ready") == http.StatusOK
+	})
 	return &gateway{process: running, name: name, address: s.Address}
 }
 

@@ -21,6 +21,8 @@ var workloads = []workload{
 	{"pass", field.pass, cpuMicros, "CPU to pass a request"},
 	{"refuse", field.refuse, cpuMicros, "CPU to refuse one"},
 	{"post", field.post, cpuMicros, "CPU for a 1 KiB POST"},
+	{"upload", field.upload, cpuMicros, "CPU for a 1 MiB upload"},
+	{"http2", field.http2, cpuMicros, "CPU to pass a request over HTTP/2 with TLS"},
 	{"layered", field.layered, cpuMicros, "CPU with three limits, a quota and the access log"},
 	{"redis", field.redis, cpuMicros, "CPU with Redis, beside nginx without"},
 	{"flood", field.flood, p99Micros, "A caller's p99 while another key floods"},
@@ -82,6 +84,12 @@ func (f field) post(b *testing.B) []result {
 	return summarize(passing(b, f.startAll(b, setup{}), posts))
 }
 
+func (f field) upload(b *testing.B) []result {
+	uploads := load{connections: 8, prefix: "key-", keys: 8, bodyBytes: 1 << 20}
+	f.backend = startReadingBackend(b, f.backend)
+	return summarize(passing(b, f.only(reference, ours).startAll(b, setup{Roomy: true}), uploads))
+}
+
 func (f field) refuse(b *testing.B) []result {
 	return summarize(interleave(f.startAll(b, setup{Spent: true}), func(g *gateway) sample {
 		// Rounds that spend the keys' allowances do not count. nginx renews them every minute.
@@ -111,10 +119,7 @@ func (f field) layered(b *testing.B) []result {
 
 // redis sets noren on Redis beside nginx counting in memory. Redis's own CPU time is left out.
 func (f field) redis(b *testing.B) []result {
-	f.names = slices.DeleteFunc(slices.Clone(f.names), func(name string) bool {
-		return name != reference && name != ours && name != slowLane
-	})
-	return summarize(passing(b, f.startAll(b, setup{Redis: startRedis(b)}), manyKeys))
+	return summarize(passing(b, f.only(reference, ours, slowLane).startAll(b, setup{Redis: startRedis(b)}), manyKeys))
 }
 
 // flood measures the p99 of callers within their limits, while one key sends all that it can.

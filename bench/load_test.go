@@ -93,6 +93,11 @@ func (c caller) get(key string) (status int, err error) {
 	return response.StatusCode, err
 }
 
+func isListening(b *testing.B, address string) bool {
+	c, err := dial(b, address)
+	return err == nil && c.Close() == nil
+}
+
 // status returns the status of one request, or 0 if it fails.
 func status(b *testing.B, address, key string) int {
 	c, err := dial(b, address)

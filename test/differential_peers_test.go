@@ -113,6 +113,15 @@ type cutter struct {
 	near, far net.Conn // the two ends of one connection
 }
 
+func newCutter(tb testing.TB) cutter {
+	port := openPort(tb)
+	near := connect(tb, port.Addr().String())
+	far, err := port.Accept()
+	must(tb, err)
+	tb.Cleanup(func() { _ = far.Close() })
+	return cutter{near: near, far: far}
+}
+
 // write sends a byte to itself between two pieces. By the time that the poller
 // has delivered it, the reader has most likely been given the first piece alone.
 func (c cutter) write(to net.Conn, text string) {
@@ -220,6 +229,21 @@ type actor struct {
 	received  []message
 
 	spoilt sync.WaitGroup // connections with leftovers that the gateway has yet to close
+}
+
+func (a *actor) prepare(s scenario, pieces cutter, leftovers bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.responses = s.responses
+	a.pieces = pieces
+	a.leftovers = leftovers
+	a.received = nil
+}
+
+func (a *actor) takeReceived() []message {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.received
 }
 
 func (a *actor) serve(conn net.Conn) {

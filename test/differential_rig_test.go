@@ -66,18 +66,18 @@ type transcript struct {
 
 var atMidnight = engine.Options{Now: func() time.Time { return midnight }}
 
-func newTwin(tb testing.TB, withLane bool, upstream *actor, upstreamAddress string) *twin {
+func newTwin(tb testing.TB, configText string, withLane bool, upstream *actor, upstreamAddress string) *twin {
 	w := &twin{withLane: withLane, upstream: upstream, settings: map[bool]gateway.Settings{}, rules: map[bool]*rule.Set{}}
-	for trusted, text := range map[bool]string{false: everyKindOfLimit, true: proxied + everyKindOfLimit} {
+	for trusted, text := range map[bool]string{false: configText, true: proxied + configText} {
 		c, err := config.Parse("noren.yaml", []byte(strings.ReplaceAll(text, "$UPSTREAM", "http://"+upstreamAddress)))
 		must(tb, err)
 		w.rules[trusted], err = c.Rules(config.Sources{})
 		must(tb, err)
-		route := c.Routes[0]
-		w.settings[trusted] = gateway.Settings{Traffic: w, Upstreams: map[*match.Route]gateway.Upstream{
-			nil:          {URLs: c.Upstream, Timeout: c.UpstreamTimeout},
-			&route.Route: {URLs: route.Upstream, Timeout: c.UpstreamTimeout, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders},
-		}}
+		upstreams := map[*match.Route]gateway.Upstream{nil: {URLs: c.Upstream, Timeout: c.UpstreamTimeout}}
+		for _, route := range c.Routes {
+			upstreams[&route.Route] = gateway.Upstream{URLs: route.Upstream, Timeout: c.UpstreamTimeout, StripPrefix: route.StripPrefix, SetHeaders: route.SetHeaders}
+		}
+		w.settings[trusted] = gateway.Settings{Traffic: w, Upstreams: upstreams}
 	}
 	port := openPort(tb)
 	callers := connections.NewTable(1000, bytebudget.New(bytebudget.DefaultBytes), time.Minute)
@@ -124,25 +124,21 @@ func (w *twin) play(t *testing.T, s scenario, pieces cutter) transcript {
 	settings := w.settings[s.proxied]
 	settings.Door.Engine, settings.Door.AccessLog = engine.New(w.rules[s.proxied], noren.NewMemoryStore(noren.MemoryOptions{}), atMidnight), w
 	w.Configure(settings)
-	a := w.upstream
-	a.mu.Lock()
-	// Only the lane is given leftovers: they must make no difference.
-	a.responses, a.pieces, a.leftovers, a.received = s.responses, pieces, w.withLane, nil
-	a.mu.Unlock()
+	w.upstream.prepare(s, pieces, w.withLane) // only the lane is given leftovers: they must make no difference
 
 	answers := call(t, w.address, s, pieces)
 	await(t, "a line in the log for each request", &w.unlogged)
-	await(t, "the close of connections with leftovers", &a.spoilt)
+	await(t, "the close of connections with leftovers", &w.upstream.spoilt)
 	if strings.Contains(w.stderr.String(), "panic") {
 		t.Fatal(w.stderr.String())
 	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	seen := w.seen
-	w.seen, seen.Answers, seen.Upstream = transcript{}, answers, a.received
+	w.seen = transcript{}
+	seen.Answers = answers
+	seen.Upstream = w.upstream.takeReceived()
 	seen.Counters = counters(t, settings.Door.Engine, seen.Log)
 	return seen
 }

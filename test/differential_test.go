@@ -61,15 +61,11 @@ func randomRecipes(n int) (recipes []recipe) {
 func newComparison(tb testing.TB) func(*testing.T, scenario) transcript {
 	upstream := &actor{}
 	address := serveBare(tb, upstream.serve)
-	standard, fast := newTwin(tb, false, upstream, address), newTwin(tb, true, upstream, address)
-	port := openPort(tb)
-	near := connect(tb, port.Addr().String())
-	far, err := port.Accept()
-	must(tb, err)
-	tb.Cleanup(func() { _ = far.Close() })
-
+	standard := newTwin(tb, everyKindOfLimit, false, upstream, address)
+	fast := newTwin(tb, everyKindOfLimit, true, upstream, address)
+	pieces := newCutter(tb)
 	return func(t *testing.T, s scenario) transcript {
-		pieces := cutter{s.cuts, near, far}
+		pieces.cuts = s.cuts
 		want, got := standard.play(t, s, pieces), fast.play(t, s, pieces)
 		want.normalise()
 		got.normalise()

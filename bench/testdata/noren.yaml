@@ -2,6 +2,9 @@ listen: "{{.Address}}"
 upstream: http://{{.Backend}}
 admin: {listen: "127.0.0.1:0"}
 access_log: {{if .Layered}}access.log{{else}}off{{end}}
+{{- if .Certificate}}
+tls: {cert: "{{.Certificate}}", key: "{{.Certificate}}"}
+{{- end}}
 {{- if .NoFastLane}}
 fast_lane: false
 {{- end}}
@@ -11,7 +14,7 @@ store: {redis: "redis://{{.Redis}}", prefix: "{{.Address}}:", timeout: 5s}
 limits:
   - name: key
     key: header:X-API-Key
-    rate: {{if .Spent}}1/1h{{else}}100/s{{end}}
+    rate: {{if .Spent}}1/1h{{else if .Roomy}}1000000/s{{else}}100/s{{end}}
 {{- if .Redis}}
     on_store_error: refuse # counting locally would flatter the figure
 {{- end}}

@@ -1,0 +1,2 @@
+// Package replicas tests a real gateway under load, while the processes behind it stop, die and freeze.
+package replicas
