@@ -44,9 +44,12 @@ func FuzzBesideReverseProxy(f *testing.F) {
 		pieces.cuts = s.cuts
 		turns, _ := turnsOf(s.requests)
 		for i, turn := range turns {
+			if isTreatedOtherwise(turn.Request) {
+				continue
+			}
 			one := scenario{requests: turn.text, responses: []string{s.responses[i%len(s.responses)]}}
 			got := ours.play(t, one, pieces)
-			if len(got.Upstream) == 0 || isTreatedOtherwise(turn.Request) {
+			if len(got.Upstream) == 0 {
 				continue // the gateway refuses more than a plain proxy does
 			}
 			upstream.prepare(one, pieces, false)

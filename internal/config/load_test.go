@@ -87,6 +87,13 @@ func TestAProblemGivesItsLineCauseAndFix(t *testing.T) {
 		"clients:\n  a: {plan: pro}":                                  "has no keys",
 		"clients:\n  a: {keys: [k], limits: {api: 1/s}}":              `no limit is named "api"`,
 
+		"routes:\n  - name: a\n    upstream: [http://a, 'http://A:80']":  "twice",
+		"routes:\n  - name: a\n    upstream: [http://a, https://b]":      "mixes https with plain",
+		"routes:\n  - name: a\n    upstream: [http://a/v1, http://b/v2]": "the same path",
+		"routes:\n  - name: a\n    upstream: http://a, http://b":         "as a [list]",
+		"routes:\n  - name: a\n    upstream: unix:api.sock":              "the whole path",
+		"routes:\n  - name: a\n    upstream: []":                         "empty",
+
 		limit("bandwidth: 10Gb/day"):                                                             "could mean bits",
 		"store: {path: ''}":                                                                      "cannot be empty",
 		"store: {redis: localhost}":                                                              "redis://",

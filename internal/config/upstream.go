@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/request"
+
 	"github.com/noren/noren/internal/upstream"
 )
 
@@ -24,7 +26,7 @@ func readUpstream(v value) []*url.URL {
 		case i == maxReplicas:
 			v.failf("upstream lists %d replicas; the most is %d", len(urls), maxReplicas)
 			return urls
-		case slices.ContainsFunc(urls[:i], func(earlier *url.URL) bool { return upstream.Origin(earlier) == upstream.Origin(u) }):
+		case slices.ContainsFunc(urls[:i], func(earlier *url.URL) bool { return isSameServer(earlier, u) }):
 			v.failf("upstream lists %s twice", upstream.Origin(u))
 		case isHTTPS(u) != isHTTPS(urls[0]):
 			v.failf("upstream mixes https with plain replicas, which would get what was meant to be encrypted; use one or the other")
@@ -55,6 +57,10 @@ func parseReplica(text string) (*url.URL, error) {
 	default:
 		return &url.URL{Scheme: upstream.UnixScheme, Opaque: path}, nil
 	}
+}
+
+func isSameServer(a, b *url.URL) bool {
+	return strings.EqualFold(a.Hostname(), b.Hostname()) && request.Port(a) == request.Port(b) && a.Opaque == b.Opaque
 }
 
 func isHTTPS(u *url.URL) bool { return u.Scheme == "https" }

@@ -149,7 +149,7 @@ func TestAReplicaThatIsDeadFromTheStartCostsNoRequestAndGetsTrafficOnceItIsUp(t 
 
 func TestAReplicaThatDrainsCostsNoRequest(t *testing.T) {
 	steady, _ := startPair(t)
-	folder, err := os.MkdirTemp("", "") // the test's own folder is too long for a socket's path
+	folder, err := os.MkdirTemp("", "") //nolint:usetesting // the test's own folder is too long for a socket's path
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -39,6 +39,7 @@ type scratch struct {
 	visit      door.Visit
 	forwarded  upstream.Exchange
 	ownHeaders header.Fields
+	stall      stallGuard
 }
 
 // A lane is how an exchange reads its caller's request, and writes the response.

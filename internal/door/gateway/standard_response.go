@@ -3,9 +3,6 @@ package gateway
 import (
 	"net/http"
 	"time"
-
-	"github.com/noren/noren/internal/network/httpserver"
-	"github.com/noren/noren/internal/observe/accesslog"
 )
 
 // A response adds the verdict's headers to what is written through it, counts
@@ -78,31 +75,28 @@ func (r *response) FlushError() error {
 	return r.control.Flush()
 }
 
-// finish bounds the last flush, which net/http does after the handler. On HTTP/2 it
-// flushes first, so that a stream which the caller blocks still counts against the
-// budget. gRPC needs a status without a body to come in the stream's only frame.
+// finish flushes an HTTP/2 response, so that a stream which the caller blocks still counts
+// against the budget. The frame that net/http adds after the handler needs no window. gRPC
+// needs a status without a body to come in the stream's only frame.
 func (r *response) finish() {
-	begun := r.status != 0 && r.status != accesslog.StatusHungUp
-	if r.exchange.request.ProtoMajor == 2 && begun && r.Header().Get("Grpc-Status") == "" {
+	isOnlyStatus := r.bytes == 0 && r.Header().Get("Grpc-Status") != ""
+	if r.isHTTP2() && r.hasUnflushed && !isOnlyStatus {
 		_ = r.FlushError()
 	}
-	r.setStreamDeadline(time.Now().Add(httpserver.StallTimeout))
 }
+
+func (r *response) isHTTP2() bool { return r.exchange.request.ProtoMajor == 2 }
 
 func (r *response) beginWrite() {
 	r.exchange.conn.BeginWait()
-	r.setStreamDeadline(time.Now().Add(httpserver.StallTimeout))
+	if r.isHTTP2() {
+		r.exchange.stall.beginWrite(r.control)
+	}
 }
 
 func (r *response) endWrite() {
-	r.setStreamDeadline(time.Time{})
-	r.exchange.conn.EndWait()
-}
-
-// setStreamDeadline is for HTTP/2, where a stream can stall while its connection
-// goes on. A connection that stalls ends by itself.
-func (r *response) setStreamDeadline(deadline time.Time) {
-	if r.exchange.request.ProtoMajor == 2 {
-		_ = r.control.SetWriteDeadline(deadline)
+	if r.isHTTP2() {
+		r.exchange.stall.endWrite()
 	}
+	r.exchange.conn.EndWait()
 }

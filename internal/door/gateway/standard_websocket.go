@@ -55,7 +55,9 @@ func join(caller *door.Socket, callersConn net.Conn, api upstream.Tunnel) {
 		}
 		ends <- err
 	}()
-	if err := <-ends; err == nil {
-		<-ends
+	for range 2 {
+		if err := <-ends; err != nil {
+			return
+		}
 	}
 }

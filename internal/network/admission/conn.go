@@ -46,6 +46,7 @@ type Conn struct {
 	source netip.AddrPort // as the header gave it
 
 	writeDeadline atomic.Pointer[time.Time]
+	isMultiplexed atomic.Bool
 
 	mu              sync.Mutex
 	state           State

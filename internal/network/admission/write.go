@@ -3,6 +3,7 @@ package admission
 import (
 	"errors"
 	"os"
+	"runtime"
 	"time"
 )
 
@@ -17,6 +18,9 @@ const progressChecks = 30
 func (c *Conn) Write(p []byte) (written int, err error) {
 	c.BeginWait()
 	defer c.EndWait()
+	if c.isMultiplexed.Load() {
+		defer runtime.Gosched()
+	}
 	timeout := c.table.stallTimeout
 	progressAt := time.Now()
 	for {
@@ -39,6 +43,10 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 		}
 	}
 }
+
+// SetMultiplexed says that many requests share the connection. Each write then lets other
+// goroutines run before it returns, so that their frames leave together in the next one.
+func (c *Conn) SetMultiplexed() { c.isMultiplexed.Store(true) }
 
 // SetWriteDeadline sets a deadline that applies even to a write that is making progress.
 func (c *Conn) SetWriteDeadline(deadline time.Time) error {

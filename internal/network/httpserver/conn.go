@@ -65,6 +65,12 @@ func (l wrappingListener) Accept() (net.Conn, error) {
 	}
 }
 
+// admitHTTP2 reports false if there is no room for what HTTP/2 adds to the connection.
+func admitHTTP2(conn *admission.Conn) bool {
+	conn.SetMultiplexed()
+	return conn.HoldUntilClosed(admission.Cost{Bytes: http2Bytes})
+}
+
 // wrap reports false if there is no room for the connection.
 func (l wrappingListener) wrap(conn net.Conn) (wrapped net.Conn, ok bool) {
 	admitted := admission.Of(conn)
@@ -81,7 +87,7 @@ func (l wrappingListener) wrap(conn net.Conn) (wrapped net.Conn, ok bool) {
 		return conn, true // net/http explains the failure to the caller
 	case state.NegotiatedProtocol == "h2":
 		// net/http speaks HTTP/2 only on a bare *tls.Conn.
-		return conn, admitted.HoldUntilClosed(admission.Cost{Bytes: http2Bytes})
+		return conn, admitHTTP2(admitted)
 	default:
 		return &http1TLSConn{http1Conn: http1, state: state}, true
 	}

@@ -87,7 +87,7 @@ func (c *http1Conn) readPreface(read []byte) (int, error) {
 	c.isHTTP2.Store(true)
 	c.headRead.Store(true)
 	c.handled.Store(true)
-	if !c.admitted.HoldUntilClosed(admission.Cost{Bytes: http2Bytes}) {
+	if !admitHTTP2(c.admitted) {
 		_ = c.Close()
 		return 0, net.ErrClosed
 	}

@@ -176,8 +176,9 @@ func (s *Server) countHTTP2Error(kind string) {
 
 // Drain takes no further requests, and returns once none is in progress.
 func (s *Server) Drain() {
-	for !s.shutDownWithin(goAwayInterval) {
-		// Each call sends GOAWAY only to the connections that speak HTTP/2 by then.
+	// Each call sends GOAWAY only to the connections that speak HTTP/2 by then.
+	for done := false; !done; {
+		done = s.shutDownWithin(goAwayInterval)
 	}
 	s.inProgress.Wait() // Shutdown does not wait for WebSockets
 }
