@@ -88,8 +88,8 @@ func turnsOf(text string) (turns []turn, rest string) {
 		if err != nil {
 			return turns, text
 		}
-		if r.Method == "PRI" && len(turns) == 0 { // the connection is HTTP/2
-			return nil, ""
+		if r.Method == "PRI" { // the gateway waits for the rest of the preface of HTTP/2
+			return turns, ""
 		}
 		// Such a path may go up in absolute form, where the host must suit a URL.
 		if _, err := url.Parse("http://" + r.Host); err != nil && strings.HasPrefix(r.URL.Path, "//") {
