@@ -3,8 +3,11 @@ package rpc
 import (
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
+
+	"github.com/noren/noren/internal/network/httpserver"
 )
 
 // shortTimeout stands in for the default of a minute.
@@ -20,6 +23,27 @@ func TestAStreamMayIdleBeyondTheUpstreamTimeout(t *testing.T) {
 			for _, k := range kinds[1:] {
 				calls.Go(func() {
 					equal(t, l.name+" "+d.name+" "+string(k), r.call(k, "idle=500ms idle=500ms"), success("AWAKE AWAKE"))
+				})
+			}
+		}
+	}
+}
+
+// It takes a minute, since the bound on a silent caller is no setting.
+func TestAStreamMayIdleOnBothSidesUnderDefaultSettings(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short: it takes a minute")
+	}
+	t.Parallel()
+	words := "idle=" + (httpserver.StallTimeout + time.Second).String() + " a"
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for _, l := range doors {
+		for _, d := range []dialect{grpcGo, connectJSON} {
+			r := (&rig{T: t, layout: l, dialect: d}).start(noLimits)
+			for _, k := range []kind{serverStream, bidiStream} {
+				calls.Go(func() {
+					equal(t, l.name+" "+d.name+" "+string(k), r.client(t.Context(), k, words), success("AWAKE A"))
 				})
 			}
 		}

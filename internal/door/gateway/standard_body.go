@@ -25,6 +25,7 @@ type requestBody struct {
 	ahead   *readAhead // nil unless the request has been queued
 
 	isForwarded bool
+	mayIdle     bool // it is a stream of messages, which may be any time apart
 
 	reading sync.Mutex // held for the length of a read
 
@@ -36,7 +37,11 @@ type requestBody struct {
 func (b *requestBody) Read(p []byte) (int, error) {
 	b.reading.Lock()
 	defer b.reading.Unlock()
-	if err := b.update(time.Now().Add(httpserver.StallTimeout), nil); err != nil {
+	var deadline time.Time
+	if !b.mayIdle {
+		deadline = time.Now().Add(httpserver.StallTimeout)
+	}
+	if err := b.update(deadline, nil); err != nil {
 		return 0, err
 	}
 	b.conn.BeginWait()

@@ -14,6 +14,7 @@ import (
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/network/http1"
 	"github.com/noren/noren/internal/network/httpserver"
+	"github.com/noren/noren/internal/rpc"
 	"github.com/noren/noren/internal/upstream"
 )
 
@@ -90,6 +91,9 @@ func (x *standardExchange) newStream() *upstream.Stream {
 	in := x.request
 	_ = x.response.control.EnableFullDuplex()
 	x.body.isForwarded = true
+	if in.ProtoMajor == 2 && in.ContentLength < 0 {
+		x.body.mayIdle = rpc.CallOf(in.Method, in.RequestURI, in.Header).Protocol.IsFramed()
+	}
 	stream := &upstream.Stream{Length: in.ContentLength, AwaitsContinue: strings.EqualFold(in.Header.Get("Expect"), "100-continue")}
 	if x.visit.IsBodyEdited() && stream.Length > 0 {
 		stream.Length = int64(len(x.buffer.Bytes()))
