@@ -60,7 +60,7 @@ func (g *Group) Forward(x *Exchange, caller Caller, now time.Time) error {
 		failure = x.sendTo(replica, now, hasOthers)
 		if failure == nil {
 			x.Response.replica = replica
-			replica.health.noteStatus(x.Response.Status)
+			replica.health.noteStatus(x.Response.statusOfServer())
 			return nil
 		}
 

@@ -135,6 +135,15 @@ func (r *Response) adopt(parsed *http.Response) {
 	}
 }
 
+// statusOfServer returns the status, or 503 for a gRPC call that fails at once as UNAVAILABLE.
+func (r *Response) statusOfServer() int {
+	const unavailable = "14"
+	if r.http2 != nil && r.fallback.Header.Get("Grpc-Status") == unavailable {
+		return http.StatusServiceUnavailable
+	}
+	return r.Status
+}
+
 // keepAlive returns the lines of the Keep-Alive header.
 func (r *Response) keepAlive() []string {
 	if r.fallback != nil {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/grpc/status"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
@@ -71,6 +73,21 @@ func TestADeadReplicaCostsNoCallAndGetsSomeOnceItIsBack(t *testing.T) {
 	r.eventually("a call to the third", func() bool {
 		r.expect(unary, "a", success("A"))
 		return third.calls.Load() > 0
+	})
+}
+
+func TestAReplicaThatIsUnavailableForEveryCallRests(t *testing.T) {
+	r := newRig(t, plainGateway, grpcGo)
+	broken := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return status.Error(codes.Unavailable, "") }))
+	listener := r.listen("127.0.0.1:0")
+	go func() { _ = broken.Serve(listener) }()
+	defer broken.Stop()
+	address := listener.Addr().String()
+	r.startBefore(r.startReplica("127.0.0.1:0").address, address, r.startReplica("127.0.0.1:0").address)
+
+	r.eventually("the replica's rest", func() bool {
+		r.client(t.Context(), unary, "a")
+		return r.metric(`noren_upstream_up{replica="`+address+`"}`) == 0
 	})
 }
 
