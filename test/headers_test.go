@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/noren/noren/internal/observe/accesslog"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 type problem struct {
@@ -146,8 +147,10 @@ func TestTheAccessLogDescribesEachRequest(t *testing.T) {
 	want := accesslog.Record{
 		Time: r.now(), IP: netip.MustParseAddr("127.0.0.1"), Client: "a", Plan: "pro", Method: "POST", Host: "api.test",
 		Path: `/a"b%0A`, Status: 429, Bytes: int64(len(refusal.Body)), Limit: "REJECTED", By: "api", Key: "a",
-		RequestID: refusal.Header.Get("X-Request-Id"),
+		RequestID: refusal.Header.Get("X-Request-Id"), Keys: map[string]string{"header:X-Api-Key": string(key.AppendDigest(nil, "key-a"))},
 	}
+	equal(r, "the size of the request's body", got.RequestBytes, new(int64(0)))
+	got.RequestBytes = nil
 	equal(r, "the record", fmt.Sprint(got), fmt.Sprint(want))
 }
 

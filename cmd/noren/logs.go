@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +15,10 @@ import (
 
 const logsHelp = `
 
-Logs may be in the common or combined format, JSON lines (of noren, Caddy,
-Traefik or nginx) or W3C, plain or gzipped. Several are merged by time. A - stands
-for standard input.`
+Logs of nginx, Apache, Caddy, Traefik, HAProxy, Envoy, IIS, noren and the clouds'
+load balancers are recognised, and so is most JSON. They may be gzipped, or wrapped
+by Docker, Kubernetes or syslog. Several are merged by time. A - stands for
+standard input.`
 
 // logFlags are the flags of the commands that read access logs.
 type logFlags struct{ format string }
@@ -51,9 +53,11 @@ func (f *logFlags) open(cmd *cobra.Command, paths []string) (*openLogs, error) {
 		}
 		paths = []string{"-"}
 	}
-	for _, path := range paths {
+	for i, path := range paths {
 		if path == "-" {
-			logs.addInput("standard input", os.Stdin)
+			if slices.Index(paths, "-") == i { // it can be read only once
+				logs.addInput("standard input", os.Stdin)
+			}
 			continue
 		}
 		file, err := os.Open(path)
@@ -90,5 +94,10 @@ func printSkippedLines(cmd *cobra.Command, report *replay.Report) {
 	}
 	for _, skip := range report.Skips {
 		cmd.PrintErrln(" ", skip)
+	}
+	for _, log := range report.Logs {
+		if log.Problem != "" {
+			cmd.PrintErrf("%s: %s.\n", log.Name, log.Problem)
+		}
 	}
 }

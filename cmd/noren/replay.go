@@ -54,7 +54,6 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 
-	logs.options.Peaks = wantsHTML // only the HTML report shows them
 	report, err := replay.Run(cmd.Context(), c, logs.options)
 	logs.close()
 	if err != nil {

@@ -38,6 +38,10 @@ type charge struct {
 	// measuredCost is what the response cost, if isMeasured.
 	measuredCost int64
 	isMeasured   bool
+
+	// toldCost is what the response itself said, or Untold, if soughtCost.
+	toldCost   int64
+	soughtCost bool
 }
 
 // endOp returns the index after the charge's last op.

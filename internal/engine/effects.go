@@ -182,6 +182,21 @@ func (ev *Evaluation) MeasuredCosts() iter.Seq2[*rule.Rule, int64] {
 	}
 }
 
+// Untold stands for a cost that a response did not tell.
+const Untold = -1
+
+// ToldCosts yields what the response said for each rule that looked for a cost in it.
+func (ev *Evaluation) ToldCosts() iter.Seq2[*rule.Rule, int64] {
+	return func(yield func(*rule.Rule, int64) bool) {
+		for i := range ev.Charges.open.charges {
+			c := &ev.Charges.open.charges[i]
+			if c.soughtCost && !yield(c.rule, c.toldCost) {
+				return
+			}
+		}
+	}
+}
+
 // Estimated returns a rule whose estimate stood, because the response did not tell
 // its cost, or nil.
 func (ev *Evaluation) Estimated() *rule.Rule { return ev.Charges.estimated }

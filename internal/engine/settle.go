@@ -81,6 +81,11 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 		if how != pending && outcome.Reached && c.rule.MeasuresResponse() {
 			c.measuredCost = cost
 			c.isMeasured = true
+			c.soughtCost = !outcome.failsCountIf(c.rule)
+			c.toldCost = Untold
+			if how == told {
+				c.toldCost = cost
+			}
 		}
 		isFreeError := cost == 0 && outcome.Status >= http.StatusBadRequest // it says nothing of what an answer costs
 		if how == told && c.rule.Cost.LearnsEstimate && !isFreeError {

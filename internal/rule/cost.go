@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/llm"
@@ -45,6 +46,32 @@ func (r *Rule) Scale() int64 {
 		return money.Unit
 	}
 	return 1
+}
+
+// CostSource names where a response tells the rule's cost. Rules with the same source
+// read the same cost from a response.
+func (r *Rule) CostSource() string { return r.derived.costSource }
+
+func describeCostSource(r *Rule) string {
+	var places []string
+	switch {
+	case r.Kind == Bandwidth:
+		places = append(places, "bytes")
+	case r.Cost.Tokens:
+		places = append(places, "tokens")
+	case r.Cost.Header != "":
+		places = append(places, "header:"+r.Cost.Header)
+	case r.Cost.Reported:
+		places = append(places, "reported")
+	}
+	for _, path := range r.Cost.Paths {
+		places = append(places, "json:"+path.String())
+	}
+	source := strings.Join(places, "+")
+	if r.Currency != "" {
+		return source + " in millionths"
+	}
+	return source
 }
 
 // A Tariff turns one call's tokens into a cost under one rule.

@@ -69,6 +69,7 @@ type Set struct {
 type derived struct {
 	index           int
 	policyName      header.Name
+	costSource      string
 	sharesCounter   bool
 	ignoresIdentity bool
 	mayReadBody     bool
@@ -118,7 +119,7 @@ func NewSet(spec Spec) (*Set, error) {
 	set.callerParts = findCallerParts(set.Rules)
 	set.readHeaders = set.findReadHeaders()
 	set.exposedHeaders = header.Exposed(set.Dialects, append(set.namedHeaders(), request.IDHeader))
-	set.replayParts = findReplayParts(set.Rules)
+	set.replayParts = set.findReplayParts()
 	return set, nil
 }
 
@@ -137,6 +138,7 @@ func (s *Set) build(described *Rule) (*Rule, error) {
 	r.ByPlan = r.allForStore(r.ByPlan)
 	r.ByClient = r.allForStore(r.ByClient)
 	r.derived = derived{policyName: policyName, ignoresIdentity: !s.needsIdentity(&r), shortestWindow: r.Limit.Per}
+	r.derived.costSource = describeCostSource(&r)
 	r.derived.hasAccounts = s.KeepsUsage && r.Limit.Period != nil
 	r.derived.isReported = r.derived.hasAccounts && r.Key.IsReportable()
 	if r.derived.isReported {

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"strings"
@@ -102,18 +103,42 @@ func (s *Subject) withRedactedPath() *match.Subject {
 type replayPart struct {
 	key.Part
 	name string
+
+	// isBearer leaves out the other schemes of Authorization, which may hold a password.
+	isBearer bool
 }
 
-func findReplayParts(rules []*Rule) (parts []replayPart) {
-	for _, r := range rules {
+func (s *Set) findReplayParts() (parts []replayPart) {
+	add := func(part key.Part, isBearer bool) {
+		isListed := slices.ContainsFunc(parts, func(p replayPart) bool { return p.Part == part })
+		if part.NeedsOwnLogField() && !isListed {
+			parts = append(parts, replayPart{Part: part, name: part.String(), isBearer: isBearer})
+		}
+	}
+	for _, r := range s.Rules {
 		for _, part := range r.Key {
-			found := replayPart{Part: part, name: part.String()}
-			if part.NeedsOwnLogField() && !slices.Contains(parts, found) {
-				parts = append(parts, found)
-			}
+			add(part, false)
+		}
+	}
+	if s.Identity.UsesKeys() {
+		for _, location := range s.Identity.Locations {
+			add(KeyPartAt(location), location.IsBearer())
 		}
 	}
 	return parts
+}
+
+func (s *Subject) hasBearer() bool {
+	token, _ := s.Bearer()
+	return token != ""
+}
+
+// KeyPartAt returns the part of a key that reads the same place as an API key's location.
+func KeyPartAt(location identity.KeyLocation) key.Part {
+	if location.Query != "" {
+		return key.Part{Kind: key.Query, Name: location.Query}
+	}
+	return key.Part{Kind: key.Header, Name: cmp.Or(location.Header, "Authorization")}
 }
 
 // KeysForReplay yields, by key part, what a replay needs of the request's headers,
@@ -122,6 +147,9 @@ func (s *Subject) KeysForReplay() iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		source := key.Source{Subject: &s.Subject, Cache: &s.cache}
 		for _, part := range s.set.replayParts {
+			if part.isBearer && !s.hasBearer() {
+				continue
+			}
 			var present bool
 			s.shown, present = part.AppendShown(s.shown[:0], source)
 			if present && !yield(part.name, s.shown) {

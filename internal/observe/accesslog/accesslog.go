@@ -34,12 +34,18 @@ type Record struct {
 	Model  string     `json:"model,omitempty"`
 	Tokens *llm.Usage `json:"tokens,omitempty"`
 
+	Peer         netip.Addr `json:"peer,omitzero"` // the trusted proxy that named IP
+	RequestBytes *int64     `json:"request_bytes,omitempty"`
+
 	Group     string            `json:"group,omitempty"`
 	Overrides []string          `json:"method_overrides,omitempty"`
 	Preflight bool              `json:"preflight,omitempty"`
 	Unsent    bool              `json:"unsent,omitempty"` // it passed, but never reached the upstream
 	Keys      map[string]string `json:"keys,omitempty"`
 	Costs     map[string]int64  `json:"costs,omitempty"`
+
+	// Told has the costs by their source, such as "header:X-Cost". A nil one was looked for in vain.
+	Told map[string]*int64 `json:"told,omitzero"`
 }
 
 // StatusHungUp is logged, as by nginx, for a caller that left without an answer.

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -99,6 +100,11 @@ func (l line) call(s *rule.Subject, tokens *llm.Usage) line {
 // fieldsForReplay adds those that are not empty.
 func (l line) fieldsForReplay(ev *engine.Evaluation, end Ending) line {
 	s := &ev.Subject
+	if s.Peer != s.Addr {
+		l = s.Peer.AppendTo(l.raw(`,"peer":"`))
+		l = l.raw(`"`)
+	}
+	l = l.requestBytes(&s.View)
 	if s.Caller.Group != "" {
 		l = l.raw(`,"group":`).text(s.Caller.Group)
 	}
@@ -113,6 +119,23 @@ func (l line) fieldsForReplay(ev *engine.Evaluation, end Ending) line {
 		l = l.keys(s)
 	}
 	return l.costs(ev)
+}
+
+// requestBytes adds the size of the request's body, unless that is not stated. It leaves
+// out the zero of a GET.
+func (l line) requestBytes(v *request.View) line {
+	if !v.HasBody {
+		if v.Method == http.MethodGet {
+			return l
+		}
+		return l.raw(`,"request_bytes":0`)
+	}
+	stated := v.Header.Values("Content-Length")
+	if len(stated) == 0 {
+		return l
+	}
+	size, _ := strconv.ParseInt(stated[0], 10, 64) // the server has checked it
+	return l.raw(`,"request_bytes":`).number(size)
 }
 
 func (l line) overrides(methods []string) line {
@@ -142,7 +165,30 @@ func (l line) costs(ev *engine.Evaluation) line {
 	for r, cost := range ev.MeasuredCosts() {
 		object = object.text(r.Name).raw(":").number(cost).raw(",")
 	}
-	return l.unlessEmpty(object)
+	withCosts := l.unlessEmpty(object)
+	if len(withCosts) == len(l) {
+		return l
+	}
+	return withCosts.toldCosts(ev)
+}
+
+func (l line) toldCosts(ev *engine.Evaluation) line {
+	l = l.raw(`,"told":{`)
+	start := len(l)
+	for r, cost := range ev.ToldCosts() {
+		before := len(l)
+		l = l.text(r.CostSource()).raw(":")
+		switch {
+		case bytes.Contains(l[start:before], l[before:]): // another rule has the same source
+			l = l[:before]
+		case cost == engine.Untold:
+			l = l.raw("null,")
+		default:
+			l = l.number(cost).raw(",")
+		}
+	}
+	l = bytes.TrimSuffix(l, []byte(","))
+	return l.raw("}")
 }
 
 // unlessEmpty closes the object that has been opened behind l, or takes it back.

@@ -63,6 +63,11 @@ func AppendDigest(dst []byte, secret string) []byte {
 	return cache.appendDigest(dst, secret, shownDigestBytes)
 }
 
+// ShowDigest is [AppendDigest] for a secret of which only the SHA-256 is known.
+func ShowDigest(sum [sha256.Size]byte) string {
+	return digestPrefix + hex.EncodeToString(sum[:shownDigestBytes])
+}
+
 // HasComputedValue reports whether one of the key's functions finds a key in the request.
 func (k Key) HasComputedValue(from Source) bool {
 	for _, part := range k {

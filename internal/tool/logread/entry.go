@@ -1,4 +1,7 @@
 // Package logread reads the access logs of common servers, in time order.
+//
+// A line loses its wrappers (wrappers.go), and is split into named values by a format
+// string, W3C's columns or JSON. The tables in formats.go say what those names mean.
 package logread
 
 import (
@@ -11,47 +14,56 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
-// An Entry is one logged request. It is also that request's [request.Header].
+// An Entry is one logged request.
 type Entry struct {
 	Time     time.Time // of arrival
 	Coarse   bool      // the time is in whole seconds
 	Duration time.Duration
 	Timed    bool // Duration is known
 
-	Addr                 netip.Addr
+	// If the log has a host name for the caller, Addr is a reserved address that stands for it.
+	Addr       netip.Addr
+	CallerName string
+
 	Method, Host, Target string
 	User                 string
-	Status               int
-	Bytes                int64
+	Header               Values
+
+	Status         int   // 0 if it is not known
+	Bytes          int64 // of both bodies, as far as the log has them
+	ResponseHeader Values
+	Cost           string // under any limit
+	Costs          Values // by limit
 
 	// Own is the whole record, if the log is noren's.
 	Own *accesslog.Record
-
-	headerNames, headerValues []string
 
 	// readOrder numbers the entries of all logs as they are read, to break ties in time.
 	readOrder uint64
 }
 
-// Values returns a header, if the log has it.
-func (e *Entry) Values(name string) []string {
-	for i := range e.headerNames {
-		if e.headerNames[i] == name {
-			return e.headerValues[i : i+1]
+// reset empties the entry, and keeps its buffers.
+func (e *Entry) reset() {
+	*e = Entry{Header: e.Header[:0], ResponseHeader: e.ResponseHeader[:0], Costs: e.Costs[:0]}
+}
+
+// Values are names and values in turn. A pointer to them is a [request.Header].
+type Values []string
+
+// Values returns the first value of that name, if there is one.
+func (v *Values) Values(name string) []string {
+	pairs := *v
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i] == name {
+			return pairs[i+1 : i+2]
 		}
 	}
 	return nil
 }
 
-// reset empties the entry, and keeps its buffers.
-func (e *Entry) reset() {
-	*e = Entry{headerNames: e.headerNames[:0], headerValues: e.headerValues[:0]}
-}
-
-func (e *Entry) addHeader(canonicalName, value string) {
+func (v *Values) add(name, value string) {
 	if isPresent(value) {
-		e.headerNames = append(e.headerNames, canonicalName)
-		e.headerValues = append(e.headerValues, value)
+		*v = append(*v, name, value)
 	}
 }
 
@@ -60,23 +72,9 @@ func isPresent(value string) bool { return value != "" && value != "-" }
 
 var (
 	errNoTime    = errors.New("it has no time that can be read; times are year first, as in ISO 8601, or as nginx writes them")
-	errNoAddress = errors.New("it has no client IP address")
+	errNoAddress = errors.New("it has no address or host name of a caller")
 	errNoRequest = errors.New("it has no request line or path")
 )
-
-// setAddr reads an address with or without a port.
-func (e *Entry) setAddr(text string) error {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		e.Addr = addr
-		return nil
-	}
-	withPort, err := netip.ParseAddrPort(text)
-	if err != nil {
-		return errNoAddress
-	}
-	e.Addr = withPort.Addr()
-	return nil
-}
 
 // setRequest reads "GET /path HTTP/1.1".
 func (e *Entry) setRequest(line string) error {

@@ -1,154 +1,221 @@
 package logread
 
 import (
-	"net/http"
+	"iter"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// fields are the values of a line whose format names them, by names in lower case.
-type fields map[string]string
+// A row is the values of one line. It may have fewer than its layout has columns.
+type row struct {
+	layout *layout
+	values []string
+}
 
-// first returns the value of the first of the named fields that has one, or "".
-func (f fields) first(names ...string) string {
-	for _, name := range names {
-		if value := strings.TrimSpace(f[name]); isPresent(value) {
-			return value
+func (r row) at(column int) string {
+	if column >= len(r.values) {
+		return ""
+	}
+	return strings.TrimSpace(r.values[column])
+}
+
+// all yields the values that the line has for a field, the best first.
+func (r row) all(f field) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, column := range r.layout.columns[f] {
+			if value := r.at(column); isPresent(value) && !yield(value) {
+				return
+			}
 		}
+	}
+}
+
+func (r row) first(f field) string {
+	for value := range r.all(f) {
+		return value
 	}
 	return ""
 }
 
-// number is [fields.first] for a number. It returns 0 for one that is malformed or absurd.
-func (f fields) number(names ...string) float64 {
-	n, err := strconv.ParseFloat(f.first(names...), 64)
-	if err == nil && n >= 0 && n <= 1e15 {
-		return n
-	}
-	return 0
-}
-
-// fill sets the entry from the names that nginx, Caddy, Traefik and W3C logs use.
-func (e *Entry) fill(f fields) error {
-	if err := e.fillTime(f); err != nil {
-		return err
-	}
-	addr := f.first("client_ip", "clienthost", "c-ip", "remote_addr", "remote_ip", "clientaddr", "ip")
-	if err := e.setAddr(addr); err != nil {
-		return err
-	}
-	e.Host = f.first("host", "http_host", "requesthost", "cs-host", "server_name")
-	if err := e.fillRequest(f); err != nil {
-		return err
-	}
-	e.User = f.first("remote_user", "user_id", "clientusername", "cs-username", "user")
-	e.Status = int(f.number("status", "downstreamstatus", "sc-status"))
-	sent := f.number("body_bytes_sent", "bytes_sent", "size", "downstreamcontentsize", "sc-bytes", "bytes")
-	received := f.number("bytes_read", "requestcontentsize", "cs-bytes")
-	e.Bytes = int64(sent + received)
-	e.fillDuration(f)
-
-	for name, value := range f {
-		if header, ok := headerOf(name); ok {
-			e.addHeader(header, value)
+// number returns a field's first value that is a number from 0 to most.
+func (r row) number(f field, most float64) (n float64, found bool) {
+	for value := range r.all(f) {
+		n, err := strconv.ParseFloat(value, 64)
+		if err == nil && n >= 0 && n <= most {
+			return n, true
 		}
 	}
-	return nil
+	return 0, false
 }
 
-func (e *Entry) fillTime(f fields) error {
-	stamp := f.first("startutc", "msec", "ts", "time_iso8601", "time_local", "@timestamp", "timestamp", "time")
-	// W3C logs have the date and the time of day in separate fields.
-	lacksDate := len(stamp) < len("2006-01-02 15")
-	if date := f.first("date"); date != "" && lacksDate {
-		stamp = strings.TrimSpace(date + " " + stamp)
+// hasTextForNumber reports whether a field that must be a number is something else.
+func (r row) hasTextForNumber() bool {
+	for _, f := range [...]field{status, bytesSent, bytesReceived, seconds, milliseconds} {
+		if strings.TrimLeft(r.first(f), "0123456789.+-") != "" {
+			return true
+		}
 	}
-	at, ok := parseTime(stamp)
-	if !ok {
-		return errNoTime
-	}
-	e.Time = at
-	e.Coarse = at.Nanosecond() == 0 && !strings.Contains(stamp, ".")
-	return nil
+	return false
 }
 
-// pathEscapes escapes a path again that a server decoded before logging it.
-var pathEscapes = strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F")
-
-func (e *Entry) fillRequest(f fields) error {
-	e.Method = f.first("request_method", "requestmethod", "cs-method", "method")
-	if target := f.first("request_uri", "requestpath", "cs-uri"); target != "" {
-		return e.setTarget(target)
+// fill sets an entry from a line's values.
+func (p *parser) fill(e *Entry, r row) error {
+	e.reset()
+	e.fillDuration(r)
+	if err := p.fillTime(e, r); err != nil {
+		return err
 	}
-	if line := f.first("request"); strings.Contains(line, " ") {
-		return e.setRequest(line)
+	e.Host = r.first(host)
+	e.User = r.first(user)
+	for _, header := range r.layout.requestHeaders {
+		e.Header.add(header.name, r.at(header.column))
 	}
-	target := f.first("uri", "path", "url", "request")
-	if stem := f.first("cs-uri-stem"); stem != "" {
-		target = pathEscapes.Replace(stem)
+	if err := e.fillCaller(r); err != nil {
+		return err
 	}
-	query := f.first("args", "query_string", "cs-uri-query")
-	if query != "" && !strings.Contains(target, "?") {
-		target += "?" + query
-	}
-	return e.setTarget(target)
-}
-
-// durationFields are in order of preference. The last has the vaguest name, and in a
-// custom format may be in any unit.
-var durationFields = []struct {
-	name string
-	unit time.Duration
-}{
-	{name: "request_time", unit: time.Second},    // nginx
-	{name: "time-taken", unit: time.Millisecond}, // W3C
-	{name: "duration", unit: time.Second},        // Caddy
+	e.fillResponse(r)
+	return e.fillRequest(r)
 }
 
 const maxDuration = 24 * time.Hour
 
-// fillDuration sets the duration. Most servers log when a request ended, so it also
-// moves the time back to the arrival, unless the time is only in whole seconds.
-func (e *Entry) fillDuration(f fields) {
-	_, isTraefik := f["startutc"] // Traefik logs the arrival, and durations in nanoseconds
-	for _, field := range durationFields {
-		if f.first(field.name) == "" {
+var durationUnits = [...]struct {
+	field field
+	unit  time.Duration
+}{
+	{field: seconds, unit: time.Second},
+	{field: milliseconds, unit: time.Millisecond},
+	{field: nanoseconds, unit: time.Nanosecond},
+}
+
+func (e *Entry) fillDuration(r row) {
+	for _, d := range durationUnits {
+		if n, found := r.number(d.field, float64(maxDuration/d.unit)); found {
+			e.Duration = time.Duration(n * float64(d.unit))
+			e.Timed = true
+			return
+		}
+	}
+	for value := range r.all(durationWithUnit) {
+		if d, err := time.ParseDuration(value); err == nil && d > 0 {
+			e.Duration = min(d, maxDuration)
+			e.Timed = true
+			return
+		}
+	}
+}
+
+// fillTime sets the arrival. Most servers log when a request ended, so that is moved back
+// by the duration, unless it is only in whole seconds.
+func (p *parser) fillTime(e *Entry, r row) error {
+	for stamp := range r.all(arrivalTime) {
+		if p.setTime(e, stamp) {
+			return nil
+		}
+	}
+	for stamp := range r.all(endTime) {
+		if isTimeOfDay(stamp) {
+			stamp = r.first(date) + " " + stamp
+		}
+		if !p.setTime(e, stamp) {
 			continue
 		}
-		unit := field.unit
-		if isTraefik {
-			unit = time.Nanosecond
+		if !e.Coarse {
+			e.Time = e.Time.Add(-e.Duration)
 		}
-		nanoseconds := f.number(field.name) * float64(unit)
-		e.Duration = time.Duration(min(nanoseconds, float64(maxDuration)))
-		e.Timed = true
-		break
+		return nil
 	}
-	if !isTraefik && !e.Coarse {
-		e.Time = e.Time.Add(-e.Duration)
-	}
+	return errNoTime
 }
 
-// headerOf returns the canonical name of the request header that a field holds, if any.
-func headerOf(field string) (string, bool) {
-	if name, ok := strings.CutPrefix(field, "http_"); ok { // nginx
-		return canonicalHeader(name), true
-	}
-	if name, ok := strings.CutPrefix(field, "cs("); ok { // W3C
-		return canonicalHeader(name), true
-	}
-	// Traefik's prefix also begins fields that are not headers, such as nginx's request_time.
-	name, ok := strings.CutPrefix(field, "request_")
-	looksLikeHeader := strings.Contains(name, "-") || name == "authorization" || name == "cookie"
-	if ok && looksLikeHeader {
-		return canonicalHeader(name), true
-	}
-	return "", false
+func isTimeOfDay(stamp string) bool {
+	colon := strings.IndexByte(stamp, ':')
+	return colon == 1 || colon == 2
 }
 
-func canonicalHeader(name string) string {
-	name = strings.TrimSuffix(name, ")")
-	name = strings.ReplaceAll(name, "_", "-")
-	return http.CanonicalHeaderKey(name)
+func (p *parser) setTime(e *Entry, stamp string) bool {
+	if stamp != p.lastStamp {
+		at, ok := parseTime(stamp)
+		if !ok {
+			return false
+		}
+		p.lastStamp = stamp
+		p.lastTime = at
+	}
+	e.Time = p.lastTime
+	e.Coarse = e.Time.Nanosecond() == 0 && !strings.Contains(stamp, ".")
+	return true
+}
+
+func (e *Entry) fillCaller(r row) error {
+	if text := r.first(leadingFields); text != "" {
+		return e.setLeadingFields(text)
+	}
+	withPort := r.first(addressAndPort)
+	if colon := strings.LastIndexByte(withPort, ':'); colon > 0 && e.setCaller(withPort[:colon]) {
+		return nil
+	}
+	for value := range r.all(address) {
+		if e.setCaller(value) {
+			return nil
+		}
+	}
+	return errNoAddress
+}
+
+func (e *Entry) fillRequest(r row) error {
+	e.Method = r.first(method)
+	if text := r.first(target); text != "" {
+		return e.setTarget(withQuery(text, r))
+	}
+	if line := r.first(requestLine); strings.Contains(line, " ") {
+		return e.setRequest(line)
+	}
+	return e.setTarget(withQuery(escapeAgain(r.first(path)), r))
+}
+
+func withQuery(target string, r row) string {
+	text := strings.TrimPrefix(r.first(query), "?")
+	if text == "" || strings.Contains(target, "?") {
+		return target
+	}
+	return target + "?" + text
+}
+
+var percentOrHash = regexp.MustCompile(`%([[:xdigit:]]{2})?|#`)
+
+// escapeAgain escapes what can be in a path only because the server has decoded it.
+func escapeAgain(path string) string {
+	if !strings.ContainsAny(path, "%#") {
+		return path
+	}
+	return percentOrHash.ReplaceAllStringFunc(path, func(found string) string {
+		switch found {
+		case "%":
+			return "%25"
+		case "#":
+			return "%23"
+		default:
+			return found
+		}
+	})
+}
+
+func (e *Entry) fillResponse(r row) {
+	const maxStatus, maxBytes = 999, 1e15
+	code, _ := r.number(status, maxStatus)
+	e.Status = int(code)
+	sent, _ := r.number(bytesSent, maxBytes)
+	received, _ := r.number(bytesReceived, maxBytes)
+	e.Bytes = int64(sent + received)
+
+	e.Cost = r.first(cost)
+	for _, limit := range r.layout.costs {
+		e.Costs.add(limit.name, r.at(limit.column))
+	}
+	for _, header := range r.layout.responseHeaders {
+		e.ResponseHeader.add(header.name, r.at(header.column))
+	}
 }

@@ -3,46 +3,40 @@ package logread
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 )
 
-// A Format is an nginx log_format.
+// A Format is what the user has said of a log's lines, in the words of nginx's log_format.
+// It has one of its two fields.
 type Format struct {
-	pattern *regexp.Regexp
-	names   []string // of the variables, one for each group of the pattern
+	template *template
+
+	// variables gives, by their plain names, the variables that members of JSON stand for.
+	variables map[string]string
 }
 
 var (
-	formatVariable  = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}`)
 	formatDirective = regexp.MustCompile(`^\s*(log_format\s+\w+\s+(escape=\w+\s+)?)?('[^']*'\s*)+;?\s*$`)
 	quotedString    = regexp.MustCompile(`'([^']*)'`)
+	bareVariable    = regexp.MustCompile(`("\s*:\s*)(\$\w+)`)
 )
 
-// ParseFormat reads the string of a log_format, or the whole directive.
+// ParseFormat reads the string of a log_format, or the whole directive. One that is a JSON
+// object only has to name the members that are not recognised anyway, in any order.
 func ParseFormat(text string) (*Format, error) {
 	if formatDirective.MatchString(text) {
 		text = joinQuotedStrings(text)
 	}
 	text = strings.ReplaceAll(strings.TrimSpace(text), `\t`, "\t")
-
-	f := &Format{}
-	literals := formatVariable.Split(text, -1) // one before each variable, and one after the last
-	var pattern strings.Builder
-	for i, match := range formatVariable.FindAllStringSubmatch(text, -1) {
-		name := strings.ToLower(match[1] + match[2]) // from either $name or ${name}
-		f.names = append(f.names, name)
-		pattern.WriteString(regexp.QuoteMeta(literals[i]))
-		pattern.WriteString(valuePattern(name))
+	if variables := variablesOfMembers(text); len(variables) > 0 {
+		return &Format{variables: variables}, nil
 	}
-	if !f.hasRequiredVariables() {
+
+	t := newTemplate(text)
+	if !t.layout.hasTime() || !t.layout.hasAddress() || !t.layout.hasRequest() {
 		return nil, errors.New("it needs $remote_addr, a time such as $time_local, and $request or $request_uri; put it in single quotes, or the shell takes the variables out")
 	}
-	pattern.WriteString(regexp.QuoteMeta(literals[len(literals)-1]))
-
-	var err error
-	f.pattern, err = regexp.Compile("^" + pattern.String() + "$")
-	return f, err
+	return &Format{template: t}, nil
 }
 
 func joinQuotedStrings(directive string) string {
@@ -53,32 +47,61 @@ func joinQuotedStrings(directive string) string {
 	return joined.String()
 }
 
-// valuePattern returns the group that matches the value of a variable.
-func valuePattern(name string) string {
-	if name == "time_local" {
-		return `(\S+ \S+?)` // its own space must not be taken for a separator
+// variablesOfMembers returns nil unless format is a JSON object in which every variable
+// is a member's whole value.
+func variablesOfMembers(format string) map[string]string {
+	members, err := flatten(bareVariable.ReplaceAllString(format, `$1"$2"`))
+	if err != nil {
+		return nil
 	}
-	return `((?:\\.|.)*?)` // as little as possible, but never half of an escape
+	variables := map[string]string{}
+	for _, m := range members {
+		value := joinedVariables.Replace(m.value)
+		switch variablePattern.FindString(value) {
+		case "":
+		case value:
+			variables[plainName(m.name)] = strings.Trim(value, "${}")
+		default:
+			return nil
+		}
+	}
+	return variables
 }
 
-func (f *Format) hasRequiredVariables() bool {
-	hasTime := f.hasAny("msec", "time_iso8601", "time_local")
-	hasTarget := f.hasAny("request", "request_uri", "uri")
-	return hasTime && hasTarget && f.hasAny("remote_addr")
+// rename gives members the names of their variables. Any other member that would be taken
+// for the same fact loses its name.
+func (f *Format) rename(names []string) []string {
+	if len(f.variables) == 0 {
+		return names
+	}
+	renamed := make([]string, len(names))
+	for i, name := range names {
+		renamed[i] = f.variables[plainName(name)]
+	}
+	named, guessed := newLayout(renamed), newLayout(names)
+	isOverruled := make([]bool, len(names))
+	for _, fields := range sameFacts {
+		if !named.hasAny(fields...) {
+			continue
+		}
+		for _, overruled := range fields {
+			for _, column := range guessed.columns[overruled] {
+				_, isHeader := requestHeaderOf(names[column])
+				isOverruled[column] = !isHeader
+			}
+		}
+	}
+	for i, name := range names {
+		if renamed[i] == "" && !isOverruled[i] {
+			renamed[i] = name
+		}
+	}
+	return renamed
 }
 
-func (f *Format) hasAny(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(f.names, name) })
-}
-
-func (f *Format) parse(line string, e *Entry) error {
-	values := f.pattern.FindStringSubmatch(line)
-	if values == nil {
-		return errors.New("it does not fit --format")
-	}
-	found := make(fields, len(f.names))
-	for i, name := range f.names {
-		found[name] = values[i+1]
-	}
-	return e.fill(found)
+// sameFacts groups the fields that can stand in for each other.
+var sameFacts = [][]field{
+	{arrivalTime, endTime}, {address, addressAndPort}, {requestLine, target, path},
+	{seconds, milliseconds, nanoseconds, durationWithUnit},
+	{method}, {query}, {host}, {user}, {status}, {bytesSent}, {bytesReceived}, {cost},
 }

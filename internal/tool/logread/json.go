@@ -1,123 +1,129 @@
 package logread
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
-	"net/url"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/noren/noren/internal/observe/accesslog"
-	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/jsonscan"
 )
 
-type jsonObject map[string]json.RawMessage
+var (
+	errNotObject = errors.New("it is not one whole JSON object")
 
-func parseJSON(line string, e *Entry) error {
-	var object jsonObject
-	if err := json.Unmarshal([]byte(line), &object); err != nil {
-		return errors.New("it is not one whole JSON object")
-	}
-	isNorens := object["limit"] != nil && object["duration_ms"] != nil
-	if isNorens {
-		return parseNorenRecord(line, e)
-	}
-	f := make(fields, len(object))
-	f.addObject("", object, 0)
-	return e.fill(f)
-}
+	errNoTimeField = errors.New(`it has no field for the time, such as time, timestamp or start_time; ` +
+		`name yours, as in --format '{"when":"$time_iso8601"}'`)
+	errNoAddressField = errors.New(`it has no field for the caller's address, such as ip, client_ip or remote_addr; ` +
+		`name yours, as in --format '{"who":"$remote_addr"}'`)
+	errNoRequestField = errors.New(`it has no field for the request, such as path, uri, url or request; ` +
+		`name yours, as in --format '{"what":"$request_uri"}'`)
+)
 
-// addObject adds the members of an object, with prefix before their names. depth is 0
-// for the object that is the whole line.
-func (f fields) addObject(prefix string, object jsonObject, depth int) {
-	for name, raw := range object {
-		name = strings.ToLower(strings.TrimSpace(name))
-		switch raw[0] {
-		case '{':
-			f.addNested(name, raw, depth+1)
-		case '[':
-			f.addList(prefix+name, raw)
-		default:
-			f[prefix+name] = scalarText(raw)
+// A member is a value in a JSON object. The name of a nested one is its path, joined by dots.
+type member struct{ name, value string }
+
+// flatten returns the members of an object, sorted by name.
+func flatten(object string) ([]member, error) {
+	data := []byte(object)
+	if !json.Valid(data) {
+		// nginx writes \xE5 unless it is told escape=json. That is kept as text.
+		object = strings.ReplaceAll(object, `\x`, `\\x`)
+		data = []byte(object)
+		if !json.Valid(data) {
+			return nil, errNotObject
 		}
 	}
+	f := flattener{object: object}
+	_, _ = jsonscan.NewScanner(&f).Write(data)
+	slices.SortStableFunc(f.members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
+	return f.members, nil
 }
 
-// addNested flattens Caddy's "request", and the "headers" in it. It ignores any other object.
-func (f fields) addNested(name string, raw json.RawMessage, depth int) {
-	const maxDepth = 2
-	if depth > maxDepth {
+type flattener struct {
+	object  string
+	members []member
+}
+
+// Visit implements [jsonscan.Visitor].
+func (f *flattener) Visit(path []jsonscan.Step, value *jsonscan.Value) {
+	const maxDepth = 5
+	if len(path) == 0 || len(path) > maxDepth || value.Kind == jsonscan.Object || value.IsNull() {
 		return
 	}
-	var prefix string
-	switch name {
-	case "request":
-	case "headers":
-		prefix = "http_" // as nginx names them
-	default:
-		return
+	var name []byte
+	for _, step := range path {
+		if step.InArray {
+			return
+		}
+		name = append(name, '.')
+		name = append(name, step.Name...)
 	}
-	var object jsonObject
-	if err := json.Unmarshal(raw, &object); err == nil {
-		f.addObject(prefix, object, depth)
-	}
+	f.members = append(f.members, member{name: string(name[1:]), value: textOf(f.object[value.Start:value.End])})
 }
 
-// addList adds the lines of a header, unless Caddy has hidden them.
-func (f fields) addList(name string, raw json.RawMessage) {
-	var list []string
-	err := json.Unmarshal(raw, &list)
-	if err == nil && len(list) > 0 && list[0] != "REDACTED" {
-		f[name] = strings.Join(list, ", ")
-	}
-}
-
-// scalarText returns a string without its quotes, and a number or a boolean as it is written.
-func scalarText(raw json.RawMessage) string {
-	var text string
-	if err := json.Unmarshal(raw, &text); err != nil {
-		return string(raw)
-	}
-	return text
-}
-
-// parseNorenRecord reads a line of noren's own access log.
-func parseNorenRecord(line string, e *Entry) error {
-	r := new(accesslog.Record)
-	if err := json.Unmarshal([]byte(line), r); err != nil {
-		return errors.New("it looks like a line of noren's, but one of its values is not as noren writes it")
-	}
+// textOf returns a string without its quotes, and a list of strings as one line of a header.
+func textOf(raw string) (text string) {
 	switch {
-	case !isPlausible(r.Time):
-		return errNoTime
-	case !r.IP.IsValid():
-		return errNoAddress
-	case r.Path == "":
-		return errNoRequest
+	case raw[0] == '[':
+		var lines []string
+		if json.Unmarshal([]byte(raw), &lines) != nil || slices.Contains(lines, "REDACTED") { // by Caddy
+			return ""
+		}
+		return strings.Join(lines, ", ")
+	case raw[0] != '"':
+		return raw
+	case !strings.Contains(raw, `\`):
+		return raw[1 : len(raw)-1]
+	default:
+		_ = json.Unmarshal([]byte(raw), &text) // it has been found valid
+		return text
+	}
+}
+
+func (p *parser) parseJSON(line string, e *Entry) error {
+	members, err := flatten(line)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(members))
+	values := make([]string, len(members))
+	for i, m := range members {
+		names[i] = m.name
+		values[i] = m.value
+	}
+	if isOwn(names) {
+		p.format = "noren"
+		return parseOwn(line, e)
 	}
 
-	e.Own = r
-	e.Time = r.Time
-	e.Addr = r.IP
-	e.Method = r.Method
-	e.Host = r.Host
-	e.Target = r.Path
-	e.User = r.User
-	e.Status = r.Status
-	e.Bytes = r.Bytes
-
-	const maxMilliseconds = 1e9 // keeps an absurd figure from overflowing
-	milliseconds := min(max(r.DurationMS, 0), maxMilliseconds)
-	e.Duration = time.Duration(milliseconds * float64(time.Millisecond))
-	e.Timed = true
-
-	// The record only notes these facts, so rebuild a request that shows them.
-	if len(r.Overrides) > 0 {
-		e.Target += "?" + url.Values{request.OverrideParameter: r.Overrides}.Encode()
+	l := p.layoutOf(names)
+	switch {
+	case !l.hasTime():
+		return errNoTimeField
+	case !l.hasAddress():
+		return errNoAddressField
+	case !l.hasRequest():
+		return errNoRequestField
 	}
-	if r.Preflight {
-		e.addHeader("Origin", "null")
-		e.addHeader("Access-Control-Request-Method", "GET")
+	p.format = cmp.Or(l.dialect, "JSON")
+	return p.fill(e, row{layout: l, values: values})
+}
+
+// layoutOf remembers layouts, since most lines of a log have the same members.
+func (p *parser) layoutOf(names []string) *layout {
+	const maxRememberedBytes = 1 << 20
+	joined := strings.Join(names, "\n")
+	if l := p.layouts[joined]; l != nil {
+		return l
 	}
-	return nil
+	if p.layouts == nil || p.rememberedBytes > maxRememberedBytes {
+		p.layouts = map[string]*layout{}
+		p.rememberedBytes = 0
+	}
+	l := newLayout(p.custom.rename(names))
+	p.layouts[joined] = l
+	p.rememberedBytes += len(joined)
+	return l
 }

@@ -11,14 +11,24 @@ import (
 	"time"
 )
 
-func read(format *Format, logs ...string) (entries []string, skips Skips, err error) {
+func readWith(describe func(*Entry) string, format *Format, logs ...string) (entries []string, summaries []Summary, err error) {
 	var inputs []Input
 	for i, log := range logs {
 		inputs = append(inputs, Input{fmt.Sprint("log", i), strings.NewReader(log)})
 	}
-	skips, err = Read(inputs, format, func(e *Entry) {
-		entries = append(entries, fmt.Sprintln(e.Time.UTC().Format("15:04:05.000"), e.Addr, e.Method, e.Target, e.Status, e.Values("User-Agent")))
-	})
+	summaries, err = Read(inputs, format, func(e *Entry) { entries = append(entries, describe(e)) })
+	return entries, summaries, err
+}
+
+func describeRequest(e *Entry) string {
+	return fmt.Sprintln(e.Time.UTC().Format("15:04:05.000"), e.Addr, e.Method, e.Target, e.Status, e.Header.Values("User-Agent"))
+}
+
+func read(format *Format, logs ...string) (entries []string, skips []Skip, err error) {
+	entries, summaries, err := readWith(describeRequest, format, logs...)
+	for _, summary := range summaries {
+		skips = append(skips, summary.Skipped...)
+	}
 	return entries, skips, err
 }
 
@@ -28,54 +38,6 @@ func gzipped(text string) string {
 	_, _ = w.Write([]byte(text))
 	_ = w.Close()
 	return packed.String()
-}
-
-const (
-	common   = `192.0.2.1 - - [01/Mar/2030:13:00:05 +0100] "GET /a?b=1 HTTP/1.1" 200 5`
-	combined = common + ` "-" "curl"`
-)
-
-var samples = map[string]string{
-	"combined":        combined,
-	"trailing fields": combined + ` "-" 0.003 upstream=a`,
-	"virtual host":    "example.com:443 " + combined,
-	"nginx JSON":      `{"time_iso8601":"2030-03-01T13:00:05+01:00","remote_addr":"192.0.2.1","request":"GET /a?b=1 HTTP/2.0","status":"200","http_user_agent":"curl"}`,
-	"Caddy":           `{"ts":1898596805.25,"duration":0.25,"status":200,"request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/a?b=1","headers":{"User-Agent":["curl"]}}}`,
-	"Traefik":         `{"ClientHost":"192.0.2.1","StartUTC":"2030-03-01T12:00:05.000Z","Duration":250000000,"RequestMethod":"GET","RequestPath":"/a?b=1","DownstreamStatus":200,"request_User-Agent":"curl","time":"2030-03-01T12:00:06Z"}`,
-	"W3C":             "#Version: 1.0\n#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2030-03-01 12:00:05 10.0.0.1 GET /a b=1 192.0.2.1 curl 200",
-}
-
-func TestEveryFormatGivesTheSameRequestHoweverItIsSaved(t *testing.T) {
-	for name, log := range samples {
-		for saved, text := range map[string]string{
-			"plain": log + "\n", "unended": log, "gzip": gzipped(log),
-			"BOM, CRLF and empty lines": "\ufeff\r\n" + strings.ReplaceAll(log, "\n", "\r\n\r\n") + " \r\n",
-		} {
-			got, skips, err := read(nil, text)
-			if want := []string{"12:00:05.000 192.0.2.1 GET /a?b=1 200 [curl]\n"}; err != nil || skips.Count > 0 || !slices.Equal(got, want) {
-				t.Errorf("%s, %s: got %q, %v, %v", name, saved, got, skips, err)
-			}
-		}
-	}
-}
-
-func TestACustomFormatIsAStringOrAWholeDirective(t *testing.T) {
-	for _, text := range []string{
-		`$time_local|$remote_addr|"$request"|$status|$http_user_agent`,
-		`log_format mine '$time_local|$remote_addr|' '"$request"|$status|$http_user_agent';`,
-	} {
-		format, err := ParseFormat(text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		got, _, err := read(format, `01/Mar/2030:12:00:05 +0000|2001:db8::1|"PUT /a|b HTTP/1.1"|201|x y`)
-		if want := []string{"12:00:05.000 2001:db8::1 PUT /a|b 201 [x y]\n"}; err != nil || !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, %v", text, got, err)
-		}
-	}
-	if _, err := ParseFormat(` - [] ""`); err == nil || !strings.Contains(err.Error(), "single quotes") {
-		t.Errorf("a format that the shell has emptied: %v", err)
-	}
 }
 
 func lineAt(second int) string {
@@ -94,31 +56,57 @@ func TestDisorderedLogsAreMergedByTime(t *testing.T) {
 		want = append(want, fmt.Sprintf("%s 192.0.2.1 GET /%05d 200 []\n", clock, second))
 	}
 	slices.Sort(want)
-	if got, skips, err := read(nil, logs...); err != nil || skips.Count > 0 || !slices.Equal(got, want) {
+	if got, skips, err := read(nil, logs...); err != nil || skips != nil || !slices.Equal(got, want) {
 		t.Errorf("got %d of %d, sorted: %t; %v, %v", len(got), len(want), slices.IsSorted(got), skips, err)
 	}
 }
 
-func TestUnreadableLinesAreCountedAndTheFirstFewNamed(t *testing.T) {
-	log := lineAt(500) + combined[:len(combined)-2] + "\n" + lineAt(900) + lineAt(900) + lineAt(1) + strings.Repeat("x", 2<<20) + "\n" + strings.Repeat("noise\n", 9) + lineAt(901)
-	got, skips, err := read(nil, log)
-	if err != nil || len(got) != 4 || skips.Count != 12 || len(skips.First) != skipsShown {
-		t.Fatalf("got %q, %v, %v", got, skips, err)
+func linesFrom(first, count int) string {
+	var log strings.Builder
+	for i := range count {
+		log.WriteString(lineAt(first + i))
 	}
-	for i, want := range []string{"log0:2: it is cut short", "log0:5: it is over 5 minutes older", "log0:6: it is longer than 1 MiB", "log0:7: it is not in a known format"} {
-		if !strings.HasPrefix(skips.First[i].String(), want) {
-			t.Errorf("got %q, want %q", skips.First[i], want)
-		}
+	return log.String()
+}
+
+func TestSkippedLinesAreTotalledByReason(t *testing.T) {
+	const sound = minPending + 2000
+	log := lineAt(500) + combined[:len(combined)-2] + "\n" + strings.Repeat("x", 2<<20) + "\n" + strings.Repeat("noise\n", 9) +
+		linesFrom(501, sound-1) + lineAt(1) + lineAt(2)
+	got, skips, err := read(nil, log)
+	want := []Skip{
+		{File: "log0", Line: 2, Lines: 1, Reason: errCutShort.Error()},
+		{File: "log0", Line: 3, Lines: 1, Reason: errTooLong.Error()},
+		{File: "log0", Line: 4, Lines: 9, Reason: errFormat.Error()},
+		{File: "log0", Line: sound + 12, Lines: 2, Reason: errLate.Error()},
+	}
+	if err != nil || len(got) != sound || !slices.Equal(skips, want) {
+		t.Errorf("got %d, %v, %v", len(got), skips, err)
 	}
 }
 
-func TestAFileThatCannotBeReadIsAnError(t *testing.T) {
-	packed := gzipped(strings.Repeat(lineAt(1), 50))
-	for log, want := range map[string]string{
-		"noise": "log1 has no readable line", packed[:len(packed)-12]: "log1 is cut short", combined + "\r" + combined: "CR alone",
+func TestADamagedFileCostsOnlyWhatIsLost(t *testing.T) {
+	packed := gzipped(linesFrom(1, 50))
+	got, summaries, err := readWith(describeRequest, nil, common, "noise", packed[:len(packed)-8], "\x1f\x8b")
+	if err != nil || len(got) != 51 {
+		t.Fatalf("got %d, %v", len(got), err)
+	}
+	if len(summaries[1].Skipped) != 1 || summaries[2].Problem != "it is cut short at line 51" || summaries[3].Problem != "it is cut short at line 1" {
+		t.Errorf("got %+v", summaries)
+	}
+}
+
+func TestACopyOfALogCountsOnce(t *testing.T) {
+	short, long := linesFrom(1, 1500), linesFrom(1, 2000)
+	for name, logs := range map[string][]string{
+		"named three times": {long, long, long},
+		"also gzipped":      {gzipped(long), long},
+		"copied earlier":    {short, long},
+		"copied later":      {long, short},
 	} {
-		if _, _, err := read(nil, common, log); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", log, err, want)
+		got, summaries, err := readWith(describeRequest, nil, logs...)
+		if err != nil || len(got) != 2000 || len(slices.Compact(got)) != 2000 || !strings.Contains(summaries[1].Problem, "repeats log0") {
+			t.Errorf("%s: got %d, %+v, %v", name, len(got), summaries, err)
 		}
 	}
 }
@@ -134,9 +122,19 @@ func TestAnEmptyLogIsAnErrorUnlessAnotherHasRequests(t *testing.T) {
 	}
 }
 
-func TestOneWrongDateCostsNoOtherLine(t *testing.T) {
-	if got, skips, err := read(nil, lineAt(10)+lineAt(20)+lineAt(9_000_000)+lineAt(15)+lineAt(30)); err != nil || len(got) != 5 {
-		t.Errorf("got %q, %v, %v", got, skips, err)
+func TestWrongDatesCostNoOtherLine(t *testing.T) {
+	const year, after = 365 * 24 * 3600, minPending + 2000
+	ahead := linesFrom(year, 2) + linesFrom(10, 1500) + linesFrom(year, 600) + linesFrom(2000, after)
+	got, skips, err := read(nil, ahead, linesFrom(5, after))
+	if err != nil || skips != nil || len(got) != 2102+2*after {
+		t.Errorf("got %d, %v, %v", len(got), skips, err)
+	}
+}
+
+func TestAShortLogMayBeInAnyOrder(t *testing.T) {
+	got, skips, err := read(nil, linesFrom(80_000, 3000)+linesFrom(40_000, 10)+lineAt(1))
+	if err != nil || skips != nil || len(got) != 3011 || !slices.IsSorted(got) {
+		t.Errorf("got %d, %v, %v", len(got), skips, err)
 	}
 }
 

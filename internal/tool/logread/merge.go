@@ -3,9 +3,6 @@ package logread
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
-	"math"
 	"slices"
 	"time"
 )
@@ -14,32 +11,53 @@ const (
 	// maxLag is how much older a line may be than the lines before it.
 	maxLag = 5 * time.Minute
 
-	// maxPending bounds the entries that are held to be put in order.
+	// These bound the entries that are held to be put in order. A log of up to
+	// minPending lines may so be in any order at all.
+	minPending = 25_000
 	maxPending = 2_000_000
 )
 
-var errLate = errors.New("it is over 5 minutes older than the lines before it; give logs as separate files, not joined")
+var errLate = errors.New("it is over 5 minutes older than the lines before it; give logs as separate files, or sort them by time")
 
-// Read calls visit for each request of the logs, in order of time. An entry is
-// valid only during its visit. With a nil format, each line's format is detected.
-func Read(inputs []Input, format *Format, visit func(*Entry)) (Skips, error) {
-	m := merger{visit: visit}
+// Read calls visit for each request of the logs, in order of time. An entry is valid only
+// during its visit. With a nil format, each line's format is detected.
+//
+// What cannot be read is left out, and the summaries say so. It is an error only if no log
+// has a request.
+func Read(inputs []Input, format *Format, visit func(*Entry)) ([]Summary, error) {
+	m := merger{visit: visit, standIns: standIns{}}
+	var all []*source
+	originals := map[fingerprint]*source{}
 	for _, input := range inputs {
-		s, err := open(input, format)
-		if err != nil {
-			return Skips{}, err
+		s := open(input, format)
+		all = append(all, s)
+		beginning, isEmpty := s.fingerprint()
+		if original := originals[beginning]; original != nil && !isEmpty {
+			original.copies = append(original.copies, s)
+			continue
 		}
+		originals[beginning] = s
 		m.sources = append(m.sources, s)
 	}
-	err := m.run()
-	return m.skips, err
+	m.run()
+
+	var summaries []Summary
+	var whyEmpty []error
+	for _, s := range all {
+		summaries = append(summaries, s.summary)
+		whyEmpty = append(whyEmpty, s.summary.whyEmpty())
+	}
+	if m.entriesRead == 0 {
+		return nil, errors.Join(whyEmpty...)
+	}
+	return summaries, nil
 }
 
 // A merger reads several logs at once, and puts their entries in order of time.
 type merger struct {
-	sources []*source // those that have not ended
-	visit   func(*Entry)
-	skips   Skips
+	sources  []*source // those that have not ended
+	visit    func(*Entry)
+	standIns standIns
 
 	pending      timeQueue // entries that have been read but not visited
 	free         []*Entry  // entries that have been visited, for reuse
@@ -49,60 +67,57 @@ type merger struct {
 
 // run always reads from the log that is furthest behind. An entry is visited once every
 // log is maxLag past it, since no earlier line should come after that.
-func (m *merger) run() error {
+func (m *merger) run() {
 	byPosition := func(a, b *source) int { return cmp.Compare(a.position, b.position) }
 	for len(m.sources) > 0 {
 		s := slices.MinFunc(m.sources, byPosition)
-		m.visitUntil(s.position - maxLag.Microseconds())
-		if err := m.readFrom(s); err != nil {
-			return err
+		for m.isNextDue(s.position - maxLag.Microseconds()) {
+			m.visitNext()
 		}
+		m.readFrom(s)
 	}
-	m.visitUntil(math.MaxInt64)
-	return nil
+	for m.pending.size() > 0 {
+		m.visitNext()
+	}
 }
 
-// visitUntil visits the pending entries up to a time in Unix microseconds, and later
-// ones too while more than maxPending are held.
-func (m *merger) visitUntil(until int64) {
-	for m.pending.size() > 0 {
-		e := m.pending.earliest()
-		at := e.Time.UnixMicro()
-		if at > until && m.pending.size() <= maxPending {
-			return
-		}
-		m.pending.removeEarliest()
+// isNextDue takes a time, in Unix microseconds, before which no more entries are expected.
+func (m *merger) isNextDue(completeUntil int64) bool {
+	held := m.pending.size()
+	return held > maxPending || (held > minPending && m.pending.earliest().Time.UnixMicro() <= completeUntil)
+}
 
-		// An entry that was let in late is moved forward, so that time never runs backwards.
-		m.visitedUntil = max(m.visitedUntil, at)
-		e.Time = time.UnixMicro(m.visitedUntil)
-		m.visit(e)
-		m.free = append(m.free, e)
-	}
+func (m *merger) visitNext() {
+	e := m.pending.earliest()
+	m.pending.removeEarliest()
+
+	// An entry that was let in late is moved forward, so that time never runs backwards.
+	m.visitedUntil = max(m.visitedUntil, e.Time.UnixMicro())
+	e.Time = time.UnixMicro(m.visitedUntil)
+	m.visit(e)
+	m.free = append(m.free, e)
 }
 
 // readFrom reads one entry of s, or finds that s has ended.
-func (m *merger) readFrom(s *source) error {
+func (m *merger) readFrom(s *source) {
 	e := m.newEntry()
-	err := s.next(e, &m.skips)
-	switch {
-	case errors.Is(err, io.EOF):
-		return m.endSource(s)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("%s is cut short at line %d", s.name, s.lineNumber)
-	case err != nil:
-		return fmt.Errorf("%s:%d: %w", s.name, s.lineNumber, err)
+	if !s.next(e) {
+		m.endSource(s)
+		return
 	}
 	if m.isTooLate(e) {
-		s.skip(&m.skips, errLate)
+		s.skip(errLate)
 		m.free = append(m.free, e)
-		return nil
+		return
+	}
+	if e.CallerName != "" {
+		e.Addr = m.standIns.addressOf(e.CallerName)
 	}
 	e.readOrder = m.entriesRead
 	m.entriesRead++
+	s.summary.addRequest(s.parser.format)
 	s.advance(e.Time.UnixMicro())
 	m.pending.push(e)
-	return nil
 }
 
 func (m *merger) newEntry() *Entry {
@@ -125,15 +140,12 @@ func (m *merger) isTooLate(e *Entry) bool {
 	return m.pending.size() < maxPending && e.Duration < maxLag
 }
 
-// endSource drops a log that has ended. An empty log is an error only if all of them
-// are, since one among several may just have been rotated.
-func (m *merger) endSource(s *source) error {
-	if !s.hasEntries && s.firstSkip != nil {
-		return fmt.Errorf("%s has no readable line; of line %d, %s", s.name, s.firstSkip.Line, s.firstSkip.Reason)
-	}
-	if len(m.sources) == 1 && m.entriesRead == 0 {
-		return fmt.Errorf("%s has no readable line: it holds no requests", s.name)
-	}
+// endSource drops a log that has ended, or goes on with a copy of it.
+func (m *merger) endSource(s *source) {
 	m.sources = slices.DeleteFunc(m.sources, func(other *source) bool { return other == s })
-	return nil
+	if len(s.copies) > 0 {
+		next := s.copies[0]
+		next.takeOverFrom(s)
+		m.sources = append(m.sources, next)
+	}
 }

@@ -2,6 +2,7 @@ package logread
 
 import (
 	"math"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -13,12 +14,17 @@ const commonTime = "02/Jan/2006:15:04:05 -0700"
 var timeLayouts = []string{
 	time.RFC3339,
 	commonTime,
+	"02/Jan/2006:15:04:05",
 	"2006-01-02T15:04:05Z0700",
 	"2006-01-02T15:04:05",
 	"2006-01-02 15:04:05Z07:00",
 	"2006-01-02 15:04:05 -0700",
 	"2006-01-02 15:04:05",
+	"2006-01-02 15:04:05 -0700 MST",
+	"2006-01-02 15:04:05 UTC",
 	"2006/01/02 15:04:05",
+	time.RFC1123Z,
+	http.TimeFormat,
 }
 
 // parseTime reads a Unix time, or a time in one of the layouts. A time without a zone

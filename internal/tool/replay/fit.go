@@ -16,11 +16,11 @@ type caller struct {
 
 func callersOf(byWindow []ruleStatistics) (callers []caller) {
 	for stored, inFirstWindow := range byWindow[0].keys {
-		c := caller{address: inFirstWindow.Key, requests: inFirstWindow.Requests}
+		c := caller{address: inFirstWindow.shown, requests: inFirstWindow.requests}
 		for _, stats := range byWindow {
 			// A later window lacks the key if maxKeys was reached just then.
 			k := cmp.Or(stats.keys[stored], inFirstWindow)
-			c.peaks = append(c.peaks, k.Peak)
+			c.peaks = append(c.peaks, k.peak)
 		}
 		callers = append(callers, c)
 	}

@@ -11,6 +11,8 @@ type openRequest struct {
 	engine.Evaluation
 	outcome engine.Outcome
 	endsAt  time.Time
+
+	keys []*keyStatistics // by rule; nil for one that does not count the request
 }
 
 // openRequests is a heap by time of ending.

@@ -1,66 +1,93 @@
 package replay
 
 import (
-	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/noren/noren/internal/config"
 )
 
-func percent(part, whole int64) string {
-	if part > 0 && part*1000 < whole {
-		return "<0.1%"
-	}
-	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(max(whole, 1)))
-}
+// A terminal aligns the cells of neighbouring rows.
+type terminal struct{ *tabwriter.Writer }
 
-// printable keeps a caller's text from acting on a terminal, or on a table.
-func printable(text string) string {
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
-}
-
-const minuteLayout = "2006-01-02 15:04"
+func (t terminal) row(format string, args ...any) { _, _ = english.Fprintf(t, format+"\n", args...) }
 
 // Print writes the report for a terminal.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	row := func(format string, args ...any) { _, _ = english.Fprintf(table, format+"\n", args...) }
-	row("%s from %s to %s UTC: %d passed, %d delayed, %d refused (%s).",
-		config.Plural(r.Requests, "request"), r.From.Format(minuteLayout), r.To.Format(minuteLayout),
+	t := terminal{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
+	t.row("%s from %s to %s UTC: %d passed, %d delayed, %d refused (%s).",
+		requestCount(r.Requests), r.From.Format(minuteLayout), r.To.Format(minuteLayout),
 		r.Passed, r.Delayed, r.Rejected, percent(r.Rejected, r.Requests))
+	t.row("Config: %s. Logs: %s.", printable(r.Config.File), r.logNames())
 	for _, note := range r.Notes {
-		row("%s", note)
+		t.row("%s", note)
 	}
-
-	row("\nLimit\tRequests\tDelayed\tRefused\tKeys\tKeys refused\t")
-	for _, result := range r.Limits {
-		refusedShare := percent(result.Rejected, result.Requests)
-		keysRefusedShare := percent(int64(result.KeysRejected), int64(result.Keys))
-		row("%s\t%d\t%d\t%d (%s)\t%d\t%d (%s)\t%s",
-			result.Name, result.Requests, result.Delayed, result.Rejected, refusedShare,
-			result.Keys, result.KeysRejected, keysRefusedShare, strings.Join(result.Notes, " "))
+	t.printLimits(r.Limits)
+	for _, limit := range r.Limits {
+		t.printRefusedKeys(limit)
 	}
-	for _, result := range r.Limits {
-		if len(result.Top) > 0 {
-			row("\nMost refused by %s\tRequests\tRefused\tFirst at", result.Name)
-		}
-		for _, k := range result.Top {
-			row("%s\t%d\t%d\t%s", printable(k.Key), k.Requests, k.Rejected, printable(k.Path))
-		}
-	}
-	_ = table.Flush()
+	_ = t.Flush()
 	_, err := io.WriteString(w, trailingSpaces.ReplaceAllString(text.String(), ""))
 	return err
 }
 
 var trailingSpaces = regexp.MustCompile(`(?m) +$`)
+
+func (r *Report) logNames() string {
+	const maxListed = 5
+	var names []string
+	for _, log := range r.Logs[:min(len(r.Logs), maxListed)] {
+		names = append(names, printable(log.Name))
+	}
+	text := strings.Join(names, ", ")
+	if more := len(r.Logs) - maxListed; more > 0 {
+		text += english.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
+func (t terminal) printLimits(limits []RuleReport) {
+	t.row("\nLimit\tRequests\tDelayed\tRefused\tKeys\tKeys refused\tClosest other key")
+	for _, limit := range limits {
+		var closest string
+		if len(limit.Closest) > 0 {
+			k := limit.Closest[0]
+			closest = printable(k.Key) + " used " + k.Use()
+		}
+		t.row("%s\t%d\t%d\t%s\t%d\t%s\t%s", limit.Name, limit.Requests, limit.Delayed, withShare(limit.Rejected, limit.Requests),
+			limit.Keys, withShare(int64(limit.KeysRejected), int64(limit.Keys)), closest)
+		for _, plan := range limit.Plans {
+			t.row("  %s\t%d\t\t%s\t%d\t%s\t", plan.Name, plan.Requests, withShare(plan.Rejected, plan.Requests),
+				plan.Keys, withShare(int64(plan.KeysRejected), int64(plan.Keys)))
+		}
+	}
+	separator := "\n"
+	for _, limit := range limits {
+		for _, note := range limit.Notes {
+			t.row("%s%s: %s", separator, limit.Name, note)
+			separator = ""
+		}
+	}
+}
+
+func withShare(part, whole int64) string {
+	return english.Sprintf("%d (%s)", part, percent(part, whole))
+}
+
+func (t terminal) printRefusedKeys(limit RuleReport) {
+	if len(limit.Top) == 0 {
+		return
+	}
+	t.row("\nMost refused by %s\tRequests\tRefused\tWhen\tFirst at", limit.Name)
+	for _, k := range limit.Top[:min(len(limit.Top), maxListedKeys)] {
+		name := printable(k.Key)
+		if remark := k.Remark(); remark != "" {
+			name += " (" + remark + ")"
+		}
+		t.row("%s\t%d\t%d\t%s\t%s", name, k.Requests, k.Rejected, k.When(), printable(k.Path))
+	}
+	if more := len(limit.Top) - maxListedKeys; more > 0 {
+		t.row("and %d more, which --html and --json list", more)
+	}
+}

@@ -12,7 +12,6 @@ import (
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"
-	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule"
@@ -23,10 +22,13 @@ import (
 type Options struct {
 	Inputs []logread.Input
 	Format *logread.Format // nil to recognise it
-
-	// Peaks asks for each key's peak rate, which the HTML report shows.
-	Peaks bool
 }
+
+// shed is the result in noren's log for a request that the backend had no capacity for.
+const shed engine.Result = "SHED"
+
+// endOfTime is after the end of every request.
+var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // A run is one replay in progress.
 type run struct {
@@ -38,8 +40,8 @@ type run struct {
 	// for other logs counts such a request by address, where the config says to reject it.
 	forOwnLog, forOtherLogs *engine.Engine
 
-	clients map[string]*identity.Caller
-	view    request.View
+	callers *callers
+	costs   *costs
 
 	open  openRequests
 	free  []*openRequest // finished ones, for reuse
@@ -63,13 +65,12 @@ func replay(ctx context.Context, c *config.Config, options Options) (*statistics
 	if err != nil {
 		return nil, nil, err
 	}
-	r.stats = newStatistics(c, options)
-
-	skips, err := logread.Read(options.Inputs, options.Format, r.replayEntry)
+	logs, err := logread.Read(options.Inputs, options.Format, r.replayEntry)
+	r.finishUntil(endOfTime)
 	if err := cmp.Or(err, r.err); err != nil {
 		return nil, nil, err
 	}
-	return r.stats, r.stats.report(skips, r.store.Stats().Evictions), nil
+	return r.stats, r.stats.report(logs, r.store.Stats().Evictions), nil
 }
 
 func newRun(ctx context.Context, c *config.Config) (*run, error) {
@@ -87,17 +88,17 @@ func newRun(ctx context.Context, c *config.Config) (*run, error) {
 		}
 	}
 
+	stats := newStatistics(c, configured)
 	r := &run{
 		ctx:     ctx,
 		store:   noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory}),
-		clients: map[string]*identity.Caller{},
+		callers: newCallers(c, configured, &stats.log),
+		costs:   newCosts(stats.byRule),
+		stats:   stats,
 	}
 	options := engine.Options{Replay: true, Now: func() time.Time { return r.now }}
 	r.forOwnLog = engine.New(configured, r.store, options)
 	r.forOtherLogs = engine.New(lenient, r.store, options)
-	for _, client := range configured.Identity.Clients {
-		r.clients[client.Client] = client
-	}
 	return r, nil
 }
 
@@ -109,33 +110,68 @@ func (r *run) replayEntry(e *logread.Entry) {
 	o := r.free[len(r.free)-1] // it leaves the list only if it stays open
 	r.now = e.Time
 	answerStatus := r.decide(e, &o.Evaluation)
-	r.stats.add(r.ctx, e, &o.Evaluation)
+	r.stats.add(e, o)
 
-	abandoned := e.Own != nil && e.Status == accesslog.StatusHungUp && e.Duration < o.Verdict.Delay
-	if !abandoned && !o.Charges.Needs().Outcome {
-		return // nothing is left to settle
+	abandoned := wasShed(e) || leftTheQueue(e, o.Verdict.Delay)
+	isOpen := o.Charges.Needs().Outcome || abandoned
+	r.stats.addPeaks(o, func(r *rule.Rule) bool { return !isOpen || !peaksOnceSettled(r) })
+	if !isOpen {
+		return
 	}
 	r.free = r.free[:len(r.free)-1]
 	o.outcome = outcomeOf(e, answerStatus)
 	o.outcome.Abandoned = abandoned
-	o.endsAt = e.Time.Add(e.Duration)
+	if o.outcome.Reached && !abandoned {
+		r.costs.fill(e, o)
+	}
+	o.endsAt = e.Time.Add(lifetimeOf(e, o.Verdict.Delay))
 	heap.Push(&r.open, o)
+}
+
+// peaksOnceSettled reports whether a rule's charges are mere estimates until then.
+func peaksOnceSettled(r *rule.Rule) bool { return r.Reserves() && r.Kind != rule.Concurrency }
+
+func wasShed(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == shed }
+
+// wasRefused reports whether the gateway that wrote the line refused the request.
+func wasRefused(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == engine.Rejected }
+
+func wasDelayed(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == engine.Delayed }
+
+func leftTheQueue(e *logread.Entry, delay time.Duration) bool {
+	return e.Own != nil && e.Status == accesslog.StatusHungUp && e.Duration < delay
+}
+
+// lifetimeOf returns how long a request lasts, if it now has to wait for delay.
+func lifetimeOf(e *logread.Entry, delay time.Duration) time.Duration {
+	switch {
+	case wasShed(e):
+		return 0
+	case wasDelayed(e), leftTheQueue(e, delay):
+		return e.Duration // which includes a wait
+	default:
+		return delay + e.Duration
+	}
 }
 
 // decide returns the status that noren would answer with itself, or 0.
 func (r *run) decide(e *logread.Entry, ev *engine.Evaluation) (answerStatus int) {
-	logged := request.Request{Method: cmp.Or(e.Method, http.MethodGet), Host: e.Host, Target: e.Target, Header: e, Peer: e.Addr}
+	logged := request.Request{Method: cmp.Or(e.Method, http.MethodGet), Host: e.Host, Target: e.Target, Header: &e.Header, Peer: e.Addr}
 	limiter := r.forOwnLog
 	switch own := e.Own; {
 	case own == nil:
 		limiter = r.forOtherLogs
-		limiter.DecideFor(r.ctx, &logged, engine.Known{Caller: r.callerOf(&logged, e.User)}, ev)
+		limiter.DecideFor(r.ctx, &logged, engine.Known{Caller: r.callers.ofOtherLog(&logged, e)}, ev)
 	case wasMalformed(e):
 		limiter.Refuse(&logged, ev) // the log may not show what was wrong with it
 		return own.Status
 	default:
+		if own.Peer.IsValid() && !limiter.Rules().Proxies.Trusts(own.Peer) {
+			logged.Peer = own.Peer // its word for the caller's address no longer counts
+		}
 		logged.LoggedKeys = own.Keys
-		limiter.DecideFor(r.ctx, &logged, engine.Known{Caller: r.ownCaller(e), Model: own.Model, Usage: own.Tokens}, ev)
+		known := engine.Known{Caller: r.callers.ofOwnLog(own), Model: own.Model, Usage: r.costs.usageOf(e)}
+		limiter.DecideFor(r.ctx, &logged, known, ev)
 	}
 	answer, err := door.AnswerFor(r.ctx, limiter, ev)
 	r.err = cmp.Or(r.err, err)
@@ -145,7 +181,7 @@ func (r *run) decide(e *logread.Entry, ev *engine.Evaluation) (answerStatus int)
 // wasMalformed reports whether a line of noren's own log is of a request that was
 // refused by no rule, and through no fault of the gateway.
 func wasMalformed(e *logread.Entry) bool {
-	return e.Own.Limit == engine.Rejected && e.Own.By == "" && e.Own.Status < http.StatusInternalServerError
+	return wasRefused(e) && e.Own.By == "" && e.Own.Status < http.StatusInternalServerError
 }
 
 // finishUntil settles the requests that have ended by then.
@@ -154,6 +190,7 @@ func (r *run) finishUntil(then time.Time) {
 		ended, _ := heap.Pop(&r.open).(*openRequest)
 		r.now = ended.endsAt
 		r.err = cmp.Or(r.err, ended.Charges.Finish(r.ctx, &ended.outcome))
+		r.stats.addPeaks(ended, peaksOnceSettled)
 		r.free = append(r.free, ended)
 	}
 }
@@ -164,13 +201,11 @@ func outcomeOf(e *logread.Entry, answerStatus int) engine.Outcome {
 	switch own := e.Own; {
 	case own == nil:
 		// Another server's log tells no more.
-	case own.Limit == engine.Rejected && forwarded:
+	case wasRefused(e) && forwarded:
 		o.Status = http.StatusOK // what the upstream would have said is not known
+		o.Bytes -= own.Bytes     // those of the refusal
 	default:
 		o.Reached = forwarded && !own.Unsent
-		o.LoggedCosts = own.Costs
-		o.Usage = own.Tokens
-		o.UsageIsFinal = true
 		if own.Status == accesslog.StatusHungUp {
 			o.Status = 0
 		}

@@ -53,6 +53,8 @@ func TestWhatTheLogCannotTellIsSaidBesideTheFigure(t *testing.T) {
 		"rate: 5/s":                           "whole seconds",
 		`rate: 100/1m, key: "header:X-Token"`: "not in the log",
 		"rate: 100/1m, key: client":           "not in the log",
+		"quota: 100/day, cost: {header: X-C}": "no cost for 9 of 9",
+		"concurrency: 1":                      "no durations",
 	} {
 		report := replayed(t, limits+"[{name: l, "+limit+"}]\nclients: {a: {keys: [k]}}", strings.NewReader(strings.Repeat(combinedLine(1, 0, "/"), 9)))
 		if notes := strings.Join(report.Limits[0].Notes, " "); !strings.Contains(notes, want) || want == "" && notes != "" {

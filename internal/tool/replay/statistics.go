@@ -1,11 +1,9 @@
 package replay
 
 import (
-	"context"
 	"strings"
 	"time"
 
-	"github.com/noren/noren"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/identity"
@@ -13,70 +11,58 @@ import (
 	"github.com/noren/noren/internal/tool/logread"
 )
 
-const (
-	// maxKeys bounds the keys that are told apart, over all rules.
-	maxKeys = 5_000_000
-
-	maxPathBytes = 200 // of a path in the report
-)
+// maxKeys bounds the keys that are told apart, over all rules.
+const maxKeys = 5_000_000
 
 // statistics are what a replay collects for its report.
 type statistics struct {
-	config    *config.Config
-	counts    Counts
-	malformed int64 // requests that were refused, but by no rule
-	from, to  time.Time
-	timeline  timeline
-	byRule    []ruleStatistics
-	keyCount  int // over all rules
-	log       logTraits
-	demand    *demandMeter // nil unless peaks are wanted
-}
+	config   *config.Config
+	counts   Counts
+	timeline timeline
+	byRule   []ruleStatistics
+	keyCount int // over all rules
+	log      logTraits
+	proxies  proxyTraffic
 
-// logTraits say what the log holds and lacks, for the report's notes.
-type logTraits struct {
-	wholeSeconds   bool // some times have no fraction
-	lacksDurations bool
-	otherFormat    bool // some lines are not noren's own
-	hasHost        bool
-	hasCaller      bool
-	hasHeader      map[string]bool // for each header that a condition reads
-}
-
-func (t *logTraits) observe(e *logread.Entry, caller *identity.Caller) {
-	t.wholeSeconds = t.wholeSeconds || e.Coarse
-	t.lacksDurations = t.lacksDurations || !e.Timed
-	t.otherFormat = t.otherFormat || e.Own == nil
-	t.hasHost = t.hasHost || e.Host != ""
-	t.hasCaller = t.hasCaller || caller.Client != "" || e.User != ""
-	for name, seen := range t.hasHeader {
-		t.hasHeader[name] = seen || e.Values(name) != nil
-	}
+	allowances []engine.Allowance // scratch space
 }
 
 type ruleStatistics struct {
 	Counts
-	requests      int64
-	missingTokens int64                 // calls whose tokens the log lacks
-	missingKey    int64                 // requests that lacked a part of the key
-	keys          map[string]*KeyReport // by the key as the store has it
-	tooManyKeys   bool
+	rule     *rule.Rule
+	requests int64
+	keys     map[string]*keyStatistics // by the key as the store has it
+	plans    map[string]*PlanReport
+	gaps     gaps
 }
 
-func newStatistics(c *config.Config, options Options) *statistics {
+// keyStatistics are kept small, since there may be millions.
+type keyStatistics struct {
+	shown    string
+	plan     *PlanReport // nil unless the rule has plans or overrides
+	requests int64
+	refusals *refusals // nil if it has had none
+
+	// These are from the moment when the key had used the largest share of its allowance.
+	peak, allowance int64
+}
+
+type refusals struct {
+	count       int64
+	first, last time.Time
+	path        string // of the first
+	isKeyless   bool   // they were for lack of the key, so an address stands for it
+}
+
+func newStatistics(c *config.Config, rules *rule.Set) *statistics {
 	s := &statistics{
-		config: c,
-		byRule: make([]ruleStatistics, len(c.Limits)),
-		log:    logTraits{hasHeader: map[string]bool{}},
+		config:   c,
+		timeline: timeline{width: 1, rules: len(rules.Rules)},
+		log:      newLogTraits(rules),
+		proxies:  newProxyTraffic(&rules.Proxies),
 	}
-	for i, r := range c.Limits {
-		s.byRule[i].keys = map[string]*KeyReport{}
-		for _, name := range conditionHeaders(r) {
-			s.log.hasHeader[name] = false
-		}
-	}
-	if options.Peaks {
-		s.demand = &demandMeter{store: noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: 4 << 30})}
+	for _, r := range rules.Rules {
+		s.byRule = append(s.byRule, ruleStatistics{rule: r, keys: map[string]*keyStatistics{}, plans: map[string]*PlanReport{}})
 	}
 	return s
 }
@@ -95,78 +81,136 @@ func (c *Counts) add(result engine.Result) {
 	}
 }
 
-func (s *statistics) add(ctx context.Context, e *logread.Entry, ev *engine.Evaluation) {
-	if s.from.IsZero() {
-		s.from = e.Time
-	}
-	s.to = e.Time
-	result := ev.Verdict.Result
+// add counts a request that has just been decided.
+func (s *statistics) add(e *logread.Entry, o *openRequest) {
+	result := o.Verdict.Result
 	s.counts.add(result)
-	s.timeline.bucketAt(e.Time).add(result)
-	if result == engine.Rejected && ev.Verdict.By == nil {
-		s.malformed++
-	}
-	s.log.observe(e, &ev.Subject.Caller)
-	for effect := range ev.Effects() {
-		s.addEffect(ctx, e.Time, &ev.Subject, effect)
-		hasTokens := e.Own != nil && e.Own.Tokens != nil
-		if effect.Rule.Cost.Tokens && effect.Op != nil && !hasTokens {
-			s.byRule[effect.Rule.Index()].missingTokens++
+	bucket := s.timeline.bucketAt(e.Time)
+	bucket.add(result)
+	s.log.observe(e, &o.Evaluation)
+	s.proxies.observe(e, &o.Subject.View)
+
+	o.keys = append(o.keys[:0], make([]*keyStatistics, len(s.byRule))...)
+	for effect := range o.Effects() {
+		i := effect.Rule.Index()
+		s.byRule[i].gaps.observe(effect, &o.Verdict)
+		o.keys[i] = s.addEffect(e, &o.Subject, effect)
+		if effect.Result == engine.Rejected {
+			bucket.rejectedBy[i]++
 		}
 	}
 }
 
-// addEffect counts what one rule made of a request.
-func (s *statistics) addEffect(ctx context.Context, at time.Time, subject *rule.Subject, effect engine.Effect) {
+// addEffect counts what one rule made of a request, and returns its key, or nil.
+func (s *statistics) addEffect(e *logread.Entry, subject *rule.Subject, effect engine.Effect) *keyStatistics {
 	stats := &s.byRule[effect.Rule.Index()]
 	stats.add(effect.Result)
 	stats.requests++
-	if effect.KeyMissing {
-		stats.missingKey++
+	isRejected := effect.Result == engine.Rejected
+	plan := stats.planOf(&subject.Caller)
+	if plan != nil {
+		plan.Requests++
 	}
-	if effect.Op == nil {
-		return
+	if plan != nil && isRejected {
+		plan.Rejected++
+	}
+	if effect.Op == nil && !isRejected {
+		return nil
 	}
 
-	k := stats.keys[effect.Op.Key]
+	k := s.keyOf(e, subject, effect)
 	if k == nil {
-		if s.keyCount >= maxKeys {
-			stats.tooManyKeys = true
-			return
+		stats.gaps.tooManyKeys = true
+		return nil
+	}
+	k.requests++
+	if k.refusals == nil {
+		k.plan = plan // a refused key stays with the plan that refused it
+	}
+	if !isRejected {
+		return k
+	}
+	if k.refusals == nil {
+		path := readablePath(string(subject.AppendShownPath(nil)))
+		k.refusals = &refusals{first: e.Time, path: path, isKeyless: effect.Op == nil && effect.KeyMissing}
+	}
+	k.refusals.count++
+	k.refusals.last = e.Time
+	return k
+}
+
+// keyOf returns nil once there are too many keys.
+func (s *statistics) keyOf(e *logread.Entry, subject *rule.Subject, effect engine.Effect) *keyStatistics {
+	var stored string
+	if effect.Op != nil {
+		stored = effect.Op.Key
+	} else {
+		stored = subject.Key(effect.Rule).Stored // refused before any counter was asked
+	}
+	keys := s.byRule[effect.Rule.Index()].keys
+	if k := keys[stored]; k != nil || s.keyCount >= maxKeys {
+		return k
+	}
+
+	shown := subject.ShownKey(effect.Rule)
+	if e.CallerName != "" {
+		shown = strings.ReplaceAll(shown, e.Addr.String(), e.CallerName)
+	}
+	if effect.Rule.Key.ReadsPath() {
+		shown = readablePath(shown)
+	}
+	k := &keyStatistics{shown: shown}
+	keys[strings.Clone(stored)] = k
+	s.keyCount++
+	return k
+}
+
+// planOf returns the row for the callers that have the same numbers as this one.
+func (stats *ruleStatistics) planOf(caller *identity.Caller) *PlanReport {
+	r := stats.rule
+	if len(r.ByPlan)+len(r.ByClient) == 0 {
+		return nil
+	}
+	name := "(default)"
+	_, hasOverride := r.ByClient[caller.Client]
+	if hasOverride {
+		name = "(overrides)"
+	} else if _, hasPlan := r.ByPlan[caller.Plan]; hasPlan {
+		name = caller.Plan
+	}
+
+	plan := stats.plans[name]
+	if plan == nil {
+		plan = &PlanReport{Name: name, Allows: "each client's own numbers"}
+		if !hasOverride {
+			plan.Allows = config.Allows(r, r.LimitFor(caller))
 		}
-		k = &KeyReport{Key: subject.ShownKey(effect.Rule)}
-		stats.keys[strings.Clone(effect.Op.Key)] = k
-		s.keyCount++
+		stats.plans[name] = plan
 	}
-	k.Requests++
-	if effect.Result == engine.Rejected {
-		k.Rejected++
-		if k.Path == "" {
-			path := subject.AppendShownPath(nil)
-			k.Path = string(path[:min(len(path), maxPathBytes)])
+	return plan
+}
+
+// addPeaks notes how much of their allowances a request's keys have used by now, under the
+// chosen rules.
+func (s *statistics) addPeaks(o *openRequest, chosen func(*rule.Rule) bool) {
+	s.allowances = o.AppendAllowances(s.allowances[:0])
+	for i := range s.allowances {
+		a := &s.allowances[i]
+		k := o.keys[a.Rule.Index()]
+		if k == nil || !chosen(a.Rule) {
+			continue
+		}
+		allowance := a.Limit.Burst + a.Limit.Queue
+		if a.Overage.IsAllowed() {
+			allowance = a.Included
+		}
+		if k.allowance == 0 || shareOf(a.Decision.Used, allowance) > k.share() {
+			k.peak = a.Decision.Used
+			k.allowance = allowance
 		}
 	}
-	hasPeaks := effect.Rule.Kind == rule.Rate || effect.Rule.Kind == rule.Quota
-	if s.demand != nil && hasPeaks {
-		k.Peak = max(k.Peak, s.demand.add(ctx, at, effect.Op))
-	}
 }
 
-// A demandMeter counts what each key asks for, as if no limit had a bound.
-type demandMeter struct {
-	store *noren.MemoryStore
+func shareOf(used, allowance int64) float64 { return float64(used) / float64(max(allowance, 1)) }
 
-	// These are reused for each request, to spare allocations.
-	ops       [1]noren.Op
-	decisions [1]noren.Decision
-}
-
-// add counts op, and returns how much its key has asked for within its window or period.
-func (m *demandMeter) add(ctx context.Context, at time.Time, op *noren.Op) int64 {
-	unbounded := noren.Limit{Name: op.Limit.Name, Rate: noren.MaxAmount, Per: op.Limit.Per, Period: op.Limit.Period}
-	m.ops[0] = noren.Op{Limit: unbounded, Key: op.Key, Cost: op.Cost}
-	if err := m.store.Apply(ctx, at, m.ops[:], m.decisions[:]); err != nil {
-		return 0
-	}
-	return m.decisions[0].Used
-}
+func (k *keyStatistics) share() float64 { return shareOf(k.peak, k.allowance) }

@@ -50,6 +50,11 @@ func (b SuggestOptions) settings() string {
 
 // Suggest fits limits by address to logged traffic.
 func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Suggestion, error) {
+	// Unless proxies are named, an internal peer that forwards for others is taken for one.
+	findsProxies := len(brief.TrustedProxies) == 0
+	if findsProxies {
+		brief.TrustedProxies = internalRanges
+	}
 	text := []byte(brief.settings() + "limits:\n")
 	for _, w := range windows {
 		text = fmt.Appendf(text, "  - {name: %s, rate: 1000000000M/%s}\n", w.ruleName, w.per)
@@ -58,11 +63,25 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 	if err != nil {
 		return nil, err
 	}
-	options.Peaks = true
 	stats, report, err := replay(ctx, unbounded, options)
 	if err != nil {
 		return nil, err
 	}
+	traffic := &stats.proxies
+	if findsProxies && 2*traffic.untrustedRequests > report.Requests {
+		return nil, fmt.Errorf("most requests came through proxies such as %s, and limits fitted to those would be wrong; "+
+			"name the proxies' ranges with --trusted-proxies", traffic.busiestUntrusted())
+	}
+	notes := traffic.untrustedNotes(report.Requests, "--trusted-proxies")
+	if findsProxies {
+		brief.TrustedProxies = traffic.trustedInUse()
+	} else {
+		notes = append(notes, traffic.unnamedNotes()...)
+	}
+	if findsProxies && len(brief.TrustedProxies) > 0 {
+		notes = append(notes, "The callers were read from X-Forwarded-For. Check that trusted_proxies, below, are your proxies.")
+	}
+
 	byWindow := stats.byRule
 	if report.To.Sub(report.From) <= time.Hour {
 		byWindow = byWindow[:1] // the log is too short to fit an hourly limit
@@ -72,11 +91,11 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 		return nil, errors.New("the logs hold no request that a limit could count")
 	}
 	amounts := fit(callers, brief.Spare)
-	return &Suggestion{Config: suggestedConfig(report, callers, amounts, brief), Report: report}, nil
+	return &Suggestion{Config: suggestedConfig(report, callers, amounts, brief, notes), Report: report}, nil
 }
 
 // suggestedConfig writes the config, below comments that say whom it would stop.
-func suggestedConfig(report *Report, callers []caller, amounts []int64, brief SuggestOptions) string {
+func suggestedConfig(report *Report, callers []caller, amounts []int64, brief SuggestOptions, notes []string) string {
 	stopped := outliers(callers, amounts)
 	slices.SortFunc(stopped, func(a, b caller) int {
 		return cmp.Or(cmp.Compare(b.peaks[0], a.peaks[0]), cmp.Compare(a.address, b.address))
@@ -89,6 +108,9 @@ func suggestedConfig(report *Report, callers []caller, amounts []int64, brief Su
 	line("# These limits leave %d of %d addresses untouched (%s).", untouched, len(callers), percent(int64(untouched), int64(len(callers))))
 	if len(callers) < 100 {
 		line("# Those are few to go by. If they are your load balancers, name them with --trusted-proxies.")
+	}
+	for _, note := range notes {
+		line("# %s", note)
 	}
 	if len(stopped) > 0 {
 		line("#\n# They would stop:")
