@@ -239,6 +239,17 @@ func TestConcurrencyRefusesWithoutSpendingAndFreesAtOnce(t *testing.T) {
 	}
 }
 
+func TestLimitsOnOneCounterMayAllowDifferentConcurrency(t *testing.T) {
+	r := newRig(t)
+	release := r.holdUpstream(echoHandler)
+	r.start(`limits:
+  - {name: all, counter: zone, concurrency: 4}
+  - {name: few, counter: zone, concurrency: 2, match: {path: /few}}`)
+	equal(r, "statuses", r.overlapping(3, "/few", func() {
+		equal(r, "statuses elsewhere", r.overlapping(3, "/", release), map[int]int{200: 2, 429: 1})
+	}), map[int]int{200: 2, 429: 1})
+}
+
 func TestAHangUpOrATimeoutFreesTheSlot(t *testing.T) {
 	const oneSlot = "limits: [{name: slots, concurrency: 1}]\n"
 	r := newRig(t)

@@ -58,6 +58,9 @@ func sameCounting(a, b *rule.Limit) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
+	if a.Algorithm == noren.Concurrency {
+		return true // a slot is a slot, however many of them a limit allows
+	}
 	if a.Rate != b.Rate || a.Per != b.Per || a.Overage != b.Overage || !samePeriod(a.Period, b.Period) {
 		return false
 	}

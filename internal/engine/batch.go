@@ -103,6 +103,7 @@ func tighten(op *noren.Op, c *charge) {
 	if op.Limit.Queue > 0 {
 		op.Limit.Algorithm = noren.LeakyBucket
 	}
+	op.Limit.Rate = min(op.Limit.Rate, c.limit.Enforced().Rate) // only limits on concurrency may differ in it
 	op.Limit.CountRefused = op.Limit.CountRefused || c.limit.CountRefused
 	op.Limit.Ban = max(op.Limit.Ban, c.limit.Ban)
 	op.Cost = max(op.Cost, c.amount)
