@@ -1,14 +1,17 @@
 package main
 
 import (
-	"fmt"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
+
+const importStatusHelp = `The config goes to stdout, and a report to stderr. The exit status is 1 if a
+limit is lost or changed, or if the config would serve in a way that breaks or
+exposes something.`
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -16,8 +19,7 @@ func importCommand() *cobra.Command {
 		Short: "Print the config that matches another product's limits",
 		Long: `Print the config that matches another product's limits.
 
-What cannot be translated exactly is listed with its file and line, and the exit
-status is then 1.`,
+` + importStatusHelp,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -25,17 +27,16 @@ status is then 1.`,
 	return cmd
 }
 
-// printImport prints the translated config. If something could not be translated,
-// it lists that too and returns an error.
-func printImport(cmd *cobra.Command, result importer.Result) error {
+// printImport prints the translated config, and the report on it.
+func printImport(cmd *cobra.Command, result *importer.Result) error {
 	if _, err := io.WriteString(cmd.OutOrStdout(), result.String()); err != nil {
 		return err
 	}
-	if len(result.Gaps) == 0 {
-		return nil
+	for _, line := range result.Report() {
+		cmd.PrintErrln(line)
 	}
-	for _, gap := range result.Gaps {
-		cmd.PrintErrln(gap)
+	if result.Failed() {
+		return errors.New("the config is printed, but settle the above before you use it")
 	}
-	return fmt.Errorf("%s could not be translated", config.Plural(int64(len(result.Gaps)), "thing"))
+	return nil
 }

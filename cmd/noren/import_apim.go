@@ -13,8 +13,9 @@ import (
 )
 
 type importAPIMOptions struct {
-	upstream string
-	tier     string
+	upstream   string
+	tier       string
+	limitsOnly bool
 }
 
 func importAPIMCommand() *cobra.Command {
@@ -22,17 +23,17 @@ func importAPIMCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apim FILE...",
 		Short: "Translate Azure API Management policies",
-		Long: `Translate Azure API Management's rate-limit, rate-limit-by-key, quota and
-quota-by-key policies into one config.
+		Long: `Translate Azure API Management's limits on rates, quotas, tokens and concurrency
+into one config. Each FILE is a policy document or a fragment of one.
 
-Each FILE is a policy document or a fragment of one. What cannot be translated
-exactly is listed with its file and line, and the exit status is then 1.`,
+` + importStatusHelp,
 		Example: `  noren import apim --upstream http://127.0.0.1:9001 policy.xml > noren.yaml
   noren import apim --tier v2 global.xml product.xml`,
 		RunE: o.run,
 	}
 	cmd.Flags().StringVar(&o.upstream, "upstream", "", "the `URL` of your API")
 	cmd.Flags().StringVar(&o.tier, "tier", string(apim.Classic), "Azure's `TIER`: classic slides a window, v2 fills a token bucket")
+	cmd.Flags().BoolVar(&o.limitsOnly, "limits-only", false, "leave the other policies to Azure, which stays in front")
 	return cmd
 }
 
@@ -40,7 +41,7 @@ func (o *importAPIMOptions) run(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 {
 		return errors.New("name a policy file, as in: noren import apim policy.xml")
 	}
-	options := apim.Options{Tier: apim.Tier(o.tier)}
+	options := apim.Options{Tier: apim.Tier(o.tier), LimitsOnly: o.limitsOnly}
 	if options.Tier != apim.Classic && options.Tier != apim.V2 {
 		return fmt.Errorf("--tier %q: use classic or v2", o.tier)
 	}

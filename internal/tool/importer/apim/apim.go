@@ -1,17 +1,13 @@
-// Package apim translates the rate limits and quotas of Azure API Management
-// policy documents.
+// Package apim translates the limits of Azure API Management policy documents.
 //
 // A document is parsed into elements (scanner.go) and searched for the policies that
-// limit (walk.go). Each of those is read into limits (policy.go), which are then
-// written as YAML (render.go).
+// limit (walk.go), under the conditions that lead to them (condition.go). Each of those
+// is read into limits (policy.go), which are then written as YAML (render.go).
 package apim
 
 import (
-	"fmt"
 	"net/url"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/noren/noren/internal/tool/importer"
 )
@@ -29,6 +25,9 @@ const (
 type Options struct {
 	Upstream *url.URL // nil for a placeholder
 	Tier     Tier
+
+	// LimitsOnly is for a noren behind Azure, which then goes on doing the other policies' work.
+	LimitsOnly bool
 }
 
 // A File is a policy document, or a fragment of one.
@@ -37,27 +36,29 @@ type File struct {
 	Content []byte
 }
 
-// A translator collects the limits and the gaps of all the files.
+// A translator collects the limits and the notes of all the files.
 type translator struct {
 	Options
 	file string // the name of the file that is being translated
 
-	variablesRead    map[string]bool // the context variables that any policy reads
+	variables        variables       // those that policies have set so far
+	variablesRead    map[string]bool // the names of those that any policy reads
 	overwrittenParts map[string]bool // the key parts, in lower case, that policies have set so far
 
-	limits          []limit
-	nameUses        map[string]int
-	ignoredPolicies []string // the names of those that are not limits
-	gaps            []importer.Gap
+	limits         []limit
+	nameUses       map[string]int
+	timeoutSeconds int // the longest of any forward-request
+	result         importer.Result
 }
 
 // variableRead matches Variables["NAME"] and Variables.Method("NAME"), and captures NAME.
 var variableRead = regexp.MustCompile(`Variables\s*(?:\[|\.[\w<>&;]+\()\s*(?:"|&quot;)([^"&]+)`)
 
 // Import returns one config for the limits of all the files.
-func Import(files []File, options Options) importer.Result {
+func Import(files []File, options Options) *importer.Result {
 	t := &translator{
 		Options:          options,
+		variables:        variables{},
 		variablesRead:    map[string]bool{},
 		overwrittenParts: map[string]bool{},
 		nameUses:         map[string]int{},
@@ -65,50 +66,26 @@ func Import(files []File, options Options) importer.Result {
 	// One file may read a variable that another sets, so all are searched first.
 	texts := make([]string, len(files))
 	for i, file := range files {
-		texts[i] = decode(file.Content)
+		texts[i] = importer.Decode(file.Content)
 		for _, match := range variableRead.FindAllStringSubmatch(texts[i], -1) {
 			t.variablesRead[match[1]] = true
 		}
 	}
 	for i, file := range files {
-		t.translateFile(file.Name, texts[i])
+		t.file = file.Name
+		document, problem := parseDocument(texts[i])
+		t.walk(document, scope{})
+		if problem != nil {
+			t.result.Add(importer.Note{Kind: importer.Unread, File: t.file, Line: problem.line, Cause: problem.message})
+		}
 	}
-	return importer.Result{YAML: t.render(), Gaps: t.gaps}
+	t.result.YAML = t.render()
+	return &t.result
 }
 
-func (t *translator) translateFile(name, text string) {
-	t.file = name
-	firstGap := len(t.gaps)
-	document, problem := parseDocument(text)
-	t.walk(document, "")
-	if problem != nil {
-		t.addGap(problem.line, "%s", problem.message)
+// note reports on a line of e, in the current file.
+func (t *translator) note(kind importer.Kind, e *element, line int, cause string) {
+	if kind != importer.Serving || !t.LimitsOnly {
+		t.result.Add(importer.Note{Kind: kind, File: t.file, Line: line, Subject: "<" + e.name + ">", Cause: cause})
 	}
-	slices.SortStableFunc(t.gaps[firstGap:], func(a, b importer.Gap) int { return a.Line - b.Line })
-}
-
-// maxGaps keeps the output within the size that a config may have.
-const maxGaps = 2000
-
-// addGap reports something in the current file that cannot be translated exactly.
-func (t *translator) addGap(line int, format string, args ...any) {
-	if len(t.gaps) > maxGaps {
-		return
-	}
-	what := fmt.Sprintf(format, args...)
-	if len(t.gaps) == maxGaps {
-		what = "there is more from here on than can be listed; settle the rest and import again"
-	}
-	t.gaps = append(t.gaps, importer.Gap{File: t.file, Line: line, What: what})
-}
-
-// excerpt shortens imported text for a message.
-func excerpt(text string) string {
-	const maxRunes = 120
-	oneLine := strings.Join(strings.Fields(text), " ")
-	runes := []rune(oneLine)
-	if len(runes) > maxRunes {
-		return string(runes[:maxRunes]) + "..."
-	}
-	return string(runes)
 }

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf16"
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
-func load(t *testing.T, options Options, documents ...string) (*config.Config, importer.Result) {
+func load(t *testing.T, options Options, documents ...string) (*config.Config, *importer.Result) {
 	t.Helper()
 	var files []File
 	for i, document := range documents {
@@ -38,7 +39,7 @@ func summarize(c *config.Config) (limits []string) {
 		if l.CounterName != l.Name {
 			text += " counter=" + l.CounterName
 		}
-		if l.Cost.Amount != 1 {
+		if l.Cost.Amount > 1 && !l.Cost.Tokens {
 			text += fmt.Sprint(" cost=", l.Cost.Amount)
 		}
 		if len(l.CountIf) > 0 {
@@ -47,8 +48,13 @@ func summarize(c *config.Config) (limits []string) {
 		if headers := l.HeaderNames.Limit + "," + l.HeaderNames.Remaining + "," + l.HeaderNames.RetryAfter; headers != ",," {
 			text += " headers=" + headers
 		}
+		if l.Cost.Tokens {
+			text += " tokens"
+		}
 		for _, condition := range l.Match {
-			text += fmt.Sprint(" path=", condition.Paths)
+			if condition.Paths != nil {
+				text += fmt.Sprint(" path=", condition.Paths)
+			}
 		}
 		limits = append(limits, text)
 	}
@@ -60,6 +66,11 @@ func expectLimits(t *testing.T, loaded *config.Config, want []string) {
 	if got := summarize(loaded); !slices.Equal(got, want) {
 		t.Errorf("the limits are\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
+}
+
+// gapsOf returns the notes that make the import fail.
+func gapsOf(result *importer.Result) []importer.Note {
+	return slices.DeleteFunc(slices.Clone(result.Notes), func(n importer.Note) bool { return n.Kind == importer.Remark })
 }
 
 func byKey(attributes string) string {
@@ -75,7 +86,7 @@ const fiveByAddress = "rate-limit-by-key [ip] rate 5/1m0s sliding_window 429"
 var translations = []struct {
 	name, document string
 	limits         []string
-	gaps           []string // how each starts, after the file's name
+	gaps           []string // how each note that is no remark starts, after the file's name
 }{
 	{"by subscription", `<rate-limit id="x" calls="20" renewal-period="90" remaining-calls-variable-name="left"/>`,
 		[]string{"rate-limit [client] rate 20/1m30s sliding_window 429"}, nil},
@@ -97,7 +108,27 @@ var translations = []struct {
 		<set-variable name="v" value="@{ // it's (
 			return context.Request.Body.As<string>() + ")\"" + '"' + @"\"; }"/>
 		<set-header name="X"><value>@(1 < 2 && "</value>" != "")</value></set-header>
-		<set-body template="liquid"><br><quota/></set-body>` + byAddress("") + `</inbound></policies>`, []string{fiveByAddress}, nil},
+		<set-body template="liquid"><br><quota/></set-body>` + byAddress("") + `</inbound></policies>`, []string{fiveByAddress},
+		[]string{"4: <set-header>: it is not a limit", "5: <set-body>: it is not a limit"}},
+	{"tokens", `<llm-token-limit counter-key="@(context.Subscription.Id)" tokens-per-minute="500" token-quota="9000" token-quota-period="Monthly"
+		estimate-prompt-tokens="false" remaining-tokens-header-name="X-Minute" remaining-quota-tokens-header-name="X-Month" tokens-consumed-header-name="X-Used"/>
+		<azure-openai-token-limit counter-key="@(context.Subscription.Id)" tokens-per-minute="500"/>` + byKey(`counter-key="@(context.Subscription.Id)"`), []string{
+		"llm-token-limit [client] rate 500/1m0s sliding_window 429 headers=,X-Minute, tokens",
+		"llm-token-limit-quota [client] quota 9000/1mo0d0s 403 headers=,X-Month, tokens",
+		"azure-openai-token-limit [client] rate 500/1m0s sliding_window 429 counter=llm-token-limit tokens",
+		"rate-limit-by-key [client] rate 5/1m0s sliding_window 429"}, nil},
+	{"concurrency", `<backend><limit-concurrency key="all" max-count="3"><forward-request timeout="120"/></limit-concurrency></backend>`,
+		[]string{"limit-concurrency [global] concurrency 3/0s concurrency 429"}, nil},
+	{"a number from a variable", `<set-variable name="n" value="@(5)"/>
+		<rate-limit-by-key calls="@((int)context.Variables["n"])" renewal-period="60" counter-key="@(context.Request.IpAddress)"/>`, []string{fiveByAddress}, nil},
+	{"a variable that a branch sets", `<set-variable name="k" value="a"/><choose><when condition="@(a)"><set-variable name="k" value="b"/></when></choose>` +
+		byKey(`counter-key="@((string)context.Variables["k"])"`), nil, []string{"1: <rate-limit-by-key>: counter-key="}},
+	{"nested without a period", `<quota calls="9" renewal-period="3600"><api name="a" calls="5"/></quota>`, []string{
+		"quota [client] quota 9/0mo0d1h0m0s 403", "quota-a [client] quota 5/0mo0d1h0m0s 403 path=[/REPLACE-ME/a/]",
+	}, []string{"1: <api>: the policy does not say"}},
+	{"nested and lost", `<quota calls="9" renewal-period="3600"><api name="a"/></quota>`,
+		[]string{"quota [client] quota 9/0mo0d1h0m0s 403"}, []string{"1: <api>: it has no calls"}},
+	{"retry", "<retry>" + byAddress("") + "</retry>", nil, []string{"1: <retry>: it is not a limit", "1: <rate-limit-by-key>: noren cannot tell when <retry>"}},
 	{"no limits", `<policies><inbound><base/></inbound></policies>`, nil, nil},
 
 	{"nested", "<rate-limit calls='9' renewal-period='1'>\n<api name='Not this' id='Orders' calls='8' renewal-period='2'>\n" +
@@ -105,36 +136,36 @@ var translations = []struct {
 		"rate-limit [client] rate 9/1s sliding_window 429",
 		"rate-limit-orders [client] rate 8/2s sliding_window 429 path=[/REPLACE-ME/orders/]",
 		"rate-limit-orders-get-one [client] rate 7/3s sliding_window 429 path=[/REPLACE-ME/orders/get-one/]",
-	}, []string{`2: the policy does not say which requests belong to the api "Orders"`, "3: the policy does not say"}},
+	}, []string{"2: <api>: the policy does not say", "3: <operation>: the policy does not say"}},
 	{"nested quota", "<quota calls='9' renewal-period='0'><api name='a' bandwidth='8' renewal-period='300'/></quota>", []string{
 		"quota [client] quota 9/0mo0d0s 403", "quota-a-bytes [client] bandwidth 8000/0mo0d5m0s 403 path=[/REPLACE-ME/a/]",
-	}, []string{"1: the policy does not say"}},
-	{"choose", "<choose><when condition=\"@(a < b)\">\n" + byAddress("") + "</when></choose>", nil, []string{"2: <rate-limit-by-key> is left out: inside <choose>"}},
-	{"outbound", "<outbound>" + byAddress("") + "</outbound>", nil, []string{"1: <rate-limit-by-key> is left out: inside <outbound>"}},
-	{"other limits", "<llm-token-limit/>\n<Rate-Limit/>\n<include-fragment fragment-id='f'/>", nil,
-		[]string{"1: <llm-token-limit> is left out", "2: <Rate-Limit> is left out", `3: the fragment "f"`}},
-	{"unknown attribute", byAddress("\nburst='3'"), []string{fiveByAddress}, []string{"2: the attribute burst"}},
+	}, []string{"1: <api>: the policy does not say"}},
+	{"choose", "<choose><when condition=\"@(a < b)\">\n" + byAddress("") + "</when></choose>", nil, []string{"2: <rate-limit-by-key>: it depends on the condition of line 1"}},
+	{"outbound", "<outbound>" + byAddress("") + "</outbound>", nil, []string{"1: <rate-limit-by-key>: inside <outbound>"}},
+	{"other limits", "<token-limit/>\n<Rate-Limit/>\n<include-fragment fragment-id='f'/>", nil,
+		[]string{"1: <token-limit>: no policy", "2: <Rate-Limit>: no policy", `3: <include-fragment>: put the text of the fragment "f"`}},
+	{"unknown attribute", byAddress("\nburst='3'"), []string{fiveByAddress}, []string{"2: <rate-limit-by-key>: the attribute burst"}},
 	{"unknown child", "<quota-by-key calls='1' renewal-period='0' counter-key='k'><api/></quota-by-key>",
-		[]string{"quota-by-key [global] quota 1/0mo0d0s 403"}, []string{"1: <api> is left out"}},
-	{"repeated attribute", byAddress("calls='3'"), nil, []string{"1: <rate-limit-by-key> is left out: it has calls twice"}},
-	{"missing attributes", "<quota/>", nil, []string{"1: <quota> is left out: it has no renewal-period", "1: <quota> is left out: it has no calls"}},
-	{"named value", `<quota calls="{{n}}" renewal-period="0"/>`, nil, []string{`1: <quota> is left out: calls="{{n}}" is not known here`}},
-	{"endless rate", `<rate-limit calls="1" renewal-period="0"/>`, nil, []string{"1: <rate-limit> is left out: renewal-period"}},
-	{"months and days", `<quota calls="1" renewal-period="P1M1D"/>`, nil, []string{"1: <quota> is left out: renewal-period"}},
-	{"period too long", `<quota calls="1" renewal-period="P2Y"/>`, nil, []string{"1: the quota of <quota> is left out"}},
-	{"computed cost", byAddress(`increment-count="@(1 + 1)"`), nil, []string{"1: <rate-limit-by-key> is left out: increment-count"}},
-	{"reserved header", byAddress(`total-calls-header-name="Date"`), []string{fiveByAddress}, []string{`1: total-calls-header-name="Date" is not applied`}},
+		[]string{"quota-by-key [global] quota 1/0mo0d0s 403"}, []string{"1: <api>: it has no meaning"}},
+	{"repeated attribute", byAddress("calls='3'"), nil, []string{"1: <rate-limit-by-key>: it has calls twice"}},
+	{"missing attributes", "<quota/>", nil, []string{"1: <quota>: it has no renewal-period", "1: <quota>: it has no calls"}},
+	{"named value", `<quota calls="{{n}}" renewal-period="0"/>`, nil, []string{`1: <quota>: calls="{{n}}" is not known here`}},
+	{"endless rate", `<rate-limit calls="1" renewal-period="0"/>`, nil, []string{"1: <rate-limit>: renewal-period"}},
+	{"months and days", `<quota calls="1" renewal-period="P1M1D"/>`, nil, []string{"1: <quota>: renewal-period"}},
+	{"period too long", `<quota calls="1" renewal-period="P2Y"/>`, nil, []string{"1: <quota>: quota"}},
+	{"computed cost", byAddress(`increment-count="@(1 + 1)"`), nil, []string{"1: <rate-limit-by-key>: increment-count"}},
+	{"reserved header", byAddress(`total-calls-header-name="Date"`), []string{fiveByAddress}, nil},
 	{"variable in use", byAddress(`retry-after-variable-name="wait"`) + `<trace>@(context.Variables["wait"])</trace>`,
-		[]string{fiveByAddress}, []string{`1: another policy reads the variable "wait"`}},
+		[]string{fiveByAddress}, []string{"1: <rate-limit-by-key>: another policy reads its variable"}},
 	{"rewritten key", `<set-header name="x-a"/>` + byKey(`counter-key="@(context.Request.Headers.GetValueOrDefault("X-A"))"`),
-		nil, []string{"1: <rate-limit-by-key> is left out: an earlier policy sets"}},
+		nil, []string{"1: <set-header>", "1: <rate-limit-by-key>: an earlier policy sets"}},
 	{"shared key, other cost", byAddress("") + "\n" + byAddress(`increment-count="2"`),
-		[]string{fiveByAddress, "rate-limit-by-key.2 [ip] rate 5/1m0s sliding_window 429 cost=2"}, []string{"2: Azure keeps one count"}},
+		[]string{fiveByAddress, "rate-limit-by-key.2 [ip] rate 5/1m0s sliding_window 429 cost=2"}, []string{"2: <rate-limit-by-key>: Azure keeps one count"}},
 	{"empty", "", nil, []string{"1: there is no policy"}},
 	{"unclosed element", "<inbound>\n" + byAddress(""), []string{fiveByAddress}, []string{"1: <inbound> is never closed"}},
 	{"unclosed expression", byAddress("") + "\n<a b=\"@(c\"/>", []string{fiveByAddress}, []string{"2: the expression that starts"}},
 	{"unquoted value", "<quota\ncalls=1/>", nil, []string{`2: "calls=1/>" is not`}},
-	{"too deep", strings.Repeat("<a>", 200), nil, []string{"1: elements are nested"}},
+	{"too deep", strings.Repeat("<fragment>", 200), nil, []string{"1: elements are nested"}},
 }
 
 func TestTranslations(t *testing.T) {
@@ -142,10 +173,11 @@ func TestTranslations(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			loaded, result := load(t, Options{}, test.document)
 			expectLimits(t, loaded, test.limits)
-			if len(result.Gaps) != len(test.gaps) {
-				t.Fatalf("gaps are %q, want %q", result.Gaps, test.gaps)
+			gaps := gapsOf(result)
+			if len(gaps) != len(test.gaps) {
+				t.Fatalf("the report is %q, want %q", result.Report(), test.gaps)
 			}
-			for i, gap := range result.Gaps {
+			for i, gap := range gaps {
 				if !strings.HasPrefix(gap.String(), "a.xml:"+test.gaps[i]) {
 					t.Errorf("gap is %q, want %q", gap, test.gaps[i])
 				}
@@ -156,34 +188,43 @@ func TestTranslations(t *testing.T) {
 
 func TestCounterKeys(t *testing.T) {
 	const token = `context.Request.Headers.GetValueOrDefault("Authorization","").AsJwt()?`
+	const earlier = `<set-variable name="caller" value="@(context.Subscription?.Id ?? "none")"/>
+		<validate-jwt header-name="Authorization" output-token-variable-name="jwt"/>`
 	for expression, want := range map[string]string{
 		`fixed`:                                  "global",
 		`@("fixed")`:                             "global",
 		`@{ return context.Request.IpAddress; }`: "ip",
 		`@(context.Subscription.Id)`:             "client",
 		`@(context.Subscription?.Key ?? "none")`: "client",
-		`@(request.Headers.GetValueOrDefault("x-tenant",""))`:                "header:X-Tenant",
-		`@(context.Request.Headers.GetValueOrDefault(&quot;A&quot;))`:        "header:A",
-		`@(context.Request.Headers.GetValueOrDefault("host"))`:               "host",
-		`@(context.Request.Url.Query.GetValueOrDefault("${HOME}", ""))`:      "query:${HOME}",
-		`@((context.Subscription?.Id ?? "") + ")" + context.Request.Method)`: "client, method",
-		`@(` + token + `.Subject)`:                                           "user",
-		`@(` + token + `.Claims.GetValueOrDefault("tid", ""))`:               "claim:tid",
-		`@(context.Subscription?.Id ?? "" + context.Request.Method)`:         "",
-		`@(context.Request.Method + context.Subscription?.Id ?? "")`:         "",
-		`@(context.Request.IpAddress.Substring(0, 3))`:                       "",
-		`@(context.Request.Headers.GetValueOrDefault("A", context.User.Id))`: "",
-		`@(context.Request.Headers.GetValueOrDefault("X").AsJwt()?.Subject)`: "",
-		`@(context.Variables["k"])`:                                          "",
-		`{{key}}`:                                                            "",
+		`@(request.Headers.GetValueOrDefault("x-tenant",""))`:                                    "header:X-Tenant",
+		`@(context.Request.Headers.GetValueOrDefault(&quot;A&quot;))`:                            "header:A",
+		`@(context.Request.Headers.GetValueOrDefault("host"))`:                                   "host",
+		`@(context.Request.Url.Query.GetValueOrDefault("${HOME}", ""))`:                          "query:${HOME}",
+		`@((context.Subscription?.Id ?? "") + ")" + context.Request.Method)`:                     "client, method",
+		`@(` + token + `.Subject)`:                                                               "user",
+		`@(` + token + `.Claims.GetValueOrDefault("tid", ""))`:                                   "claim:tid",
+		`@(context.Subscription?.Id ?? "" + context.Request.Method)`:                             "",
+		`@(context.Request.Method + context.Subscription?.Id ?? "")`:                             "",
+		`@(context.Request.IpAddress.Substring(0, 3))`:                                           "",
+		`@(context.Request.Headers.GetValueOrDefault("A", context.User.Id))`:                     "",
+		`@(context.Request.Headers.GetValueOrDefault("X").AsJwt()?.Subject)`:                     "",
+		`@(context.Variables["k"])`:                                                              "",
+		`@(context.Subscription != null ? context.Subscription.Id : "none")`:                     "client",
+		`@(context.Subscription == null ? context.Request.IpAddress : context.Subscription.Key)`: "client",
+		`@(context.Request.Headers.ContainsKey("A") ? context.Request.Headers["A"][0] : "")`:     "header:A",
+		`@(context.User != null ? context.Subscription.Id : "none")`:                             "",
+		`@("a" + (string)context.Variables["caller"])`:                                           "client",
+		`@(context.Variables.GetValueOrDefault<string>("caller", "") + context.Request.Method)`:  "client, method",
+		`@(((Jwt)context.Variables["jwt"]).Subject)`:                                             "user",
+		`{{key}}`: "",
 	} {
-		loaded, result := load(t, Options{}, byKey(`counter-key="`+expression+`"`))
+		loaded, result := load(t, Options{LimitsOnly: true}, earlier+byKey(`counter-key="`+expression+`"`))
 		got := ""
 		if len(loaded.Limits) == 1 {
 			got = loaded.Limits[0].Key.String()
 		}
-		if wantGap := want == "" || loaded.JWT != nil; got != want || (len(result.Gaps) > 0) != wantGap {
-			t.Errorf("%s: key %q and gaps %q, want key %q", expression, got, result.Gaps, want)
+		if wantGap := want == "" || loaded.JWT != nil; got != want || result.Failed() != wantGap {
+			t.Errorf("%s: key %q and gaps %q, want key %q", expression, got, result.Report(), want)
 		}
 	}
 }
@@ -206,8 +247,8 @@ func TestIncrementConditions(t *testing.T) {
 		if len(loaded.Limits) == 1 {
 			got = fmt.Sprint(loaded.Limits[0].CountIf)
 		}
-		if got != want || (len(result.Gaps) > 0) != (want == "left out") {
-			t.Errorf("%s: %s with gaps %q, want %s", condition, got, result.Gaps, want)
+		if got != want || result.Failed() != (want == "left out") {
+			t.Errorf("%s: %s with gaps %q, want %s", condition, got, result.Report(), want)
 		}
 	}
 }
@@ -227,7 +268,7 @@ func TestQuotasStartWhereAzuresDo(t *testing.T) {
 
 func TestOptionsAndSeveralFiles(t *testing.T) {
 	upstream := &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"}
-	loaded, result := load(t, Options{Upstream: upstream, Tier: V2}, `<rate-limit calls="6" renewal-period="60"/>`, "\n<limit-concurrency/>")
+	loaded, result := load(t, Options{Upstream: upstream, Tier: V2}, `<rate-limit calls="6" renewal-period="60"/>`, "\n<ip-filter/><forward-request timeout='90'/>")
 	expectLimits(t, loaded, []string{"rate-limit [client] rate 6/1m0s token_bucket 429"})
 	if burst := loaded.Limits[0].Resolve(loaded.Limits[0].Limit).Burst; burst != 6 {
 		t.Errorf("burst is %d, want 6", burst)
@@ -235,22 +276,57 @@ func TestOptionsAndSeveralFiles(t *testing.T) {
 	if loaded.Upstream[0].String() != upstream.String() || loaded.APIKey[0].Header != "Ocp-Apim-Subscription-Key" {
 		t.Errorf("upstream is %s and the key is in %v", loaded.Upstream, loaded.APIKey)
 	}
-	if len(result.Gaps) != 1 || result.Gaps[0].File != "b.xml" || result.Gaps[0].Line != 2 {
-		t.Errorf("gaps are %q, want one at b.xml:2", result.Gaps)
+	if loaded.UpstreamTimeout != 90*time.Second {
+		t.Errorf("the upstream's timeout is %s, want 90s", loaded.UpstreamTimeout)
+	}
+	if gaps := gapsOf(result); len(gaps) != 1 || gaps[0].File != "b.xml" || gaps[0].Line != 2 {
+		t.Errorf("gaps are %q, want one at b.xml:2", result.Report())
 	}
 }
 
 func TestLimitsBeyondAConfigsBoundAreGaps(t *testing.T) {
 	loaded, result := load(t, Options{}, strings.Repeat(byAddress(""), maxLimits+1))
-	if len(loaded.Limits) != maxLimits || len(result.Gaps) != 1 {
-		t.Errorf("%d limits and %d gaps, want %d and 1", len(loaded.Limits), len(result.Gaps), maxLimits)
+	if len(loaded.Limits) != maxLimits || result.Report()[0] != "1000 of 1001 limits translated." {
+		t.Errorf("%d limits, with the report %q", len(loaded.Limits), result.Report())
 	}
 }
 
-func TestAListOfGapsSaysWhereItStops(t *testing.T) {
-	_, result := load(t, Options{}, strings.Repeat("<limit-concurrency/>\n", 2*maxGaps))
-	if last := result.Gaps[len(result.Gaps)-1]; last.Line != maxGaps+1 || !strings.Contains(last.What, "than can be listed") {
-		t.Errorf("the last gap is %q", last)
+func TestALongReportSaysWhereItStops(t *testing.T) {
+	_, result := load(t, Options{}, strings.Repeat("<throttle/>\n", 1500))
+	if report := result.Report(); report[len(report)-1] != "  and 500 more" {
+		t.Errorf("the report ends with %q", report[len(report)-1])
+	}
+}
+
+func TestAChoiceBecomesMatchAndExcept(t *testing.T) {
+	const header = `context.Request.Headers.GetValueOrDefault("X-Tier", "")`
+	for condition, want := range map[string]string{
+		`context.Request.Method == "POST"`:                                      "match: {method: POST}",
+		`context.Request.IpAddress != "10.0.0.1"`:                               `except: {ip: "10.0.0.1"}`,
+		`context.Product?.Name == "Gold Plus"`:                                  "match: {plan: gold-plus}",
+		`context.Subscription == null`:                                          "match: {plan: anonymous}",
+		`context.Request.Url.Path.StartsWith("/v1.0")`:                          `match: {path_regex: '^/v1\.0'}`,
+		`!context.Request.Headers.ContainsKey("x-a")`:                           `except: {header: {X-A: "*"}}`,
+		`"gold" == ` + header + ` && context.Request.Method.Equals("PUT")`:      "match: {method: PUT, header: {X-Tier: gold}}",
+		`context.Request.Method == "PUT" || (context.Request.Method == "POST")`: "match:\n      - {method: PUT}\n      - {method: POST}",
+		`context.Request.Headers.GetValueOrDefault("A", "b") == "b"`:            "",
+		`context.Request.Method == "PUT" || context.Request.Method != "GET"`:    "",
+		`context.Request.Method == "{{method}}"`:                                "",
+		`context.User.Groups.Any(g => g.Name == "a")`:                           "",
+	} {
+		_, result := load(t, Options{}, `<choose><when condition="@(`+condition+`)">`+byAddress("")+`</when>
+			<otherwise>`+byAddress(`increment-count="2"`)+`</otherwise></choose>`)
+		if want == "" {
+			if result.Report()[0] != "0 of 2 limits translated." {
+				t.Errorf("%s: want both limits lost, got:\n%s", condition, result)
+			}
+			continue
+		}
+		opposite := strings.NewReplacer("match", "except", "except", "match").Replace(want)
+		when, otherwise, _ := strings.Cut(result.YAML, "name: rate-limit-by-key.2")
+		if result.Failed() || !strings.Contains(when, want) || !strings.Contains(otherwise, opposite) {
+			t.Errorf("%s: want %s and its opposite, got:\n%s", condition, want, result)
+		}
 	}
 }
 
@@ -290,7 +366,7 @@ func FuzzImport(f *testing.F) {
 			options.Tier = V2
 		}
 		_, result := load(t, options, document)
-		for _, gap := range result.Gaps {
+		for _, gap := range result.Notes {
 			if gap.Line < 1 || gap.Line > len(document)+1 {
 				t.Errorf("%q is not on a line of the file", gap)
 			}

@@ -3,18 +3,21 @@ package apim
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/noren/noren/internal/rule"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // defaultStart is where a quota-by-key counts its periods from, unless it says otherwise.
 const defaultStart = "0001-01-01T00:00:00Z"
 
 func (p *policyReader) readPositive(a attribute) int64 {
-	n, err := strconv.ParseInt(unwrapConstant(a.value), 10, 64)
+	n, err := strconv.ParseInt(p.variables.constant(a.value), 10, 64)
 	if err != nil || n < 1 {
 		p.rejectValue(a, "a fixed whole number above 0")
 	}
@@ -22,11 +25,15 @@ func (p *policyReader) readPositive(a attribute) int64 {
 }
 
 func (p *policyReader) readKey() {
-	a, given := p.required("counter-key")
+	if p.keyAttribute == "" {
+		p.limit.key = counterKey{parts: []string{"client"}}
+		return
+	}
+	a, given := p.required(p.keyAttribute)
 	if !given {
 		return
 	}
-	key, ok := parseCounterKey(a.value)
+	key, ok := parseCounterKey(a.value, p.variables)
 	p.limit.key = key
 	if !ok {
 		p.rejectValue(a, "an address, subscription, header, query parameter, token claim or fixed text")
@@ -40,13 +47,14 @@ func (p *policyReader) readKey() {
 	}
 }
 
-func (p *policyReader) readIncrementCount() {
+// readIncrements reads what a request counts as, and whether it counts.
+func (p *policyReader) readIncrements() {
+	if !p.limit.byKey {
+		return
+	}
 	if a, given := p.optional("increment-count"); given {
 		p.limit.cost = p.readPositive(a)
 	}
-}
-
-func (p *policyReader) readIncrementCondition() {
 	a, given := p.optional("increment-condition")
 	if !given {
 		return
@@ -63,106 +71,80 @@ func (p *policyReader) readIncrementCondition() {
 	}
 }
 
-// A responseHeader is one that a rate's policy can give another name.
-type responseHeader struct {
-	attribute    string // in the policy
-	setting      string // under header_names in the config
-	standardName string // which noren sends by default
-}
+// standardHeaders are those that noren sends by default, by their settings under header_names.
+var standardHeaders = map[string]string{"limit": "X-RateLimit-Limit", "remaining": "X-RateLimit-Remaining", "retry_after": "Retry-After"}
 
-var responseHeaders = []responseHeader{
-	{attribute: "total-calls-header-name", setting: "limit", standardName: "X-RateLimit-Limit"},
-	{attribute: "remaining-calls-header-name", setting: "remaining", standardName: "X-RateLimit-Remaining"},
-	{attribute: "retry-after-header-name", setting: "retry_after", standardName: "Retry-After"},
-}
-
-func (p *policyReader) readHeaderNames() {
-	for _, header := range responseHeaders {
-		if a, given := p.optional(header.attribute); given {
-			p.readHeaderName(header, a)
-		}
+// readOutput reads the header and the variable in which a policy reports one of l's
+// numbers. Their attributes start with name, and header_names has the number as setting.
+func (p *policyReader) readOutput(l *limit, name, setting string) {
+	if a, given := p.optional(name + "-variable-name"); given && p.variablesRead[a.value] {
+		p.differs(importer.Serving, a.line, "another policy reads its variable, and noren has no variables; header_names can send the number")
 	}
-}
-
-func (p *policyReader) readHeaderName(header responseHeader, a attribute) {
-	if strings.EqualFold(a.value, header.standardName) {
-		p.limit.addNote("noren sends " + header.standardName + " by default, for the tightest limit that applies.")
+	a, given := p.optional(name + "-header-name")
+	if !given || strings.EqualFold(a.value, standardHeaders[setting]) {
 		return
 	}
-	entry := header.setting + ": " + quote(a.value)
-
 	// The name is tried on a limit of its own, so that a bad one costs only the header.
-	probe := limit{
-		name:        "probe",
-		kind:        rule.Rate,
-		amount:      "1/s",
-		key:         counterKey{parts: []string{"ip"}},
-		headerNames: []string{entry},
-	}
-	if problem := p.problemWith(probe); problem != "" {
-		p.addGap(a.line, `%s="%s" is not applied: %s`, a.name, excerpt(a.value), problem)
+	entry := setting + ": " + importer.Quote(a.value)
+	probe := limit{name: "probe", kind: rule.Rate, amount: "1/s", key: counterKey{parts: []string{"ip"}}, headerNames: []string{entry}}
+	if setting == "" || p.problemWith(probe) != "" {
+		p.differs(importer.Remark, a.line, "noren cannot send the header of "+a.name)
 		return
 	}
-
-	p.limit.headerNames = append(p.limit.headerNames, entry)
-	if header.setting == "retry_after" {
-		p.limit.addNote("Refusals carry Retry-After as well as " + http.CanonicalHeaderKey(excerpt(a.value)) + ".")
-	}
+	l.headerNames = append(slices.Clip(l.headerNames), entry)
 }
 
-func (p *policyReader) readVariableNames() {
-	for _, name := range []string{"remaining-calls-variable-name", "retry-after-variable-name"} {
-		a, given := p.optional(name)
-		if !given {
-			continue
-		}
-		if p.variablesRead[a.value] {
-			p.addGap(a.line, "another policy reads the variable %q, and noren has no variables; header_names can send the number", excerpt(a.value))
-		} else {
-			p.limit.addNote(fmt.Sprintf("No imported policy reads the variable %q, so it is not kept.", excerpt(a.value)))
-		}
+// readPeriod reads the renewal-period. An <api> or <operation> without one has its parent's.
+func (p *policyReader) readPeriod(parse func(value string) (period string, ok bool)) {
+	if _, given := p.optional("renewal-period"); !given && p.period != "" {
+		p.limit.addNote("It has no renewal-period, so it takes that of the element around it.")
+		return
 	}
-}
-
-func (p *policyReader) readPeriod(parse func(value string) (period string, ok bool)) string {
 	a, given := p.required("renewal-period")
-	if !given {
-		return ""
-	}
-	period, ok := parse(unwrapConstant(a.value))
-	if !ok {
+	period, ok := parse(p.variables.constant(a.value))
+	if ok {
+		p.period = period
+	} else if given {
 		p.rejectValue(a, "a fixed number of seconds above 0 or, for a quota, 0 or whole months")
 	}
-	return period
+}
+
+// perPeriod returns a's number as an amount in a period.
+func (p *policyReader) perPeriod(a attribute, period string) string {
+	return fmt.Sprintf("%d/%s", p.readPositive(a), period)
 }
 
 // readRate returns the rate's limit, if it has a number of calls.
 func (p *policyReader) readRate() []limit {
-	period := p.readPeriod(parseRatePeriod)
+	p.readIncrements()
+	p.readOutput(&p.limit, "total-calls", "limit")
+	p.readOutput(&p.limit, "remaining-calls", "remaining")
+	p.readOutput(&p.limit, "retry-after", "retry_after")
+	p.readPeriod(parseRatePeriod)
 	calls, given := p.required("calls")
 	if !given {
 		return nil
 	}
-	amount := fmt.Sprintf("%d/%s", p.readPositive(calls), period)
-	return []limit{p.limit.withAmount(rule.Rate, amount)}
+	return []limit{p.limit.withAmount(rule.Rate, p.perPeriod(calls, p.period))}
 }
 
 // readQuota returns a limit for the quota's calls, one for its bandwidth, or both.
 func (p *policyReader) readQuota() (limits []limit) {
-	period := p.readPeriod(parseQuotaPeriod)
-	p.readStart(period)
+	p.limit.status = http.StatusForbidden
+	p.readIncrements()
+	p.readPeriod(parseQuotaPeriod)
+	p.readStart(p.period)
 
 	calls, hasCalls := p.optional("calls")
 	if hasCalls {
-		amount := fmt.Sprintf("%d/%s", p.readPositive(calls), period)
-		limits = append(limits, p.limit.withAmount(rule.Quota, amount))
+		limits = append(limits, p.limit.withAmount(rule.Quota, p.perPeriod(calls, p.period)))
 	}
 
 	kilobytes, hasBandwidth := p.optional("bandwidth")
 	if hasBandwidth {
-		limits = append(limits, p.readBandwidth(kilobytes, period))
+		limits = append(limits, p.readBandwidth(kilobytes, p.period))
 		if !hasCalls && p.limit.cost > 1 {
-			p.addGap(kilobytes.line, "increment-count is not applied: a bandwidth limit counts bytes alone")
+			p.differs(importer.Changed, kilobytes.line, "increment-count is not applied: a bandwidth limit counts bytes alone")
 		}
 	}
 
@@ -170,6 +152,51 @@ func (p *policyReader) readQuota() (limits []limit) {
 		p.leaveOut(p.element.line, "it has no calls or bandwidth")
 	}
 	return limits
+}
+
+var tokenPeriods = map[string]string{"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year"}
+
+// readTokens returns a limit for the tokens in a minute, one for their quota, or both.
+func (p *policyReader) readTokens() (limits []limit) {
+	p.limit.countsTokens = true
+	p.allow("estimate-prompt-tokens") // noren always does
+	p.readOutput(&p.limit, "retry-after", "retry_after")
+	p.readOutput(&p.limit, "tokens-consumed", "")
+	rate, quota := p.limit, p.limit
+	p.readOutput(&rate, "remaining-tokens", "remaining")
+	p.readOutput(&quota, "remaining-quota-tokens", "remaining")
+
+	if tokens, given := p.optional("tokens-per-minute"); given {
+		limits = append(limits, rate.withAmount(rule.Rate, p.perPeriod(tokens, "1m")))
+	}
+	p.allow("token-quota-period")
+	if tokens, given := p.optional("token-quota"); given {
+		a, hasPeriod := p.required("token-quota-period")
+		period := tokenPeriods[strings.ToLower(strings.Trim(p.variables.constant(a.value), `"`))]
+		if hasPeriod && period == "" {
+			p.rejectValue(a, "Hourly, Daily, Weekly, Monthly or Yearly")
+		}
+		quota.name += "-quota"
+		quota.status = http.StatusForbidden
+		limits = append(limits, quota.withAmount(rule.Quota, p.perPeriod(tokens, period)))
+	}
+	if limits == nil {
+		p.leaveOut(p.element.line, "it has no tokens-per-minute or token-quota")
+	}
+	p.differs(importer.Remark, p.element.line, "a call whose tokens noren cannot count, such as a batch or an image, gets 403; list those to let through in except")
+	return limits
+}
+
+func (p *policyReader) readConcurrency() []limit {
+	p.limit.status = http.StatusTooManyRequests
+	if !p.element.holds("forward-request") && !p.element.holds("base") {
+		p.differs(importer.Changed, p.element.line, "noren holds a slot for the whole request, and Azure only for the policies inside this one")
+	}
+	count, given := p.required("max-count")
+	if !given {
+		return nil
+	}
+	return []limit{p.limit.withAmount(rule.Concurrency, fmt.Sprint(p.readPositive(count)))}
 }
 
 func (p *policyReader) readBandwidth(kilobytes attribute, period string) limit {
@@ -183,7 +210,7 @@ func (p *policyReader) readBandwidth(kilobytes attribute, period string) limit {
 
 // readStart reads the instant from which a quota's periods are counted.
 func (p *policyReader) readStart(period string) {
-	if !p.byKey {
+	if !p.limit.byKey {
 		if period != lifetime {
 			p.limit.addNote("Azure counts periods from the start of each subscription: give each client its starts.")
 		}

@@ -1,5 +1,7 @@
 package apim
 
+import "slices"
+
 // An element is an XML element. Its text content is not kept.
 type element struct {
 	name       string
@@ -21,6 +23,11 @@ func (e *element) attribute(name string) (attribute, bool) {
 		}
 	}
 	return attribute{}, false
+}
+
+// holds reports whether there is an element of this name at any depth inside e.
+func (e *element) holds(name string) bool {
+	return slices.ContainsFunc(e.children, func(child *element) bool { return child.name == name || child.holds(name) })
 }
 
 // value returns the value of an attribute, or "" if it is missing.

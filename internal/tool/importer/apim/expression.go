@@ -2,6 +2,7 @@ package apim
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -59,7 +60,7 @@ func expressionLength(text string) (length int, closed bool) {
 const maxExpressionBytes = 2000
 
 // tokenPattern matches a string, a word, a two-character operator or any other character.
-var tokenPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\w+|&&|\|\||\?\?|[=!<>]=|\S`)
+var tokenPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\w+|&&|\|\||\?[?.]|[=!<>]=|\S`)
 
 // An expression is the tokens of a C# expression.
 type expression []string
@@ -72,11 +73,23 @@ func parseExpression(value string) expression {
 	}
 	code := strings.TrimPrefix(value, "@")
 	tokens := expression(tokenPattern.FindAllString(code, -1))
+	for i, token := range tokens {
+		if token == "?." {
+			tokens[i] = "." // either way, noren has its own rule for a value that is missing
+		}
+	}
 	return tokens.withoutReturn().withoutParentheses()
 }
 
 // String joins the tokens, without spaces between them.
 func (e expression) String() string { return strings.Join(e, "") }
+
+// hasOperator reports whether the expression needs parentheses inside another.
+func (e expression) hasOperator() bool {
+	return slices.ContainsFunc([]string{"+", "?", "??", "==", "!=", "&&", "||"}, func(operator string) bool {
+		return len(e.split(operator)) > 1
+	})
+}
 
 // withoutReturn reduces "{ return CODE ; }" to CODE.
 func (e expression) withoutReturn() expression {
@@ -139,12 +152,4 @@ func depthChange(token string) int {
 	default:
 		return 0
 	}
-}
-
-// unwrapConstant turns "@(5)" into "5". It returns any other value as it is.
-func unwrapConstant(value string) string {
-	if tokens := parseExpression(value); len(tokens) == 1 {
-		return tokens[0]
-	}
-	return value
 }

@@ -27,7 +27,10 @@ func (k counterKey) hasPart(prefix string) bool {
 
 func (k counterKey) needsJWT() bool { return k.hasPart("user") || k.hasPart("claim:") }
 
-const addressExpression = "context.Request.IpAddress"
+const (
+	addressExpression = "context.Request.IpAddress"
+	bearerToken       = `context.Request.Headers.GetValueOrDefault("Authorization","").AsJwt()`
+)
 
 // These are the pieces of the patterns in keySources.
 const (
@@ -38,10 +41,13 @@ const (
 	namePattern    = `[!#-+\--\[\]-~]+` // visible ASCII without a quote, comma or backslash
 	defaultPattern = `(?:"[^"]*"|null|[sS]tring\.Empty|context\.Request\.IpAddress)`
 
+	// indexPattern matches ["NAME"][0] and its like, and captures NAME.
+	indexPattern = `\["(` + namePattern + `)"\](?:\[0\]|\.First(?:OrDefault)?\(\))`
+
 	// jwtPattern matches the usual ways to parse the Authorization header as a JWT.
-	jwtPattern           = authorizationPattern + `(?:` + dropSchemePattern + `)?\.AsJwt\(\)\??`
-	authorizationPattern = requestPattern + `\.Headers\.GetValueOrDefault\("(?i:authorization)"(?:,"")?\)\??`
-	dropSchemePattern    = `\.Split\(' ?'\)(?:\[1\]|\.Last\(\))\??|\.Replace\("Bearer ",""\)\??`
+	jwtPattern           = authorizationPattern + `(?:` + dropSchemePattern + `)?\.AsJwt\(\)`
+	authorizationPattern = requestPattern + `\.Headers\.GetValueOrDefault\("(?i:authorization)"(?:,"")?\)`
+	dropSchemePattern    = `\.Split\(' ?'\)(?:\[1\]|\.Last\(\))|\.Replace\("Bearer ",""\)`
 )
 
 // keySources are the expressions that have a counterpart among noren's key parts. If a
@@ -51,16 +57,22 @@ var keySources = []struct {
 	pattern *regexp.Regexp
 }{
 	{part: "ip", pattern: anchored(requestPattern + `\.IpAddress`)},
-	{part: "client", pattern: anchored(`context\.Subscription\??\.(?:Id|Key)`)},
+	{part: "client", pattern: anchored(`context\.Subscription\.(?:Id|Key|Name)`)},
 	{part: "method", pattern: anchored(requestPattern + `\.Method`)},
 	{part: "host", pattern: anchored(requestPattern + `\.OriginalUrl\.Host`)},
 	{part: "header:", pattern: anchored(requestPattern + `\.Headers` + lookupPattern)},
+	{part: "header:", pattern: anchored(requestPattern + `\.Headers` + indexPattern)},
+	{part: "path", pattern: anchored(requestPattern + `\.(?:Original)?Url\.Path`)},
 	{part: "query:", pattern: anchored(requestPattern + `\.(?:Original)?Url\.Query` + lookupPattern)},
 	{part: "user", pattern: anchored(jwtPattern + `\.Subject`)},
 	{part: "claim:", pattern: anchored(jwtPattern + `\.Claims` + lookupPattern)},
+	{part: "claim:", pattern: anchored(jwtPattern + `\.Claims` + indexPattern)},
 }
 
-var stringLiteral = anchored(`"(?:[^"\\]|\\.)*"`)
+var (
+	stringLiteral = anchored(`"(?:[^"\\]|\\.)*"`)
+	defaultValue  = anchored(defaultPattern)
+)
 
 // anchored compiles a pattern that must match the whole text.
 func anchored(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)$`) }
@@ -71,45 +83,37 @@ func hasNamedValue(text string) bool { return strings.Contains(text, "{{") }
 
 // parseCounterKey reads fixed text, or an expression that concatenates strings and
 // known sources.
-func parseCounterKey(value string) (key counterKey, ok bool) {
+func parseCounterKey(value string, v variables) (key counterKey, ok bool) {
 	if value == "" || hasNamedValue(value) {
 		return counterKey{}, false
 	}
 	if !isExpression(value) {
 		return counterKey{parts: []string{"global"}, signature: strconv.Quote(value)}, true
 	}
-	ok = key.addExpression(parseExpression(value))
+	ok = key.addExpression(v.parse(value))
 	if len(key.parts) == 0 {
 		key.parts = []string{"global"}
 	}
 	return key, ok
 }
 
+// addExpression adds a string, a known source that may have a fallback, or a sum of these.
 func (k *counterKey) addExpression(e expression) (ok bool) {
-	// ?? binds more loosely than +, so an expression with a ?? at its top is one term.
-	if alternatives := e.split("??"); len(alternatives) > 1 {
-		if len(alternatives[0].split("+")) > 1 {
-			return false
-		}
-		return k.addTerm(e)
-	}
-	for _, term := range e.split("+") {
-		if ok := k.addTerm(term); !ok {
-			return false
-		}
-	}
-	return true
-}
-
-// addTerm adds a string, or a known source that may have a ?? fallback.
-func (k *counterKey) addTerm(term expression) (ok bool) {
-	text := term.String()
+	text := e.String()
 	if stringLiteral.MatchString(text) {
 		k.signature += text
 		return true
 	}
-	source, ok := cutFallback(term)
-	if !ok {
+	source, fallback := cutFallback(e)
+	if terms := e.split("+"); fallback == "" && len(terms) > 1 {
+		for _, term := range terms {
+			if ok := k.addExpression(term); !ok {
+				return false
+			}
+		}
+		return true
+	}
+	if fallback != "" && !defaultValue.MatchString(fallback) {
 		return false
 	}
 	part, ok := keyPartFor(source)
@@ -131,24 +135,41 @@ func (k *counterKey) addTerm(term expression) (ok bool) {
 	return true
 }
 
-// cutFallback returns the SOURCE of "SOURCE" or "SOURCE ?? FALLBACK". The fallback must
-// be a string or the caller's address.
-func cutFallback(term expression) (source string, ok bool) {
-	alternatives := term.split("??")
-	source = alternatives[0].String()
-	switch len(alternatives) {
-	case 1:
-		return source, true
-	case 2:
-		fallback := alternatives[1].String()
-		return source, fallback == addressExpression || stringLiteral.MatchString(fallback)
-	default:
-		return "", false
+// cutFallback splits "SOURCE ?? FALLBACK", or a ?: that tests whether SOURCE is there. Of
+// any other expression it returns the whole, and no fallback.
+func cutFallback(e expression) (source, fallback string) {
+	if sides := e.split("?"); len(sides) == 2 {
+		if branches := sides[1].split(":"); len(branches) == 2 {
+			test := sides[0].String()
+			ifTrue, ifFalse := branches[0].String(), branches[1].String()
+			if testsFor(presenceTest, test, ifTrue) {
+				return ifTrue, ifFalse
+			}
+			if testsFor(absenceTest, test, ifFalse) {
+				return ifFalse, ifTrue
+			}
+		}
+	} else if sides := e.split("??"); len(sides) == 2 {
+		return sides[0].String(), sides[1].String()
 	}
+	return e.String(), ""
+}
+
+// These capture what they test: an object, a value, or a quoted name.
+var (
+	presenceTest = anchored(`([^&|]+)!=null|![sS]tring\.IsNullOr\w+\(([^&|]+)\)|[^!&|]+\.ContainsKey\(("[^"]+")\)`)
+	absenceTest  = anchored(`([^&|]+)==null|[sS]tring\.IsNullOr\w+\(([^&|]+)\)`)
+)
+
+// testsFor reports whether test fits the pattern, and is about what source reads.
+func testsFor(pattern *regexp.Regexp, test, source string) bool {
+	match := pattern.FindStringSubmatch(test)
+	return match != nil && strings.Contains(source, strings.Join(match[1:], ""))
 }
 
 // keyPartFor returns the key part that reads the same value as the C# in source.
 func keyPartFor(source string) (part string, ok bool) {
+	source = strings.TrimSuffix(source, ".ToString()")
 	for _, known := range keySources {
 		match := known.pattern.FindStringSubmatch(source)
 		switch {

@@ -1,12 +1,12 @@
 package apim
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/rule"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // maxLimits is the most that a config may have.
@@ -14,20 +14,22 @@ const maxLimits = 1000
 
 // A limit is one entry of the config's limits.
 type limit struct {
-	policyKind
 	origin string   // FILE:LINE
 	notes  []string // written as comments
 
-	name        string
-	counter     string // the name of the limit whose count it shares, if any
-	key         counterKey
-	kind        rule.Kind
-	amount      string // such as "100/1m"
-	starts      string
-	path        string // a placeholder for the user to replace
-	cost        int64  // 0 means the default of 1
-	statuses    []string
-	headerNames []string // entries of a YAML map
+	name         string
+	counter      string // the name of the limit whose count it shares, if any
+	key          counterKey
+	byKey        bool // the policy names the key, and does not just count subscriptions
+	kind         rule.Kind
+	amount       string // such as "100/1m"
+	starts       string
+	selection    importer.Selection
+	countsTokens bool
+	status       int   // 0 for the default
+	cost         int64 // 0 means the default of 1
+	statuses     []string
+	headerNames  []string // entries of a YAML map
 }
 
 // addNote never appends in place, because copies of a limit share their notes' array.
@@ -46,33 +48,41 @@ func (l *limit) sharesAzureCounter(other *limit) bool {
 	return l.key.signature != "" &&
 		l.key.signature == other.key.signature &&
 		l.kind == other.kind &&
+		l.countsTokens == other.countsTokens &&
 		slices.Equal(l.key.parts, other.key.parts)
 }
 
 // countsAlike reports whether the limits agree closely enough for noren to keep one count.
 func (l *limit) countsAlike(other *limit) bool {
-	return l.amount == other.amount &&
+	return (l.amount == other.amount || l.kind == rule.Concurrency) &&
 		l.starts == other.starts &&
 		max(l.cost, 1) == max(other.cost, 1) &&
 		slices.Equal(l.statuses, other.statuses)
 }
 
-// addLimit adds the limit that source describes to the config, or reports why it cannot.
-func (t *translator) addLimit(l limit, source *element) {
-	if len(t.limits) == maxLimits {
-		t.addGap(source.line, "<%s> is left out: a config holds at most %d limits", source.name, maxLimits)
-		return
+// checkLimit leaves the element out if a config cannot hold l, which is one of count limits.
+func (p *policyReader) checkLimit(l limit, count int) {
+	if len(p.limits)+count > maxLimits {
+		p.leaveOut(p.element.line, fmt.Sprintf("a config holds at most %d limits", maxLimits))
+	} else if problem := p.problemWith(l); problem != "" {
+		p.leaveOut(p.element.line, problem)
 	}
-	if problem := t.problemWith(l); problem != "" {
-		t.addGap(source.line, "the %s of <%s> is left out: %s", l.kind, source.name, problem)
-		return
+}
+
+func (p *policyReader) addLimit(l limit) {
+	l.name = p.uniqueName(l.name)
+	if l.key.needsJWT() {
+		p.differs(importer.Changed, p.element.line, "noren counts only tokens that it has verified; put your issuer's jwks_url under jwt")
 	}
-	l.name = t.uniqueName(l.name)
-	if l.key.needsJWT() && !t.anyKeyNeedsJWT() {
-		t.addGap(source.line, "noren counts only tokens that it has verified; put your issuer's jwks_url under jwt")
+	if l.needsClients() {
+		p.differs(importer.Remark, p.element.line, "noren knows only the subscriptions that you list under clients")
 	}
-	t.shareCounter(&l, source.line)
-	t.limits = append(t.limits, l)
+	p.shareCounter(&l)
+	p.limits = append(p.limits, l)
+}
+
+func (l *limit) needsClients() bool {
+	return l.key.hasPart("client") || valuesOf(l.selection, "plan") != nil
 }
 
 // uniqueName adds ".2", ".3" and so on to a name that is taken. No other name has a
@@ -85,20 +95,12 @@ func (t *translator) uniqueName(name string) string {
 	return name
 }
 
-func (t *translator) anyKeyNeedsJWT() bool {
-	return slices.ContainsFunc(t.limits, func(l limit) bool { return l.key.needsJWT() })
-}
-
-func (t *translator) anyKeyHasPart(prefix string) bool {
-	return slices.ContainsFunc(t.limits, func(l limit) bool { return l.key.hasPart(prefix) })
-}
-
 // shareCounter follows Azure in keeping one count for each value of a key,
 // whichever policy names it.
-func (t *translator) shareCounter(l *limit, line int) {
-	conflictingOrigin := ""
-	for i := range t.limits {
-		other := &t.limits[i]
+func (p *policyReader) shareCounter(l *limit) {
+	var conflicting *limit
+	for i := range p.limits {
+		other := &p.limits[i]
 		if !l.sharesAzureCounter(other) {
 			continue
 		}
@@ -107,20 +109,24 @@ func (t *translator) shareCounter(l *limit, line int) {
 			l.addNote("It has the counter-key of " + other.origin + ", so they share a count. A request is charged once.")
 			return
 		}
-		conflictingOrigin = other.origin
+		conflicting = other
 	}
-	if conflictingOrigin != "" {
-		t.addGap(line, "Azure keeps one count for this counter-key and that of %s; their numbers or conditions differ, so noren keeps two", conflictingOrigin)
+	if conflicting == nil {
+		return
 	}
+	kind := importer.Changed
+	if !l.selection.IsAll() && !conflicting.selection.IsAll() {
+		kind = importer.Remark // they are the branches of a <choose>, of which a caller keeps to one
+	}
+	p.differs(kind, p.element.line, "Azure keeps one count for this key and that of "+conflicting.origin+"; their numbers or conditions differ, so noren keeps two")
 }
 
 // problemWith returns why a limit is invalid, or "". It parses a config that has only
 // this limit, so that the config's bounds are not repeated here.
 func (t *translator) problemWith(l limit) string {
 	alone := translator{Options: Options{Tier: t.Tier}, limits: []limit{l}}
-	_, err := config.Parse("", []byte(alone.render()))
-	if invalid, ok := errors.AsType[*config.Invalid](err); ok {
-		return invalid.Problems[0].Message
+	if problems := importer.Problems(alone.render()); problems != nil {
+		return problems[0].Message
 	}
 	return ""
 }

@@ -6,65 +6,105 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
-// A policyKind tells apart the four policies that can be imported.
+// A policyKind tells apart the policies that can be imported.
 type policyKind struct {
-	isQuota bool
-	byKey   bool // it counts by a counter-key, and not by subscription
+	keyAttribute string // empty if the policy counts by subscription
+	readLimits   func(*policyReader) []limit
 }
 
 var policyKinds = map[string]policyKind{
-	"rate-limit":        {},
-	"rate-limit-by-key": {byKey: true},
-	"quota":             {isQuota: true},
-	"quota-by-key":      {isQuota: true, byKey: true},
+	"rate-limit":               {readLimits: (*policyReader).readRate},
+	"rate-limit-by-key":        {readLimits: (*policyReader).readRate, keyAttribute: "counter-key"},
+	"quota":                    {readLimits: (*policyReader).readQuota},
+	"quota-by-key":             {readLimits: (*policyReader).readQuota, keyAttribute: "counter-key"},
+	"llm-token-limit":          {readLimits: (*policyReader).readTokens, keyAttribute: "counter-key"},
+	"azure-openai-token-limit": {readLimits: (*policyReader).readTokens, keyAttribute: "counter-key"},
+	concurrencyPolicy:          {readLimits: (*policyReader).readConcurrency, keyAttribute: "key"},
 }
+
+const concurrencyPolicy = "limit-concurrency"
 
 // A policyReader translates one element: a policy, or an <api> or <operation> in one.
 type policyReader struct {
 	*translator
 	policyKind
+	scope           scope
 	element         *element
-	knownAttributes []string // any other is reported as a gap
-	leftOut         bool     // the element cannot be translated
+	path            string   // of an <api> or <operation>
+	period          string   // the element's, or else that of the one around it
+	knownAttributes []string // any other is reported
 	limit           limit    // what has been read so far, without the amount
+
+	leftOut bool            // the element cannot be translated
+	pending []importer.Note // these hold only if it is translated
 }
 
-func (t *translator) translatePolicy(e *element, kind policyKind) {
-	p := &policyReader{translator: t, policyKind: kind, element: e, limit: limit{name: e.name}}
+func (t *translator) translatePolicy(e *element, kind policyKind, s scope) {
+	p := &policyReader{translator: t, policyKind: kind, scope: s, element: e, limit: limit{name: e.name}}
 	p.translateElement()
-	p.translateChildren()
+	if e.name == concurrencyPolicy {
+		t.walk(e, s)
+	} else {
+		p.translateChildren()
+	}
 }
 
 func (p *policyReader) translateElement() {
+	p.result.Found++
 	p.limit.origin = fmt.Sprintf("%s:%d", p.file, p.element.line)
-	p.limit.policyKind = p.policyKind
+	p.limit.byKey = p.keyAttribute != ""
 	p.allow("id") // it only labels a policy in traces, or an API or operation
-	if p.byKey {
-		p.readKey()
-		p.readIncrementCount()
-		p.readIncrementCondition()
-	} else {
-		p.limit.key = counterKey{parts: []string{"client"}}
-	}
-
-	var limits []limit
-	if p.isQuota {
-		limits = p.readQuota()
-	} else {
-		p.readHeaderNames()
-		p.readVariableNames()
-		limits = p.readRate()
-	}
-
+	p.readScope()
+	p.readKey()
+	limits := p.readLimits(p)
 	p.checkAttributes()
+	for _, l := range limits {
+		if !p.leftOut {
+			p.checkLimit(l, len(limits))
+		}
+	}
 	if p.leftOut {
 		return
 	}
+
+	p.result.Translated++
 	for _, l := range limits {
-		p.addLimit(l, p.element)
+		p.addLimit(l)
 	}
+	for _, n := range p.pending {
+		p.note(n.Kind, p.element, n.Line, n.Cause)
+	}
+}
+
+// readScope keeps the limit to the requests for which its policy runs.
+func (p *policyReader) readScope() {
+	s := p.scope
+	line := p.element.line
+	mayRunHere := s.section == "" || (s.section == "backend" && p.element.name == concurrencyPolicy)
+	ok := true
+	p.limit.selection = s.selection
+	if p.path != "" {
+		p.limit.selection, ok = s.selection.And(where("path", p.path))
+	}
+	switch {
+	case !mayRunHere:
+		p.leaveOut(line, "inside <"+s.section+"> it does not run for every incoming request")
+	case s.problem != "":
+		p.leaveOut(line, s.problem)
+	case !ok:
+		p.leaveOut(line, "a condition around it names an API too")
+	case valuesOf(p.limit.selection, "path") != nil:
+		p.differs(importer.Changed, line, "the policy does not say which requests belong to an API or operation; put their path in place of "+placeholderPath+"NAME/")
+	}
+}
+
+// differs reports a difference, unless the element is left out in the end.
+func (p *policyReader) differs(kind importer.Kind, line int, cause string) {
+	p.pending = append(p.pending, importer.Note{Kind: kind, Line: line, Cause: cause})
 }
 
 func (p *policyReader) translateChildren() {
@@ -73,7 +113,8 @@ func (p *policyReader) translateChildren() {
 		if child.name == allowedChild(parent.name) {
 			p.translateNested(child)
 		} else {
-			p.addGap(child.line, "<%s> is left out with all that it holds: it has no meaning inside <%s>", child.name, parent.name)
+			p.result.Found++
+			p.note(importer.Lost, child, child.line, "it has no meaning inside <"+parent.name+">")
 		}
 	}
 }
@@ -95,19 +136,18 @@ func allowedChild(parent string) string {
 func (p *policyReader) translateNested(e *element) {
 	label := cmp.Or(e.value("id"), e.value("name"))
 	slug := cmp.Or(slugOf(label), e.name)
-	parentPath := cmp.Or(p.limit.path, "/REPLACE-ME/")
 	nested := &policyReader{
 		translator: p.translator,
 		policyKind: p.policyKind,
+		scope:      p.scope,
 		element:    e,
-		limit:      limit{name: p.limit.name + "-" + slug, path: parentPath + slug + "/"},
+		path:       cmp.Or(p.path, placeholderPath) + slug + "/",
+		period:     p.period,
+		limit:      limit{name: p.limit.name + "-" + slug},
 	}
 	nested.allow("name")
 	if label == "" {
 		nested.leaveOut(e.line, "it has no name or id")
-	} else {
-		p.addGap(e.line, "the policy does not say which requests belong to the %s %q; put their path in place of %s",
-			e.name, excerpt(label), nested.limit.path)
 	}
 	nested.translateElement()
 	nested.translateChildren()
@@ -146,7 +186,7 @@ func (p *policyReader) required(name string) (a attribute, given bool) {
 // user learns of every cause at once.
 func (p *policyReader) leaveOut(line int, cause string) {
 	p.leftOut = true
-	p.addGap(line, "<%s> is left out: %s", p.element.name, cause)
+	p.note(importer.Lost, p.element, line, cause)
 }
 
 // rejectValue leaves the element out because a's value is not what expected describes.
@@ -154,7 +194,7 @@ func (p *policyReader) rejectValue(a attribute, expected string) {
 	if hasNamedValue(a.value) {
 		expected = "known here; put the named value's text in its place"
 	}
-	p.leaveOut(a.line, fmt.Sprintf(`%s="%s" is not %s`, a.name, excerpt(a.value), expected))
+	p.leaveOut(a.line, fmt.Sprintf(`%s="%s" is not %s`, a.name, importer.Excerpt(a.value), expected))
 }
 
 // checkAttributes reports the attributes that are repeated or unknown.
@@ -164,7 +204,7 @@ func (p *policyReader) checkAttributes() {
 		if seen[a.name] {
 			p.leaveOut(a.line, "it has "+a.name+" twice")
 		} else if !slices.Contains(p.knownAttributes, a.name) {
-			p.addGap(a.line, "the attribute %s of <%s> is unknown, and is not applied", a.name, p.element.name)
+			p.differs(importer.Changed, a.line, "the attribute "+a.name+" is unknown, and is not applied")
 		}
 		seen[a.name] = true
 	}

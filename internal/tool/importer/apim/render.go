@@ -1,7 +1,7 @@
 package apim
 
 import (
-	"regexp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,122 +12,83 @@ import (
 
 const placeholderUpstream = "http://127.0.0.1:9001"
 
-// A yamlWriter builds the config's text.
-type yamlWriter struct{ strings.Builder }
-
-func (w *yamlWriter) line(parts ...string) { w.WriteString(strings.Join(parts, "") + "\n") }
-
-// comment writes text as a comment, wrapped at spaces.
-func (w *yamlWriter) comment(indent, text string) {
-	const width = 96
-	line := indent + "#"
-	for i, word := range strings.Fields(importer.OneLine(text)) {
-		if i > 0 && len(line)+len(word) >= width {
-			w.line(line)
-			line = indent + "#"
-		}
-		line += " " + word
-	}
-	w.line(line)
-}
-
-// quote keeps imported text from being read as YAML or as an environment variable.
-func quote(text string) string { return strconv.Quote(strings.ReplaceAll(text, "${", "$${")) }
-
-var needsNoQuotes = regexp.MustCompile(`^[a-z]+$`)
-
 func (t *translator) render() string {
-	var w yamlWriter
-	w.comment("", "Imported from Azure API Management. A policy does not name the product, API or operation "+
+	w := &importer.Writer{}
+	w.Comment("", "Imported from Azure API Management. A policy does not name the product, API or operation "+
 		"that it is attached to, so a limit without a match applies to every request.")
-	if len(t.ignoredPolicies) > 0 {
-		names := slices.Sorted(slices.Values(t.ignoredPolicies))
-		names = slices.Compact(names)
-		w.comment("", "These policies are not limits, and noren does not do their work: "+strings.Join(names, ", ")+".")
-	}
-	w.line()
 	if t.Upstream == nil {
-		w.line("upstream: ", placeholderUpstream, " # replace it with your API, or import with --upstream")
+		w.Set("upstream", placeholderUpstream+" # replace it with your API, or import with --upstream")
 	} else {
-		w.line("upstream: ", quote(t.Upstream.String()))
+		w.Set("upstream", importer.Quote(t.Upstream.String()))
 	}
+	if t.timeoutSeconds > 0 {
+		w.Set("upstream_timeout", formatSeconds(int64(t.timeoutSeconds)))
+	}
+	t.renderIdentity(w)
+	w.BlankLine()
 	if len(t.limits) == 0 {
-		w.line("\nlimits: []")
+		w.Set("limits", "[]")
 		return w.String()
 	}
-	t.renderIdentity(&w)
-	w.line()
-	w.comment("", "Unlike Azure, noren tells callers their allowance in RateLimit and X-RateLimit headers. To stop that, add headers: []")
-	w.line("limits:")
-	for i, l := range t.limits {
-		if i > 0 {
-			w.line()
-		}
-		l.render(&w, t.Tier)
+	w.Comment("", "Unlike Azure, noren tells callers their allowance in RateLimit and X-RateLimit headers. To stop that, add headers: []")
+	w.WriteString("limits:\n")
+	for _, l := range t.limits {
+		l.render(w, t.Tier)
 	}
 	return w.String()
 }
 
-// renderIdentity writes the settings that the limits' keys need to identify callers.
-func (t *translator) renderIdentity(w *yamlWriter) {
-	if t.anyKeyHasPart("client") {
-		w.line()
-		w.comment("", "List your subscriptions as clients. Until you do, every caller is counted by address.")
-		w.line("#   clients:")
-		w.line(`#     acme: {keys: ["${ACME_PRIMARY_KEY}", "${ACME_SECONDARY_KEY}"], starts: 2026-01-31}`)
-		w.line("clients: {}")
-		w.comment("", "Azure also takes the key from the query. noren reads one place: this, or query:subscription-key.")
-		w.line("api_key: header:Ocp-Apim-Subscription-Key")
+// renderIdentity writes the settings that the limits need to identify callers.
+func (t *translator) renderIdentity(w *importer.Writer) {
+	if slices.ContainsFunc(t.limits, func(l limit) bool { return l.needsClients() }) {
+		w.BlankLine()
+		w.Comment("", "List your subscriptions as clients, each with its product as the plan:")
+		w.WriteString(`#   acme: {keys: ["${ACME_PRIMARY_KEY}", "${ACME_SECONDARY_KEY}"], plan: gold, starts: 2026-01-31}` + "\n")
+		w.Set("clients", "{}")
+		w.Set("api_key", "[header:Ocp-Apim-Subscription-Key, query:subscription-key]")
 	}
-	if t.anyKeyNeedsJWT() {
-		w.line()
-		w.comment("", "AsJwt() believes any token, so a forged one gets a fresh allowance. noren verifies tokens. "+
+	if slices.ContainsFunc(t.limits, func(l limit) bool { return l.key.needsJWT() }) {
+		w.BlankLine()
+		w.Comment("", "AsJwt() believes any token, so a forged one gets a fresh allowance. noren verifies tokens. "+
 			`To count unverified ones, use key: "header:Authorization".`)
-		w.line("jwt: {jwks_url: https://replace-me.invalid/jwks}")
+		w.Set("jwt", "{jwks_url: https://replace-me.invalid/jwks}")
 	}
-	if t.anyKeyHasPart("ip") {
-		w.line()
-		w.comment("", "An IPv6 caller holds a whole /64, so noren counts that as one address. To count each address as Azure does, write 128.")
-		w.line("ipv6_prefix: 64")
+	if slices.ContainsFunc(t.limits, func(l limit) bool { return l.key.hasPart("ip") }) {
+		w.BlankLine()
+		w.Comment("", "An IPv6 caller holds a whole /64, so noren counts that as one address. To count each address as Azure does, write 128.")
+		w.Set("ipv6_prefix", "64")
 	}
 }
 
-func (l *limit) render(w *yamlWriter, tier Tier) {
-	const indent = "    "
-	w.comment("  ", "From "+l.origin)
-	w.line("  - name: ", l.name)
-	for _, note := range l.notes {
-		w.comment(indent, note)
+func (l *limit) render(w *importer.Writer, tier Tier) {
+	const indent = importer.Indent
+	w.Comment("  ", "From "+l.origin)
+	w.Set("  - name", l.name)
+	for _, note := range slices.Concat(l.notes, l.keyNotes()) {
+		w.Comment(indent, note)
 	}
-	if l.path != "" {
-		w.line(indent, "match: {path: ", l.path, "}")
-	}
-	for _, note := range l.keyNotes() {
-		w.comment(indent, note)
-	}
-	w.line(indent, "key: ", l.key.yaml())
-	w.line(indent, string(l.kind), ": ", l.amount)
+	w.Set(indent+"key", importer.QuoteList(l.key.parts))
+	w.Set(indent+string(l.kind), l.amount)
 	if l.kind == rule.Rate && tier == V2 {
-		w.line(indent, "algorithm: token_bucket")
+		w.Set(indent+"algorithm", "token_bucket")
 	}
 	if l.starts != "" {
-		w.line(indent, "starts: ", quote(l.starts))
+		w.Set(indent+"starts", importer.Quote(l.starts))
 	}
-	if l.counter != "" {
-		w.line(indent, "counter: ", l.counter)
-	}
-	if l.cost > 1 {
-		w.line(indent, "cost: ", strconv.FormatInt(l.cost, 10))
+	w.Set(indent+"counter", l.counter)
+	w.Select(l.selection)
+	if l.countsTokens {
+		w.Set(indent+"cost", "tokens")
+	} else if l.cost > 1 {
+		w.Set(indent+"cost", strconv.FormatInt(l.cost, 10))
 	}
 	if len(l.statuses) > 0 {
-		w.comment(indent, "A request counts while it runs, and is refunded for any other status. So none slips past the limit, as one may in Azure.")
-		w.line(indent, "count_if: {status: [", strings.Join(l.statuses, ", "), "]}")
+		w.Comment(indent, "A request counts while it runs, and is refunded for any other status. So none slips past the limit, as one may in Azure.")
+		w.Set(indent+"count_if", "{status: ["+strings.Join(l.statuses, ", ")+"]}")
 	}
-	if len(l.headerNames) > 0 {
-		w.line(indent, "header_names: {", strings.Join(l.headerNames, ", "), "}")
-	}
-	if l.isQuota {
-		w.line(indent, "status: 403 # as in Azure; remove it for 429")
+	w.Set(indent+"header_names", importer.Mapping(l.headerNames...))
+	if l.status != 0 {
+		w.Set(indent+"status", fmt.Sprintf("%d # as in Azure", l.status))
 	}
 }
 
@@ -145,14 +106,20 @@ func (l *limit) keyNotes() (notes []string) {
 // missingKeyNote explains what happens to requests that lack the key. It returns "" if
 // no request can, or if Azure would treat them alike.
 func (l *limit) missingKeyNote() string {
-	if !l.byKey {
+	key := l.key
+	mayBeMissing := key.hasPart("client") || key.needsJWT() || key.hasPart("header:") || key.hasPart("query:")
+	switch {
+	case !mayBeMissing:
+		return ""
+	case l.countsTokens:
+		return "Requests without this key get 401, so that strangers spend no tokens. To count them by address, add on_missing_key: ip"
+	case !l.byKey:
 		return "Requests without a known key are counted by address. To leave them uncounted as Azure does, add on_missing_key: skip"
 	}
 	const (
 		byAddress  = "Requests without this key are counted by address. "
 		howToShare = "To give them one count in all as Azure does, add on_missing_key: skip and a copy of this limit with key: global and "
 	)
-	key := l.key
 	if len(key.parts) == 1 {
 		header, isHeader := strings.CutPrefix(key.parts[0], "header:")
 		switch {
@@ -164,22 +131,5 @@ func (l *limit) missingKeyNote() string {
 			return byAddress + howToShare + "match: {plan: anonymous}"
 		}
 	}
-	mayBeMissing := key.hasPart("client") || key.needsJWT() || key.hasPart("header:") || key.hasPart("query:")
-	if mayBeMissing {
-		return byAddress + "Azure lets them share a count; on_missing_key can refuse or skip them instead."
-	}
-	return ""
-}
-
-func (k counterKey) yaml() string {
-	parts := slices.Clone(k.parts)
-	for i, part := range parts {
-		if !needsNoQuotes.MatchString(part) {
-			parts[i] = quote(part)
-		}
-	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return "[" + strings.Join(parts, ", ") + "]"
+	return byAddress + "Azure lets them share a count; on_missing_key can refuse or skip them instead."
 }

@@ -6,6 +6,8 @@ import (
 	"html"
 	"regexp"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 const maxDepth = 100
@@ -204,5 +206,5 @@ func (s *scanner) unexpected() error {
 		return errors.New("the file ends inside a tag")
 	}
 	line, _, _ := strings.Cut(s.rest, "\n")
-	return fmt.Errorf("%q is not a tag or a quoted attribute", excerpt(line))
+	return fmt.Errorf("%q is not a tag or a quoted attribute", importer.Excerpt(line))
 }

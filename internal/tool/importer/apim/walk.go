@@ -1,87 +1,138 @@
 package apim
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"regexp"
+	"strconv"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
-// limitLikeName matches the names of policies that probably limit something.
-var limitLikeName = regexp.MustCompile(`(?i)limit|quota|throttl`)
+// A scope says when the policies at some place in a document run.
+type scope struct {
+	section   string // "" for inbound, or backend, outbound or on-error
+	selection importer.Selection
+	problem   string // why a limit cannot be translated here, if it cannot
+}
 
-// walk translates the limits below parent. enclosing is the name of the outermost
-// element that keeps them from running for every incoming request, or "" if none does.
-func (t *translator) walk(parent *element, enclosing string) {
+var (
+	// limitLikeName matches the names of policies that probably limit something.
+	limitLikeName = regexp.MustCompile(`(?i)limit|quota|throttl`)
+
+	// harmlessName matches the policies that no caller or API depends on.
+	harmlessName = regexp.MustCompile(`^(base|trace|log-to-eventhub|.*emit-.*metric|.*cache-.*)$`)
+)
+
+// walk translates the policies in parent.
+func (t *translator) walk(parent *element, s scope) {
 	for _, e := range parent.children {
-		kind, isLimit := policyKinds[e.name]
-		if isLimit && enclosing == "" {
-			t.translatePolicy(e, kind)
-			continue
-		}
-		if isLimit {
-			t.addGap(e.line, "<%s> is left out: inside <%s> it does not run for every incoming request; write its limit with a match", e.name, enclosing)
+		if kind, isLimit := policyKinds[e.name]; isLimit {
+			t.translatePolicy(e, kind, s)
 		} else {
-			t.inspectOtherPolicy(e, enclosing)
+			t.visit(e, s)
 		}
-		t.walkInto(e, enclosing)
 	}
 }
 
-// inspectOtherPolicy looks at an element that cannot be translated. It reports one
-// that may limit requests, and remembers one that changes what a key would read.
-func (t *translator) inspectOtherPolicy(e *element, enclosing string) {
+// visit handles an element that is not a limit.
+func (t *translator) visit(e *element, s scope) {
+	switch e.name {
+	case "policies", "inbound", "fragment":
+		t.walk(e, s)
+	case "backend", "outbound", "on-error":
+		s.section = e.name
+		t.walk(e, s)
+	case "choose":
+		t.walkChoice(e, s)
+	case "set-variable":
+		t.variables.set(e.value("name"), e.value("value"))
+	case "forward-request":
+		seconds, _ := strconv.Atoi(e.value("timeout"))
+		t.timeoutSeconds = max(t.timeoutSeconds, min(seconds, secondsPerDay))
+	case "include-fragment":
+		t.note(importer.Unread, e, e.line, fmt.Sprintf("put the text of the fragment %q in its place", importer.Excerpt(e.value("fragment-id"))))
+	default:
+		t.trackEffects(e, s)
+		t.passOver(e, s)
+	}
+}
+
+// trackEffects remembers what a policy does to the values that later keys and conditions read.
+func (t *translator) trackEffects(e *element, s scope) {
 	switch {
-	case limitLikeName.MatchString(e.name):
-		t.addGap(e.line, "<%s> is left out: it is not one of the four policies that can be imported%s", e.name, adviceFor(e.name))
-	case e.name == "include-fragment":
-		t.addGap(e.line, "the fragment %q may hold limits; put its text in place of <include-fragment>", excerpt(e.value("fragment-id")))
-	case e.name == "set-header" && !runsAfterInbound(enclosing):
+	case s.section != "":
+	case e.name == "set-header":
 		t.overwrittenParts["header:"+strings.ToLower(e.value("name"))] = true
 	case e.name == "set-query-parameter":
 		t.overwrittenParts["query:"+strings.ToLower(e.value("name"))] = true
-	}
-}
-
-// walkInto walks the children of e, which may itself become the enclosing element.
-func (t *translator) walkInto(e *element, enclosing string) {
-	switch {
-	case enclosing != "":
-		t.walk(e, enclosing)
-	case e.name == "policies" || e.name == "inbound" || e.name == "fragment":
-		t.walk(e, "")
-	case runsAfterInbound(e.name):
-		for _, policy := range e.children {
-			t.noteIgnored(policy)
+	case e.name == "validate-jwt" || e.name == "validate-azure-ad-token":
+		source := cmp.Or(e.value("header-name"), e.value("query-parameter-name"), e.value("token-value"), "Authorization")
+		if strings.EqualFold(source, "Authorization") {
+			t.variables.set(e.value("output-token-variable-name"), "@("+bearerToken+")")
 		}
-		t.walk(e, e.name)
-	default:
-		t.noteIgnored(e)
-		t.walk(e, e.name)
 	}
 }
 
-// runsAfterInbound reports whether section names one of a document's later sections.
-func runsAfterInbound(section string) bool {
-	return section == "backend" || section == "outbound" || section == "on-error"
+// passOver reports a policy that is not translated, and the limits inside it.
+func (t *translator) passOver(e *element, s scope) {
+	switch {
+	case limitLikeName.MatchString(e.name):
+		t.result.Found++
+		t.note(importer.Lost, e, e.line, "no policy that can be imported has this name")
+	case !harmlessName.MatchString(e.name):
+		t.note(importer.Serving, e, e.line, "it is not a limit, and noren does not do its work; to keep Azure in front, use --limits-only")
+	}
+	s.problem = cmp.Or(s.problem, "noren cannot tell when <"+e.name+"> runs it")
+	t.walkSettings(e, s)
 }
 
-// noteIgnored lists a policy in the config's opening comment, unless it does nothing
-// by itself or is reported as a gap.
-func (t *translator) noteIgnored(e *element) {
-	isGap := e.name == "include-fragment" || limitLikeName.MatchString(e.name)
-	if e.name != "base" && !isGap {
-		t.ignoredPolicies = append(t.ignoredPolicies, e.name)
+// walkSettings looks for policies among the children of e, most of which are only its settings.
+func (t *translator) walkSettings(e *element, s scope) {
+	for _, child := range e.children {
+		if kind, isLimit := policyKinds[child.name]; isLimit {
+			t.translatePolicy(child, kind, s)
+			continue
+		}
+		switch child.name {
+		case "set-variable":
+			delete(t.variables, child.value("name"))
+		case "include-fragment", "forward-request":
+			t.visit(child, s)
+		default:
+			t.walkSettings(child, s)
+		}
 	}
 }
 
-// adviceFor returns the end of the message for a policy that has a counterpart in
-// noren, but not an exact one.
-func adviceFor(policy string) string {
-	switch policy {
-	case "llm-token-limit", "azure-openai-token-limit":
-		return "; write a limit with cost: {json: usage.total_tokens}"
-	case "limit-concurrency":
-		return "; write a limit with concurrency"
-	default:
-		return ""
+// walkChoice walks each branch of a <choose> for the requests that no earlier one takes.
+func (t *translator) walkChoice(choose *element, s scope) {
+	before := t.variables
+	after := maps.Clone(before)
+	for _, branch := range choose.children {
+		t.variables = maps.Clone(before)
+		inside := s
+		if branch.name == "when" {
+			selection, ok := t.parseCondition(branch.value("condition"))
+			others, hasOthers := selection.Not()
+			inside.narrow(selection, ok, branch)
+			s.narrow(others, ok && hasOthers, branch)
+		}
+		t.walk(branch, inside)
+		// What only some branches have set is no longer known.
+		maps.DeleteFunc(after, func(name, code string) bool { return t.variables[name] != code })
+	}
+	t.variables = after
+}
+
+// narrow keeps the scope to a selection, which is understood if ok.
+func (s *scope) narrow(selection importer.Selection, ok bool, when *element) {
+	if ok {
+		s.selection, ok = s.selection.And(selection)
+	}
+	if !ok {
+		s.problem = cmp.Or(s.problem, fmt.Sprintf("it depends on the condition of line %d, which a match cannot express", when.line))
 	}
 }

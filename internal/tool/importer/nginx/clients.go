@@ -16,10 +16,11 @@ type client struct {
 
 var clientName = regexp.MustCompile(`^[\pL\pN_]([\pL\pN_ .@:/-]{0,60}[\pL\pN_])?$`)
 
-// mapsAPIKeys reports whether the table is a map of a header or a query parameter,
-// which is taken to hold an API key.
+// mapsAPIKeys reports whether the table gives names to some values of a header or a query
+// parameter, which is then taken to hold an API key.
 func (tb *lookupTable) mapsAPIKeys() bool {
-	if tb.name != "map" || builtInKeyPart(tb.input) != "" {
+	namesNobody := func(r row) bool { return r.regex != nil || r.value == "" || builtInKeyPart(r.value) != "" }
+	if tb.name != "map" || builtInKeyPart(tb.input) != "" || isAll(tb.rows, namesNobody) {
 		return false
 	}
 	part := namedKeyPart(tb.input)
@@ -68,7 +69,7 @@ func readClients(table *lookupTable, apiKeySource string) ([]*client, error) {
 			}
 			apiKey = token
 		}
-		if apiKey == "" || !clientName.MatchString(row.value) {
+		if apiKey == "" || row.regex != nil || !clientName.MatchString(row.value) {
 			return nil, errors.New("must give each API key a fixed name to become clients")
 		}
 

@@ -1,35 +1,22 @@
 package nginx
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/noren/noren/internal/config"
-	"github.com/noren/noren/internal/server"
 )
 
 // A beat is the time between two requests at 2r/s. Delays are compared in beats.
 const beat = 500 * time.Millisecond
 
 // A volley is some equal requests sent at once. Each answer reads as its
-// status, then +BEATS if it was late; the upstream's adds the path that it got.
+// status, then +BEATS if quickZone made it late; the upstream's adds the path that it got, and
+// one in plain JSON its body.
 type volley struct {
 	after  time.Duration // from the end of the volley before
 	path   string
-	header string
+	header string // or a PROXY line, or a method
 	want   string
 }
 
@@ -39,10 +26,19 @@ const (
 	quickZone   = "limit_req_zone $binary_remote_addr zone=z:1m rate=2r/s;"
 )
 
-var shapes = map[string]struct {
+// meanwhile, as a volley's after, sends it while the volleys before it are still being answered.
+const meanwhile = -1
+
+// A shape is the inside of an http block, with requests and the answers that they must get.
+type shape struct {
 	http    string
 	volleys []volley
-}{
+}
+
+func (s shape) isTimed() bool { return strings.Contains(s.http, quickZone) }
+
+// shapes are also imported with only their limits, and asked through forward auth.
+var shapes = map[string]shape{
 	"no burst, refill": {quickZone + `server { LISTEN location / { limit_req zone=z; PASS; } }`, []volley{
 		{0, "/", "", "200/ 429 429"}, {beat * 3 / 2, "/", "", "200/ 429"},
 	}},
@@ -89,12 +85,6 @@ var shapes = map[string]struct {
 		{0, "/x.php", "", "415"}, {0, "/shop/a", "", "416"}, {0, "/shop/cart.php", "", "417"}, {0, "/shop/old/cart", "", "417"},
 		{0, "/shop/old/a", "", "418"}, {0, "/shop/old/a.php", "", "411"}, {0, "/cart", "", "429"},
 	}},
-	"allow list": {behindProxy + `geo $out { default 1; 10.0.0.0/8 0; 10.1.0.0/16 1; }
-		map $out $key { 0 ""; 1 $binary_remote_addr; } limit_req_zone $key zone=z:1m rate=1r/m;
-		server { LISTEN location / { limit_req zone=z; PASS; } }`, []volley{
-		{0, "/", "X-Forwarded-For:10.2.0.1", "200/ 200/"}, {0, "/", "X-Forwarded-For:10.1.0.1", "200/ 429"},
-		{0, "/", "X-Forwarded-For:192.0.2.1", "200/ 429"}, {0, "/", "X-Forwarded-For:10.2.0.1, 192.0.2.1, 127.0.0.1", "429"},
-	}},
 	"clients": {`map $http_x_api_key $client { default $binary_remote_addr; k1 acme; k2 acme; k3 other; }
 		limit_req_zone $client zone=z:1m rate=1r/m; server { LISTEN location / { limit_req zone=z; PASS; } }`, []volley{
 		{0, "/", "X-API-Key:k1", "200/ 429"}, {0, "/", "X-API-Key:k2", "429"}, {0, "/", "X-API-Key:k3", "200/"},
@@ -107,9 +97,75 @@ var shapes = map[string]struct {
 		{0, "/v1/x", "Host:a.example.com", "200/x 429"}, {0, "/", "Host:b.example.com", "429"},
 		{0, "/x", "Host:c.example.com", "200/wild/x 429"}, {0, "/old", "", "200/new 429"},
 	}},
+	"a limit behind try_files": {slowZone + `limit_req_zone $uri zone=u:1m rate=1r/m; server { LISTEN
+		location / { try_files $uri @app; }
+		location /own/ { limit_req zone=u burst=1 nodelay; try_files $uri @app; }
+		location /missing/ { error_page 404 = @app; }
+		location /teapot/ { error_page 418 = @app; return 418; }
+		location @app { limit_req zone=z; PASS; } }`, []volley{
+		{0, "/a", "", "200/a 429"}, {0, "/own/", "", "200/own/ 200/own/ 429"}, {0, "/missing/a", "", "429"}, {0, "/teapot/", "", "429"},
+	}},
+	"error pages": {slowZone + `server { LISTEN limit_req zone=z; default_type application/json;
+		location / { error_page 429 = @too_many; PASS; }
+		location /kept/ { limit_req_status 503; error_page 503 @too_many; PASS; }
+		location /path/ { error_page 429 =402 /page; PASS; }
+		location /dry/ { limit_req_dry_run on; PASS; }
+		location = /page { internal; return 200 '["pay"]'; }
+		location @too_many { add_header Retry-After 60 always; return 429 '{"error":"slow"}'; } }`, []volley{
+		{0, "/", "", `200/ 429{"error":"slow"}`}, {0, "/kept/", "", `503{"error":"slow"}`}, {0, "/path/", "", `402["pay"]`},
+		{0, "/dry/", "", "200/dry/ 200/dry/"},
+	}},
+	"maps": {`map $request_method $write { ~^(POST|PUT)$ $binary_remote_addr; } limit_req_zone $write zone=w:1m rate=1r/m;
+		map $uri $page { default all; ~\.css$ ""; /page/free ""; } limit_req_zone $page zone=p:1m rate=1r/m;
+		map $http_x_pass $guest { default all; secret ""; } limit_req_zone $guest zone=g:1m rate=1r/m;
+		map $http_x_key $who { "" $remote_addr; default $http_x_key; } limit_req_zone $who zone=k:1m rate=1r/m;
+		server { LISTEN location /write { limit_req zone=w; PASS; } location /page/ { limit_req zone=p; PASS; }
+			location /guest { limit_req zone=g; PASS; } location /who { limit_req zone=k; PASS; } }`, []volley{
+		{0, "/write", "PUT", "200/write 429"}, {0, "/write", "", "200/write"},
+		{0, "/page/a", "", "200/page/a 429"}, {0, "/page/a.css", "", "200/page/a.css"}, {0, "/page/free", "", "200/page/free"},
+		{0, "/guest", "X-Pass:guess", "200/guest 429"}, {0, "/guest", "X-Pass:secret", "200/guest"},
+		{0, "/who", "", "200/who 429"}, {0, "/who", "X-Key:a", "200/who 429"},
+	}},
+}
+
+// gatewayShapes need more of noren than forward auth gives.
+var gatewayShapes = map[string]shape{
+	"a redirect server before the site": {`limit_conn_zone $binary_remote_addr zone=c:1m;
+		limit_req_zone $binary_remote_addr zone=login:1m rate=5r/m; limit_conn c 2; limit_conn_status 409;
+		server { listen unix:FOLDER/plain.sock; location /.well-known/ { root /srv; } location / { return 301 https://$host$request_uri; } }
+		server { listen FRONT ssl; CERTIFICATE location /login { limit_req zone=login; PASS; } location /slow { PASS; } }`, []volley{
+		{0, "/login", "", "200/login 429"}, {0, "/slow", "", "200/slow 200/slow 409"}, {beat / 5, "/", "", "404"},
+	}},
 	"connections": {`limit_conn_zone $binary_remote_addr zone=c:1m; limit_conn_status 409;
 		server { LISTEN location / { limit_conn c 2; PASS; } }`, []volley{
-		{0, "/slow", "", "200+2/slow 200+2/slow 409"}, {beat / 5, "/", "", "200/"},
+		{0, "/slow", "", "200/slow 200/slow 409"}, {beat / 5, "/", "", "200/"},
+	}},
+	"one zone, two numbers of connections": {`limit_conn_zone $binary_remote_addr zone=c:1m; limit_conn_status 409;
+		server { LISTEN location / { limit_conn c 4; PASS; } location /few/ { limit_conn c 2; PASS; } }`, []volley{
+		{0, "/few/slow", "", "200/few/slow 200/few/slow 409"},
+		{beat / 5, "/slow", "", "200/slow 200/slow 200/slow"},
+		{meanwhile, "/few/", "", "409"}, {meanwhile, "/slow", "", "200/slow 409"},
+	}},
+	"an allow list": {behindProxy + `geo $out { default 1; 10.0.0.0/8 0; 10.1.0.0/16 1; }
+		map $out $key { 0 ""; 1 $binary_remote_addr; } limit_req_zone $key zone=z:1m rate=1r/m;
+		server { LISTEN location / { limit_req zone=z; PASS; } }`, []volley{
+		{0, "/", "X-Forwarded-For:10.2.0.1", "200/ 200/"}, {0, "/", "X-Forwarded-For:10.1.0.1", "200/ 429"},
+		{0, "/", "X-Forwarded-For:192.0.2.1", "200/ 429"}, {0, "/", "X-Forwarded-For:10.2.0.1, 192.0.2.1, 127.0.0.1", "429"},
+	}},
+	"the PROXY protocol": {slowZone + `set_real_ip_from 127.0.0.1; real_ip_header proxy_protocol;
+		server { listen FRONT proxy_protocol; location / { limit_req zone=z; PASS; } }`, []volley{
+		{0, "/", "PROXY TCP4 192.0.2.1 127.0.0.1 1 2", "200/ 429"}, {0, "/", "PROXY TCP4 192.0.2.2 127.0.0.1 1 2", "200/"},
+	}},
+	"sockets, replicas and timeouts": {slowZone + `upstream both { server BACKEND; server unix:SOCKET; }
+		server { LISTEN location / { limit_req zone=z burst=1 nodelay; proxy_pass http://both; }
+			location /socket/ { proxy_pass http://unix:SOCKET:/; }
+			location /late/ { set $api http://both; proxy_pass $api; }
+			location /hasty/ { proxy_read_timeout 500ms; PASS; } }`, []volley{
+		{0, "/a", "", "200/a 200/a 429"}, {0, "/socket/a", "", "200/a"}, {0, "/late/a", "", "200/late/a"}, {0, "/hasty/slow", "", "504"},
+	}},
+	"closed locations": {slowZone + `server { LISTEN location / { limit_req zone=z; PASS; }
+		location ~ /\.git { deny all; PASS; } location /inner/ { internal; PASS; } location /gone { return 410; } }`, []volley{
+		{0, "/.git/HEAD", "", "403"}, {0, "/inner/", "", "404"}, {0, "/gone", "", "410"}, {0, "/", "", "200/ 429"},
 	}},
 }
 
@@ -117,143 +173,33 @@ func TestNorenAnswersAsNginxDoes(t *testing.T) {
 	if testing.Short() {
 		t.Skip("-short: it needs nginx")
 	}
-	program, err := exec.LookPath("nginx")
-	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/nginx"); err != nil {
-			t.Fatal("this test needs nginx; scripts/test-tools installs it")
-		}
-	}
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/slow" {
-			time.Sleep(2 * beat)
-		}
-		w.Header().Set("Got-Path", r.URL.Path)
-	}))
-	defer backend.Close()
-
+	lab := newLab(t)
 	var all sync.WaitGroup // not t.Parallel, which would make sleepers wait for a CPU
-	for name, shape := range shapes {
-		all.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				// A stalled machine shifts an answer by a beat, but not on every attempt.
-				const attempts = 4
-				var differences []string
-				for range attempts {
-					if differences = compare(t, program, backend, shape.http, shape.volleys); differences == nil {
-						return
-					}
-					t.Logf("differences: %q", differences)
+	try := func(name string, s shape, withForwardAuth bool) {
+		t.Run(name, func(t *testing.T) {
+			// A stalled machine shifts an answer by a beat, but not on every attempt.
+			const attempts = 4
+			var differences []string
+			for range attempts {
+				if differences = lab.compare(t, s, withForwardAuth); differences == nil {
+					return
 				}
-				t.Error(strings.Join(differences, "\n"))
-			})
-		})
-	}
-	all.Wait()
-}
-
-func compare(t *testing.T, program string, backend *httptest.Server, httpBlock string, volleys []volley) (differences []string) {
-	listener, err := server.Listen("127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	folder, front := t.TempDir(), listener.Addr().String()
-	text := "daemon off; master_process off; pid nginx.pid; error_log stderr emerg; events {}\nhttp { access_log off; limit_req_status 429;\n"
-	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		text += kind + "_temp_path temp;\n"
-	}
-	text += strings.NewReplacer("LISTEN", "listen "+front+";", "FRONT", front,
-		"PASS", "proxy_pass "+backend.URL, "BACKEND", backend.Listener.Addr().String()).Replace(httpBlock) + "\n}"
-	path := filepath.Join(folder, "nginx.conf")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	gateway := importedGateway(t, path)
-	running.Go(func() { _ = gateway.Run(ctx) })
-	listener.Close()
-	nginx := exec.CommandContext(ctx, program, "-p", folder, "-c", path)
-	nginx.Stderr = t.Output()
-	running.Go(func() { _ = nginx.Run() })
-	// nginx writes its process ID once it holds the port.
-	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(filepath.Join(folder, "nginx.pid")); err == nil {
-			break
-		} else if time.Now().After(deadline) {
-			return []string{"nginx did not start"}
-		}
-	}
-
-	for _, v := range volleys {
-		time.Sleep(v.after)
-		var fromNginx, fromNoren string
-		var both sync.WaitGroup
-		both.Go(func() { fromNginx = v.send(ctx, "http://"+front) })
-		both.Go(func() { fromNoren = v.send(ctx, gateway.URL()) })
-		both.Wait()
-		if fromNginx != v.want || fromNoren != v.want {
-			differences = append(differences, fmt.Sprintf("%s %s: nginx %s, noren %s, want %s", v.path, v.header, fromNginx, fromNoren, v.want))
-		}
-	}
-	return differences
-}
-
-func importedGateway(t *testing.T, path string) *server.Server {
-	result, err := Import([]string{path}, "")
-	if err != nil || result.Gaps != nil {
-		t.Fatalf("%v\n%s", err, result)
-	}
-	c, err := config.Parse("noren.yaml", []byte(result.String()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	c.Listen = net.JoinHostPort("127.0.0.1", "0")
-	gateway, err := server.New(server.Options{Load: func() (*config.Config, error) { return c, nil }, Stdout: io.Discard, Stderr: io.Discard})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return gateway
-}
-
-// send returns the answers, sorted.
-func (v volley) send(ctx context.Context, origin string) string {
-	answers := make([]string, len(strings.Fields(v.want)))
-	var all sync.WaitGroup
-	for i := range answers {
-		all.Go(func() {
-			var err error
-			if answers[i], err = v.ask(ctx, origin); err != nil {
-				answers[i] = err.Error()
+				t.Logf("differences: %q", differences)
 			}
+			t.Error(strings.Join(differences, "\n"))
 		})
 	}
+	// Those that are timed run by themselves, so that the others do not delay them.
+	for _, timed := range []bool{false, true} {
+		for name, s := range shapes {
+			if s.isTimed() == timed {
+				all.Go(func() { try(name, s, true) })
+			}
+		}
+		all.Wait()
+	}
+	for name, s := range gatewayShapes {
+		all.Go(func() { try(name, s, false) })
+	}
 	all.Wait()
-	slices.Sort(answers)
-	return strings.Join(answers, " ")
-}
-
-func (v volley) ask(ctx context.Context, origin string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, origin+v.path, nil)
-	if err != nil {
-		return "", err
-	}
-	if name, value, ok := strings.Cut(v.header, ":"); ok {
-		request.Header.Set(name, value)
-	}
-	request.Host = cmp.Or(request.Header.Get("Host"), "localhost")
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 6 * beat}
-	sent := time.Now()
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	late := ""
-	if beats := (time.Since(sent) + beat/3) / beat; beats > 0 { // a busy machine errs late
-		late = fmt.Sprintf("+%d", beats)
-	}
-	return fmt.Sprint(response.StatusCode, late, response.Header.Get("Got-Path")), nil
 }

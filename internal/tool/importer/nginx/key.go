@@ -6,17 +6,18 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // A zoneKey says whom a zone counts, and which requests it counts at all. nginx does
 // not count a request whose key is empty.
 type zoneKey struct {
-	usable        bool     // false if the key cannot be translated
-	parts         []string // as the config writes them; nil if all requests share one count
-	hasServerName bool     // each server then gets a limit of its own
-	match         []string // entries of a YAML map
-	except        []string // entries of a YAML map
-	mayBeMissing  bool     // a request can lack a part, and noren then counts it differently from nginx
+	zone          *directive         // where notes on the key are reported
+	parts         []string           // as the config writes them; nil if all requests share one count
+	hasServerName bool               // each server then gets a limit of its own
+	selection     importer.Selection // the requests that have a key
+	mayBeMissing  bool               // a request can lack a part, and noren then counts it differently from nginx
 }
 
 var (
@@ -62,14 +63,12 @@ func namedKeyPart(variable string) string {
 	}
 }
 
-func (t *translator) readKey(z *zone) *zoneKey {
-	key := &zoneKey{}
-	if err := t.resolveKey(key, z.arg(0), 0); err != nil {
-		t.addGap(z.directive, "zone %s is left out, with its limits: %v", z.zoneName, err)
-		return key
+// readKey gives the zone its key, or a problem.
+func (t *translator) readKey(z *zone) {
+	z.key = &zoneKey{zone: z.directive}
+	if err := t.resolveKey(z.key, z.arg(0), 0); err != nil {
+		z.problem = "has a key that cannot be translated: " + err.Error()
 	}
-	key.usable = true
-	return key
 }
 
 // resolveKey fills in key from expression. depth is how many geo or map blocks have
@@ -108,7 +107,13 @@ func (t *translator) addVariables(key *zoneKey, expression string) error {
 		case t.variables[name] != nil:
 			return fmt.Errorf("%s is translated only as a whole key", variable)
 		case name == "$request_uri":
-			return fmt.Errorf("%s holds the query, which no key of noren does; $uri becomes key: path", variable)
+			key.addPart("path")
+			t.noteAs(importer.Changed, key.zone, variable, "noren counts by the path alone, so requests that differ in their query share a count")
+		case name == "$proxy_protocol_addr" && t.proxyProtocol:
+			key.addPart("ip")
+		case name == "$http_x_forwarded_for" && t.LimitsOnly:
+			key.addPart("ip")
+			t.noteAs(importer.Changed, key.zone, variable, "nginx tells noren only $remote_addr; have that be the caller's with set_real_ip_from")
 		case builtInKeyPart(variable) != "":
 			key.addPart(builtInKeyPart(variable))
 		case namedKeyPart(variable) != "":

@@ -5,65 +5,143 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
+
+// maxLimits is the most that a config may have.
+const maxLimits = 1000
 
 // A rule is a limit_req or limit_conn with the settings that it inherits. Locations
 // whose rules are equal share one limit.
 type rule struct {
+	refusal
 	zone        *zone
 	serverName  string // set only if the zone's key includes it
 	burst       int
 	queue       int
 	concurrency int
-	status      int // 0 for nginx's default
 	dryRun      bool
 }
+
+// closedZone is that of the limits which stand for locations that nginx refuses to
+// everyone. Without them, noren would forward those requests.
+var closedZone = &zone{zoneName: "closed", unit: "s", key: &zoneKey{}}
 
 // A limit is one entry of the config's limits.
 type limit struct {
 	rule
-	source  *directive
-	name    string
-	counter string   // empty unless the limit shares its count with another
-	routes  []string // the names of those that it applies to
+	sources   []*directive
+	routes    []*route // those that it applies to
+	selection importer.Selection
+	name      string
+	counter   string // empty unless the limit shares its count with another
+	line      int    // where it starts in the config
 }
 
 func (t *translator) addLimits() {
-	limits := map[rule]*limit{}
+	var all []*limit
+	byRule := map[rule]*limit{}
 	for _, r := range t.routes {
-		if r.returnsEarly() || r.server().returnsEarly() {
-			continue
+		for _, applied := range t.rulesOf(r) {
+			l := byRule[applied.rule]
+			if l == nil {
+				l = &limit{rule: applied.rule}
+				byRule[applied.rule] = l
+				all = append(all, l)
+			}
+			l.sources = appendNew(l.sources, applied.source)
+			l.routes = appendNew(l.routes, r)
 		}
-		t.addLimitsOfRoute(r, limits)
+	}
+	for _, l := range all {
+		t.addLimit(l)
 	}
 	t.nameLimits()
 	t.shareCounters()
 }
 
-// addLimitsOfRoute adds r to the limit for each of its rules, and creates the limits
-// that do not exist yet.
-func (t *translator) addLimitsOfRoute(r *route, limits map[rule]*limit) {
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// An appliedRule is a rule with the directive that it comes from.
+type appliedRule struct {
+	rule
+	source *directive
+}
+
+// rulesOf returns the rules that apply to the route's requests.
+func (t *translator) rulesOf(r *route) (rules []appliedRule) {
+	// Only a redirect leads to an internal location. Unless another route follows that, its limits are lost.
+	isInternal := r.setting("internal") != nil
+	if !isInternal {
+		for _, l := range r.chain {
+			t.settleIdle(l.limitsInScope())
+		}
+	}
+	if d, status := r.closedBy(); d != nil && !t.LimitsOnly {
+		return []appliedRule{{source: d, rule: rule{zone: closedZone, refusal: refusal{status: status}}}}
+	}
+	if isInternal {
+		return nil
+	}
+
 	hasQueue := false
-	for _, d := range slices.Concat(r.inherited("limit_req"), r.inherited("limit_conn")) {
-		rule, ok := t.readRule(d, r.block)
-		if !ok {
+	for _, name := range []string{"limit_req", "limit_conn"} {
+		b := t.limitingBlock(r, name)
+		for _, d := range b.inherited(name) {
+			rule, ok := t.readRule(d, b, r.site)
+			if !ok {
+				continue
+			}
+			rules = append(rules, appliedRule{rule: rule, source: d})
+			if rule.queue > 0 && !rule.dryRun {
+				hasQueue = true
+			}
+			if hasQueue && rule.concurrency > 0 {
+				t.noteInFull(importer.Changed, d, "in noren a request that waits in a queue holds its slot here too, and in nginx it does not")
+			}
+		}
+	}
+	return rules
+}
+
+// limitingBlock returns the first location of the route's chain that has limits of this
+// name, or nil. nginx applies them once to a request, however often it is redirected.
+func (t *translator) limitingBlock(r *route, name string) *block {
+	for _, l := range r.chain {
+		if l.returnsEarly() || l.holder(name) == nil {
 			continue
 		}
-		if rule.queue > 0 && !rule.dryRun {
-			hasQueue = true
+		if l != r.location && !r.returnsEarly() && r.hasFiles() {
+			t.noteInFull(importer.Changed, l.setting(name), "noren also counts the requests for files, which nginx serves before they reach this limit")
 		}
-		if hasQueue && rule.concurrency > 0 {
-			t.addGap(d, "%s: in noren a request that waits in a queue holds its place here too, and in nginx it does not", d)
-		}
+		return l.block
+	}
+	return nil
+}
 
-		l := limits[rule]
-		if l == nil {
-			l = &limit{rule: rule, source: d}
-			limits[rule] = l
-			t.limits = append(t.limits, l)
-		}
-		if !slices.Contains(l.routes, r.name) {
-			l.routes = append(l.routes, r.name)
+// addLimit selects the limit's requests. That may take several entries, which share a count.
+func (t *translator) addLimit(l *limit) {
+	selections := []importer.Selection{t.selectByRoute(l.routes)}
+	if t.LimitsOnly {
+		selections = t.selectByPath(l.routes)
+	}
+	for _, selection := range selections {
+		entry := *l
+		var ok bool
+		entry.selection, ok = selection.And(l.zone.key.selection)
+		switch {
+		case !ok:
+			t.lose("both its location and its zone's key test the path, and a match has one expression", l.sources...)
+		case len(t.limits) == maxLimits:
+			t.lose("there are more limits than a config may have", l.sources...)
+		default:
+			t.limits = append(t.limits, &entry)
 		}
 	}
 }
@@ -88,67 +166,60 @@ func (t *translator) shareCounters() {
 	for _, l := range t.limits {
 		id := counterID{zone: l.zone, serverName: l.serverName}
 		first := firstLimits[id]
-		if first == nil {
+		if first == nil || l.zone == closedZone {
 			firstLimits[id] = l
 			continue
 		}
 		first.counter = first.name
 		l.counter = first.name
 		if l.dryRun != first.dryRun {
-			t.addGap(l.source, "%s: the zone is enforced in one place and a dry run in another, and noren counts those apart", l.source)
+			t.noteInFull(importer.Remark, l.sources[0], "the zone is enforced in one place and a dry run in another, and noren counts those apart")
 		}
 	}
 }
 
-// readRule reads a limit_req or limit_conn as it applies in b. It reports false, and
-// adds a gap, if the limit is left out.
-func (t *translator) readRule(d *directive, b *block) (rule, bool) {
+// readRule reads a limit_req or limit_conn as it applies in b. It reports false if the
+// limit is left out.
+func (t *translator) readRule(d *directive, b *block, s *site) (rule, bool) {
+	r, problem := t.parseRule(d)
+	if problem != "" {
+		t.lose(problem, d)
+		return rule{}, false
+	}
+	if r.zone.key.hasServerName {
+		r.serverName = strings.ToLower(b.setting("server_name").arg(0))
+		if r.serverName == "" && r.zone.arg(0) == "$server_name" {
+			return rule{}, false // the key is empty, so nginx does not apply the limit
+		}
+	}
+	r.refusal = t.readRefusal(b.setting(d.name+"_status"), b, s)
+	r.dryRun = b.isOn(d.name + "_dry_run")
+	return r, true
+}
+
+// parseRule reads the numbers and the zone of a limit, or says why it is lost.
+func (t *translator) parseRule(d *directive) (r rule, problem string) {
 	parse := parseLimitReq
 	if d.name == "limit_conn" {
 		parse = parseLimitConn
 	}
 	r, zoneName, ok := parse(d)
-	if !ok {
-		t.addGap(d, "%s: the arguments are not understood, so the limit is left out", d)
-		return rule{}, false
-	}
-
 	r.zone = t.zones[zoneName]
-	if r.zone == nil || r.zone.name != d.name+"_zone" {
-		t.addGap(d, "%s: no usable %s_zone has this name, so the limit is left out; name the file that holds it too", d, d.name)
-		return rule{}, false
+	switch {
+	case !ok:
+		return r, "its arguments are not understood"
+	case r.concurrency > 0 && t.LimitsOnly:
+		return r, "forward auth cannot tell when a request ends; keep this limit in nginx"
+	case r.zone == nil || r.zone.name != d.name+"_zone":
+		return r, "no " + d.name + "_zone has this name; name the file that holds it too"
 	}
-	if r.zone.key == nil {
-		r.zone.key = t.readKey(r.zone)
+	if r.zone.key == nil && r.zone.problem == "" {
+		t.readKey(r.zone)
 	}
-	if r.zone.key.hasServerName {
-		r.serverName = strings.ToLower(b.setting("server_name").arg(0))
-		if r.serverName == "" && r.zone.arg(0) == "$server_name" {
-			t.addGap(d, "%s: the server has no name, so the key is empty and nginx never applies this limit; it is left out", d)
-			return rule{}, false
-		}
+	if r.zone.problem != "" {
+		return r, "its zone (" + r.zone.position() + ") " + r.zone.problem
 	}
-
-	r.status = t.readStatus(b.setting(d.name + "_status"))
-	r.dryRun = strings.EqualFold(b.setting(d.name+"_dry_run").arg(0), "on")
-	return r, r.zone.key.usable
-}
-
-// readStatus reads a limit_req_status or limit_conn_status. It returns 0 if d is nil or invalid.
-func (t *translator) readStatus(d *directive) int {
-	const closeConnection = 444 // nginx's own code for sending no response
-	if d == nil {
-		return 0
-	}
-	status := parseCount(d.arg(0))
-	if status < 400 || status > 599 {
-		t.addGap(d, "%s: a status is from 400 to 599", d)
-		return 0
-	}
-	if status == closeConnection {
-		t.addGap(d, "%s: noren sends this status, where nginx closes the connection", d)
-	}
-	return status
+	return r, ""
 }
 
 // parseLimitReq converts nginx's numbers to noren's. nginx's burst is how many requests

@@ -13,6 +13,8 @@ const (
 	prefixLocation locationKind = iota
 	exactLocation
 	regexLocation
+	namedLocation
+	unusableLocation // noren cannot match it
 )
 
 // ignoreCase starts a regular expression that ignores letter case.
@@ -21,63 +23,84 @@ const ignoreCase = "(?i)"
 type location struct {
 	*block
 	kind         locationKind
-	path         string // or the regular expression
-	skipsRegexes bool   // it has the modifier ^~
+	path         string         // or the regular expression, or the name with its @
+	regex        *regexp.Regexp // for a regexLocation
+	start        string         // what every path that it matches starts with
+	skipsRegexes bool           // it has the modifier ^~
+	problem      string         // for an unusableLocation
 }
 
 // modifierAndPath splits a location's arguments, which need no space between them.
 var modifierAndPath = regexp.MustCompile(`^(=|\^~|~\*|~)?(?s:(.*))$`)
 
-// parseLocation returns a location that does not have its block yet.
-func parseLocation(d *directive) *location {
-	match := modifierAndPath.FindStringSubmatch(strings.Join(d.args, ""))
+func newLocation(b *block) *location {
+	match := modifierAndPath.FindStringSubmatch(strings.Join(b.args, ""))
 	modifier := match[1]
-	path := match[2]
-	switch modifier {
-	case "=":
-		return &location{kind: exactLocation, path: path}
-	case "~":
-		return &location{kind: regexLocation, path: path}
-	case "~*":
-		return &location{kind: regexLocation, path: ignoreCase + path}
-	case "^~":
-		return &location{kind: prefixLocation, path: path, skipsRegexes: true}
-	default:
-		return &location{kind: prefixLocation, path: path}
+	l := &location{block: b, path: match[2], start: match[2], skipsRegexes: modifier == "^~"}
+	wellFormed := (len(b.args) == 1 || len(b.args) == 2) && utf8.ValidString(l.path)
+	switch {
+	case !wellFormed:
+		l.reject("its arguments are not understood")
+	case modifier == "~":
+		l.setRegex(l.path)
+	case modifier == "~*":
+		l.setRegex(ignoreCase + l.path)
+	case strings.HasPrefix(l.path, "@"):
+		l.kind = namedLocation
+	case !strings.HasPrefix(l.path, "/"):
+		l.reject("it names no path")
+	case modifier == "=":
+		l.kind = exactLocation
 	}
+	if l.kind == regexLocation {
+		for _, nested := range b.locations {
+			nested.reject("it lies inside the location of a regular expression")
+		}
+	}
+	return l
 }
 
-// readLocation adds a location to parent, or reports why it is left out.
-func (t *translator) readLocation(d *directive, parent *block) {
-	l := parseLocation(d)
-	isRegex := l.kind == regexLocation
-	wellFormed := (len(d.args) == 1 || len(d.args) == 2) && utf8.ValidString(l.path)
-	namesPath := isRegex || strings.HasPrefix(l.path, "/")
-	switch {
-	case !isRegex && strings.HasPrefix(l.path, "@"):
-		t.addGap(d, "%s: noren has no internal redirects, so it is left out", d)
-	case !wellFormed || !namesPath:
-		t.addGap(d, "%s: it names no path, so it is left out", d)
-	case isRegex && !isValidRoute("match: {path_regex: "+quote(l.path)+"}"):
-		t.addGap(d, "%s: the expression is not in RE2 syntax, so the location is left out", d)
-	case len(parent.locations) >= maxRoutes:
-		t.addGap(d, "%s: there are too many locations", d)
+func (b *block) addLocation(l *location) {
+	if len(b.locations) >= maxRoutes {
+		l.reject("there are too many locations")
+	}
+	b.locations = append(b.locations, l)
+}
+
+func (l *location) setRegex(expression string) {
+	regex, err := regexp.Compile(expression)
+	if err != nil || expression == "" {
+		l.reject("the expression is not in RE2 syntax")
+		return
+	}
+	l.kind = regexLocation
+	l.path = expression
+	l.regex = regex
+	l.start = literalPrefix(expression)
+}
+
+func (l *location) reject(problem string) {
+	l.kind = unusableLocation
+	l.problem = problem
+}
+
+// matches reports whether the location would take path, or a name with its @, if no other did.
+func (l *location) matches(path string) bool {
+	switch l.kind {
+	case prefixLocation:
+		return strings.HasPrefix(path, l.path)
+	case regexLocation:
+		return l.regex.MatchString(path)
 	default:
-		l.block = t.readBlock(d, parent)
-		parent.locations = append(parent.locations, l)
-		if isRegex {
-			for _, nested := range l.locations {
-				t.addGap(nested.directive, "%s: a location inside a regular expression's is left out", nested)
-			}
-		}
+		return path == l.path
 	}
 }
 
 // canBeatRegexes reports whether the location, or one inside it, can win over a
 // regular expression beside it. An ordinary prefix location cannot.
 func (l *location) canBeatRegexes() bool {
-	if l.skipsRegexes || l.kind != prefixLocation {
+	if l.skipsRegexes || l.kind == exactLocation || l.kind == regexLocation {
 		return true
 	}
-	return slices.ContainsFunc(l.locations, (*location).canBeatRegexes)
+	return l.kind == prefixLocation && slices.ContainsFunc(l.locations, (*location).canBeatRegexes)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/noren/noren/internal/config"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // A lookupTable is a geo or map block, which defines one variable in terms of another.
@@ -20,8 +22,26 @@ type lookupTable struct {
 }
 
 type row struct {
-	input string
+	input string         // or the regular expression
+	regex *regexp.Regexp // nil unless it is one
 	value string
+}
+
+// readRow reads an entry that has one value.
+func readRow(entry *directive) (row, error) {
+	expression, isRegex := strings.CutPrefix(entry.name, "~")
+	if !isRegex {
+		input := strings.TrimPrefix(entry.name, `\`) // it escapes an input that looks like an option
+		return row{input: input, value: entry.arg(0)}, nil
+	}
+	if rest, ignoresCase := strings.CutPrefix(expression, "*"); ignoresCase {
+		expression = ignoreCase + rest
+	}
+	regex, err := regexp.Compile(expression)
+	if err != nil {
+		return row{}, errors.New("has an expression that is not in RE2 syntax at " + entry.position())
+	}
+	return row{input: expression, regex: regex, value: entry.arg(0)}, nil
 }
 
 func readTable(d *directive) (*lookupTable, error) {
@@ -32,18 +52,20 @@ func readTable(d *directive) (*lookupTable, error) {
 	seen := map[string]bool{}
 	for _, entry := range d.body {
 		lowerName := strings.ToLower(entry.name)
-		isRegex := strings.HasPrefix(entry.name, "~")
 		switch {
 		case entry.name == "volatile" && len(entry.args) == 0:
 			// This only turns off nginx's caching of the value.
-		case len(entry.args) != 1 || isRegex || seen[lowerName]:
-			return nil, fmt.Errorf("has a pattern, an option or a repeated entry at %s", entry.position())
+		case len(entry.args) != 1 || seen[lowerName]:
+			return nil, fmt.Errorf("has an option or a repeated entry at %s", entry.position())
 		case entry.name == "default":
 			table.defaultValue = entry.arg(0)
 		default:
 			seen[lowerName] = true
-			input := strings.TrimPrefix(entry.name, `\`) // it escapes an input that looks like an option
-			table.rows = append(table.rows, row{input: input, value: entry.arg(0)})
+			r, err := readRow(entry)
+			if err != nil {
+				return nil, err
+			}
+			table.rows = append(table.rows, r)
 		}
 	}
 	return table, nil
@@ -71,9 +93,15 @@ func (t *translator) readChainedTable(d *directive) (*lookupTable, error) {
 	return geo, nil
 }
 
+// lookUp tries the plain entries first and then the expressions, as nginx does.
 func (tb *lookupTable) lookUp(input string) string {
 	for _, row := range tb.rows {
-		if strings.EqualFold(row.input, input) {
+		if row.regex == nil && strings.EqualFold(row.input, input) {
+			return row.value
+		}
+	}
+	for _, row := range tb.rows {
+		if row.regex != nil && row.regex.MatchString(input) {
 			return row.value
 		}
 	}
@@ -86,6 +114,10 @@ func (t *translator) resolveTable(key *zoneKey, d *directive) (next string, err 
 	table, err := t.readChainedTable(d)
 	if err != nil {
 		return "", err
+	}
+	if table.fallsBackOnAddress() {
+		key.addPart(namedKeyPart(table.input)) // noren falls back in the same way
+		return "", nil
 	}
 	if table.mapsAPIKeys() {
 		return "", t.addClients(key, table)
@@ -114,20 +146,34 @@ func (k *zoneKey) narrowBy(table *lookupTable) error {
 		return nil
 	}
 
-	condition := field + ": " + quoteList(exceptions)
+	selection := importer.Selection{Match: []importer.Condition{{field: exceptions}}}
 	if countsByDefault {
-		k.except = append(k.except, condition)
-		return nil
+		selection, _ = selection.Not()
+	} else if field == "method" && slices.Contains(exceptions, "GET") && !slices.Contains(exceptions, "HEAD") {
+		selection.Except = []importer.Condition{{field: {"HEAD"}}} // in a match, GET covers HEAD
 	}
-	hasSameField := func(other string) bool { return strings.HasPrefix(other, field) }
-	if slices.ContainsFunc(k.match, hasSameField) {
+	var ok bool
+	if k.selection, ok = k.selection.And(selection); !ok {
 		return errors.New("narrows by " + field + " a second time")
 	}
-	k.match = append(k.match, condition)
-	if slices.Contains(exceptions, "GET") && !slices.Contains(exceptions, "HEAD") {
-		k.except = append(k.except, "method: HEAD") // in noren, GET also matches HEAD
-	}
 	return nil
+}
+
+// fallsBackOnAddress reports whether the table gives a header, cookie or query parameter
+// if the request has it, and otherwise the caller's address.
+func (tb *lookupTable) fallsBackOnAddress() bool {
+	isPresenceTest := func(r row) bool { return r.input == "" || (r.regex != nil && anyText.MatchString(r.input)) }
+	if tb.name != "map" || namedKeyPart(tb.input) == "" || !isAll(tb.rows, isPresenceTest) {
+		return false
+	}
+	return builtInKeyPart(tb.lookUp("")) == "ip" && variableName(tb.lookUp("x")) == variableName(tb.input)
+}
+
+// anyText matches the usual expressions for a value that is not empty.
+var anyText = regexp.MustCompile(`^\^?\(?\.\+?\)?\$?$`)
+
+func isAll(rows []row, test func(row) bool) bool {
+	return !slices.ContainsFunc(rows, func(r row) bool { return !test(r) })
 }
 
 // onlyValue returns the table's one value that is not empty. It fails if there are several.
@@ -162,23 +208,64 @@ func (tb *lookupTable) exceptions() (field string, inputs []string, err error) {
 	case variable == "$request_method" && tb.name == "map":
 		inputs, err = tb.exceptionalMethods()
 		return "method", inputs, err
+	case variable == "$uri" && tb.name == "map":
+		inputs, err = tb.exceptionalPaths()
+		return "path_regex", inputs, err
+	case strings.HasPrefix(namedKeyPart(tb.input), "header:") && tb.name == "map":
+		inputs, err = tb.exceptionalValues()
+		return namedKeyPart(tb.input), inputs, err
 	default:
-		return "", nil, fmt.Errorf("looks up %s, and only addresses, methods and API keys are translated", tb.input)
+		return "", nil, fmt.Errorf("looks up %s, and only an address, method, $uri or header is translated", importer.Excerpt(tb.input))
 	}
 }
 
 var methodName = regexp.MustCompile(`^[A-Za-z]+$`)
 
+var commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+
+// exceptionalMethods tries the common methods, and any other that the table lists.
 func (tb *lookupTable) exceptionalMethods() (methods []string, err error) {
-	for _, row := range tb.rows {
-		if _, err := config.ParseMethod(row.input); err != nil || !methodName.MatchString(row.input) {
-			return nil, fmt.Errorf("lists %q, which is not a method", row.input)
+	candidates := slices.Clone(commonMethods)
+	for _, r := range tb.rows {
+		if r.regex != nil || slices.Contains(commonMethods, strings.ToUpper(r.input)) {
+			continue
 		}
-		if tb.isException(row) {
-			methods = append(methods, strings.ToUpper(row.input))
+		if _, err := config.ParseMethod(r.input); err != nil || !methodName.MatchString(r.input) {
+			return nil, fmt.Errorf("lists %q, which is not a method", r.input)
+		}
+		candidates = append(candidates, strings.ToUpper(r.input))
+	}
+	for _, method := range candidates {
+		if tb.isException(row{value: tb.lookUp(method)}) {
+			methods = append(methods, method)
 		}
 	}
 	return methods, nil
+}
+
+func (tb *lookupTable) exceptionalPaths() (expressions []string, err error) {
+	if !isAll(tb.rows, tb.isException) {
+		return nil, errors.New("has both paths that it counts and paths that it exempts")
+	}
+	for _, r := range tb.rows {
+		if r.regex == nil {
+			r.input = ignoreCase + "^" + regexp.QuoteMeta(r.input) + "$"
+		}
+		expressions = append(expressions, r.input)
+	}
+	return expressions, nil
+}
+
+func (tb *lookupTable) exceptionalValues() (values []string, err error) {
+	for _, r := range tb.rows {
+		if r.regex != nil || r.input == "" || r.input == "*" {
+			return nil, errors.New("has a pattern, and noren matches a header by its whole value")
+		}
+		if tb.isException(r) {
+			values = append(values, r.input)
+		}
+	}
+	return values, nil
 }
 
 func (tb *lookupTable) exceptionalNetworks() (networks []string, err error) {
@@ -186,7 +273,7 @@ func (tb *lookupTable) exceptionalNetworks() (networks []string, err error) {
 	for _, row := range tb.rows {
 		network, ok := parseNetwork(row.input)
 		rangeInMap := tb.name == "map" && strings.Contains(row.input, "/") // a map only compares text
-		if !ok || rangeInMap {
+		if !ok || rangeInMap || row.regex != nil {
 			return nil, fmt.Errorf("lists %q, which is not an address that it can match", row.input)
 		}
 		if tb.isException(row) {

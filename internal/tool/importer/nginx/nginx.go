@@ -2,104 +2,122 @@
 // routing that they depend on, into a noren config.
 //
 // The files are parsed into directives (syntax.go, include.go) and arranged in blocks
-// (block.go). Locations become routes (route.go), limit_req and limit_conn become
-// limits (limit.go), and the result is written as YAML (render.go).
+// (block.go). One listener is chosen (listen.go), and its locations become routes
+// (route.go). limit_req and limit_conn become limits (limit.go), and each of them is
+// accounted for (tally.go). What else nginx does is reviewed (review.go), and the result
+// is written as YAML (render.go).
 package nginx
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
-// Import translates whole configurations, or parts of an http or server block.
-// The upstream, which may be empty, takes the requests that nginx does not proxy.
-func Import(paths []string, upstream string) (importer.Result, error) {
-	return translate(disk{}, paths, upstream)
+// Options say what to make of the files.
+type Options struct {
+	// Upstream takes the requests that nginx does not proxy. It may be empty.
+	Upstream string
+
+	// Listen is the port or address whose servers are imported. If empty, one is chosen.
+	Listen string
+
+	// LimitsOnly makes a config for forward auth, and leaves the serving to nginx.
+	LimitsOnly bool
+
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+}
+
+// Import translates whole configurations, parts of an http or server block, or the
+// output of nginx -T.
+func Import(paths []string, options Options) (*importer.Result, error) {
+	return translate(disk{}, paths, options)
 }
 
 // A translator holds what has been read from nginx's files, and the config that is
 // being made of it.
 type translator struct {
-	fallbackUpstream string // for the requests that nginx does not proxy
+	Options
 
+	folder            string // where relative paths start
 	zones             map[string]*zone
 	variables         map[string]*directive // the geo or map block that defines each
 	upstreams         map[string]*directive
 	servers           []*block
-	ignoredDirectives map[string]bool // by name
+	fates             map[*directive]fate // of each limit_req and limit_conn
+	ignoredDirectives map[string]bool     // by name
 
 	output
-	gaps     []importer.Gap
-	reported map[importer.Gap]bool
+	result importer.Result
 }
 
-func newTranslator(fallbackUpstream string) *translator {
-	return &translator{
-		fallbackUpstream:  fallbackUpstream,
+func translate(files fileSystem, paths []string, options Options) (*importer.Result, error) {
+	if len(paths) == 0 {
+		return nil, errors.New("there is no file to import")
+	}
+	if options.Upstream != "" {
+		if _, err := config.ParseUpstream(options.Upstream); err != nil {
+			return nil, fmt.Errorf("--upstream: %w", err)
+		}
+	}
+	t := &translator{
+		Options:           options,
 		zones:             map[string]*zone{},
 		variables:         map[string]*directive{},
 		upstreams:         map[string]*directive{},
+		fates:             map[*directive]fate{},
 		ignoredDirectives: map[string]bool{},
-		reported:          map[importer.Gap]bool{},
 	}
-}
-
-func translate(files fileSystem, paths []string, upstream string) (importer.Result, error) {
-	if len(paths) == 0 {
-		return importer.Result{}, errors.New("there is no file to import")
-	}
-	if upstream != "" {
-		if _, err := config.ParseUpstream(upstream); err != nil {
-			return importer.Result{}, fmt.Errorf("--upstream: %w", err)
-		}
-	}
-	t := newTranslator(upstream)
-	directives, err := t.load(files, paths)
+	root, err := t.load(files, paths)
 	if err != nil {
-		return importer.Result{}, err
+		return nil, err
 	}
-	start := &directive{file: paths[0], line: 1} // where gaps about the whole config are reported
-	t.readHTTP(start, directives)
-	servers, defaultServer := t.chooseListener()
-	t.addRoutes(servers, defaultServer)
-	t.addTrustedProxies()
-	t.addLimits()
-	if len(t.limits) == 0 && len(t.gaps) == 0 {
-		t.addGap(start, "no limit_req or limit_conn applies to any request; name the files that hold them too")
+	http := t.readHTTP(root)
+	l, err := t.chooseListener()
+	if err != nil {
+		return nil, err
 	}
 
-	text := t.render()
-	if _, err := config.Parse("noren.yaml", []byte(text)); err != nil {
-		t.addGap(start, "nothing is translated, because the result would not be a valid config: %v", err)
-		text = "upstream: " + placeholderUpstream + "\nlimits: []\n"
+	t.review(http.directive)
+	for _, server := range l.servers {
+		t.reviewTree(server)
 	}
-	slices.SortStableFunc(t.gaps, func(a, b importer.Gap) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-	})
-	return importer.Result{YAML: text, Gaps: t.gaps}, nil
+	t.addRoutes(l)
+	if !t.LimitsOnly {
+		t.addTrustedProxies(l)
+		t.addListener(l)
+	}
+	t.addLimits()
+	t.result.YAML = t.renderValid(root)
+	t.tally(root)
+	return &t.result, nil
 }
 
-// addGap reports a directive that cannot be translated exactly. It does so once for each
-// cause, however many locations inherit the directive.
-func (t *translator) addGap(at *directive, format string, args ...any) {
-	gap := importer.Gap{File: at.file, Line: at.line, What: fmt.Sprintf(format, args...)}
-	if !t.reported[gap] {
-		t.reported[gap] = true
-		t.gaps = append(t.gaps, gap)
+// note reports a directive by its name alone, since its arguments may hold a secret.
+func (t *translator) note(kind importer.Kind, d *directive, cause string) {
+	t.noteAs(kind, d, d.name, cause)
+}
+
+// noteInFull reports a directive with its arguments.
+func (t *translator) noteInFull(kind importer.Kind, d *directive, cause string) {
+	t.noteAs(kind, d, d.String(), cause)
+}
+
+func (t *translator) noteAs(kind importer.Kind, d *directive, subject, cause string) {
+	if kind == importer.Serving && t.LimitsOnly {
+		return
 	}
+	t.result.Add(importer.Note{Kind: kind, File: d.file, Line: d.line, Subject: importer.Excerpt(subject), Cause: cause})
 }
 
 // isValidRoute reports whether a route with this setting would be valid in a config.
-func isValidRoute(setting string) bool {
-	text := "limits: []\n" +
-		"upstream: " + placeholderUpstream + "\n" +
-		"routes:\n" +
-		"  - " + setting + "\n"
-	_, err := config.Parse("", []byte(text))
-	return err == nil
-}
+func isValidRoute(setting string) bool { return isValid("routes:\n  - " + setting) }
+
+// isValid reports whether a config with this top-level setting would be valid.
+func isValid(setting string) bool { return importer.Problems(emptyConfig+setting+"\n") == nil }
+
+const emptyConfig = "upstream: " + placeholderUpstream + "\nlimits: []\n"

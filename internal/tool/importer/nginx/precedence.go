@@ -6,6 +6,8 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // A candidate is a location at one place in the order of matching. A regular
@@ -13,6 +15,11 @@ import (
 type candidate struct {
 	*location
 	onlyUnder string // if set, the regular expression applies only to paths with this prefix
+}
+
+// takes reports whether the candidate would take path if no earlier one did.
+func (c candidate) takes(path string) bool {
+	return strings.HasPrefix(path, c.onlyUnder) && c.matches(path)
 }
 
 // A matchOrder lists candidates so that the first to match a path is the location that
@@ -34,6 +41,7 @@ func (o *matchOrder) addTree(parent *location, outerRegexes []*location) {
 			prefixes = append(prefixes, l)
 		case regexLocation:
 			regexes = append(regexes, l)
+		default: // no path leads to it
 		}
 	}
 	regexes = append(regexes, outerRegexes...)
@@ -71,11 +79,10 @@ func mustPrecedeRegexes(l *location, prefixes []*location) bool {
 // addRegex lists a regular expression's location for the paths that start with prefix.
 // It is left out if it can match none of them.
 func (o *matchOrder) addRegex(l *location, prefix string) {
-	start := literalPrefix(l.path)
 	switch {
-	case prefix == "/" || strings.HasPrefix(start, prefix):
+	case prefix == "/" || strings.HasPrefix(l.start, prefix):
 		*o = append(*o, candidate{location: l}) // it can match no other paths anyway
-	case strings.HasPrefix(prefix, start):
+	case strings.HasPrefix(prefix, l.start):
 		*o = append(*o, candidate{location: l, onlyUnder: prefix})
 	}
 }
@@ -124,25 +131,22 @@ func isSinglePath(path string) bool {
 	return plainPath.MatchString(path) && !strings.HasSuffix(path, "/")
 }
 
-// matchFields returns the fields of the route's match, if noren can express the candidate.
-func (c candidate) matchFields() (fields []string, ok bool) {
+// condition returns what the candidate matches, if noren can express that.
+func (c candidate) condition() (condition importer.Condition, ok bool) {
 	switch {
 	case c.onlyUnder != "":
-		return []string{pathField(c.onlyUnder), regexField(c.path)}, isSubtree(c.onlyUnder)
+		return importer.Condition{"path": {c.onlyUnder}, "path_regex": {c.path}}, isSubtree(c.onlyUnder)
 	case c.kind == regexLocation:
-		return []string{regexField(c.path)}, true
+		return importer.Condition{"path_regex": {c.path}}, true
 	case c.kind == exactLocation && isSinglePath(c.path):
-		return []string{pathField(c.path)}, true
+		return importer.Condition{"path": {c.path}}, true
 	case c.kind == exactLocation:
-		return []string{regexField("^" + regexp.QuoteMeta(c.path) + "$")}, true
+		return importer.Condition{"path_regex": {"^" + regexp.QuoteMeta(c.path) + "$"}}, true
 	case c.path == "/":
-		return nil, true
+		return importer.Condition{}, true
 	case isSubtree(c.path):
-		return []string{pathField(c.path)}, true
+		return importer.Condition{"path": {c.path}}, true
 	default:
-		return []string{regexField("^" + regexp.QuoteMeta(c.path))}, true
+		return importer.Condition{"path_regex": {"^" + regexp.QuoteMeta(c.path)}}, true
 	}
 }
-
-func pathField(path string) string        { return "path: " + quote(path) }
-func regexField(expression string) string { return "path_regex: " + quote(expression) }

@@ -2,64 +2,135 @@ package nginx
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 const maxRoutes = 1000
 
-// A route is one entry of the config's routes.
+// A route is a location that requests can reach. Unless only limits are imported, it is
+// one entry of the config's routes.
 type route struct {
-	*location
+	candidate
+	site  *site
+	hosts []string    // nil for any host
+	chain []*location // the location, and those that it hands requests to
+
 	name        string
-	match       []string // entries of a YAML map
-	upstream    string
+	match       importer.Condition
+	upstreams   []string
 	stripPrefix string
+	timeout     string
 	headers     []string // entries of a YAML map
-	notes       []string // written as comments
 }
 
 // addRoutes adds a route for each location that a request can reach.
-func (t *translator) addRoutes(servers []*block, defaultServer *block) {
+func (t *translator) addRoutes(l *listener) {
 	names := nameSet{}
-	for _, host := range t.virtualHosts(servers, defaultServer) {
-		// The server itself takes the requests that match none of its locations.
-		var candidates, reachable matchOrder
-		candidates.addTree(&location{block: host.server, path: "/"}, nil)
-		for _, c := range candidates {
+	for _, host := range t.virtualHosts(l.servers, l.defaultServer) {
+		s := newSite(host.server)
+		if s.returnsEarly() {
+			t.settleIdle(limitsIn(s.directive))
+		}
+		var reachable matchOrder
+		for _, c := range s.candidates {
 			if len(t.routes) == maxRoutes || len(reachable) == maxRoutes {
-				t.addGap(c.directive, "%s: there are too many routes, so the rest are left out", c)
+				t.noteInFull(importer.Changed, c.directive, "there are too many locations, so the rest are left out")
 				return
 			}
-			if reachable.shadows(c) {
+			if reachable.shadows(c) || s.isOnlyErrorPage(c.location) {
+				t.settleIdle(c.ownLimits())
 				continue
 			}
 			reachable = append(reachable, c)
-			t.addRoute(host, c, names)
+			t.addRoute(&route{candidate: c, site: s, hosts: host.names, chain: s.chain(c.location)}, names)
 		}
 	}
 }
 
-func (t *translator) addRoute(host virtualHost, c candidate, names nameSet) {
-	match, ok := c.matchFields()
-	if !ok {
-		t.addGap(c.directive, "%s: noren cannot confine the expression to paths that start with %s, so it does not apply there", c, c.onlyUnder)
+func (t *translator) addRoute(r *route, names nameSet) {
+	var ok bool
+	if r.match, ok = r.condition(); !ok {
+		t.leaveOut(r.location, "noren cannot confine the expression to paths that start with "+r.onlyUnder)
 		return
 	}
-	isCatchAll := c.block == host.server && host.names == nil
-	servesNothing := t.fallbackUpstream == "" && c.setting("root") == nil
-	if isCatchAll && servesNothing && len(t.routes) > 0 {
-		return // nginx answers 404, and so does noren for a request without a route
+	if t.isSuperfluous(r) {
+		t.settleIdle(r.limitsInScope())
+		return
 	}
 
-	path := strings.TrimPrefix(c.path, ignoreCase)
-	name := cmp.Or(slug(path), "root")
-	if host.names != nil {
-		name = slug(host.names[0]) + "-" + name
-		match = slices.Insert(match, 0, "host: "+quoteList(host.names))
+	name := cmp.Or(slug(strings.TrimPrefix(r.path, ignoreCase)), "root")
+	if r.hosts != nil {
+		name = slug(r.hosts[0]) + "-" + name
+		r.match["host"] = r.hosts
 	}
-	r := &route{location: c.location, name: names.claim(name), match: match}
-	t.setUpstream(r)
-	t.setHeaders(r)
+	r.name = names.claim(name)
+	if !t.LimitsOnly {
+		t.setForwarding(r)
+	} else if len(r.chain) > 1 && !r.returnsEarly() {
+		t.noteInFull(importer.Remark, r.directive, "nginx asks noren again after an internal redirect; turn auth_request off in one of the two locations")
+	}
 	t.routes = append(t.routes, r)
 }
+
+// isSuperfluous reports whether the config does without the route.
+func (t *translator) isSuperfluous(r *route) bool {
+	if t.LimitsOnly {
+		return r.returnsEarly() && len(r.chain) == 1 // nginx answers before it asks noren
+	}
+	// nginx answers 404, and so does noren for a request without a route.
+	isCatchAll := r.block == r.site.block && r.hosts == nil
+	servesNothing := t.Upstream == "" && r.setting("root") == nil && len(r.chain) == 1 && !r.returnsEarly()
+	return isCatchAll && servesNothing && len(t.routes) > 0
+}
+
+// leaveOut reports a location that noren cannot match. Its requests go to another
+// route, and so count against that one's limits.
+func (t *translator) leaveOut(l *location, problem string) {
+	t.lose("its location is left out: "+problem, limitsIn(l.directive)...)
+	kind := importer.Changed
+	if _, status := l.closedBy(); status != 0 || l.returnsEarly() {
+		kind = importer.Serving // no limit would keep its requests from anything
+	}
+	t.noteInFull(kind, l.directive, problem+", so another location takes its requests")
+}
+
+// closedBy returns the directive by which nginx refuses every request to the block, and
+// the status. It returns nil and 0 if there is none.
+func (b *block) closedBy() (d *directive, status int) {
+	if d := b.setting("internal"); d != nil {
+		return d, http.StatusNotFound
+	}
+	if d := b.own("return"); b.returnsEarly() {
+		if status := parseCount(d.arg(0)); isErrorStatus(status) && len(d.args) == 1 {
+			return d, status
+		}
+		return nil, 0
+	}
+	denials := b.inherited("deny")
+	i := slices.IndexFunc(denials, func(d *directive) bool { return d.arg(0) == "all" })
+	if i < 0 || b.setting("satisfy").arg(0) == "any" {
+		return nil, 0
+	}
+	// allow and deny are inherited as one list, so an allow further in replaces the denial.
+	for level := b; level != b.holder("deny").parent; level = level.parent {
+		if level.own("allow") != nil {
+			return nil, 0
+		}
+	}
+	return denials[i], http.StatusForbidden
+}
+
+// closedBy is that of the route's location, unless its return only hands requests on.
+func (r *route) closedBy() (d *directive, status int) {
+	if r.returnsEarly() && len(r.chain) > 1 {
+		return r.last().closedBy()
+	}
+	return r.block.closedBy()
+}
+
+// last returns the location that answers the requests which are not for a file.
+func (r *route) last() *location { return r.chain[len(r.chain)-1] }

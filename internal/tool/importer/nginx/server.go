@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // A virtualHost is a server under some of its names.
@@ -64,7 +66,7 @@ func (t *translator) claimServerNames(server *block, taken map[string]bool) (nam
 				if isMatchableHost(name) {
 					names = append(names, name)
 				} else {
-					t.addGap(d, "server_name %s: noren matches whole names and *.DOMAIN only, so this name is left out", arg)
+					t.noteAs(importer.Changed, d, "server_name "+arg, "noren matches whole names and *.DOMAIN only, so another server takes its requests")
 				}
 			}
 		}
@@ -84,5 +86,5 @@ func expandServerName(name string) []string {
 var hostName = regexp.MustCompile(`^(\*\.)?[\w-]+(\.[\w-]+)*$`)
 
 func isMatchableHost(name string) bool {
-	return hostName.MatchString(name) && isValidRoute("match: {host: "+quote(name)+"}")
+	return hostName.MatchString(name) && isValidRoute("match: {host: "+importer.Quote(name)+"}")
 }

@@ -3,12 +3,14 @@ package nginx
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxNesting bounds the depth of blocks, of includes, and of variables that refer to others.
 const maxNesting = 32
 
-const whitespace = " \t\r\n"
+// whitespace has the no-break space too, which comes with text from a web page.
+const whitespace = " \t\r\n\u00a0"
 
 // A parser reads one file, splitting words where nginx does.
 type parser struct {
@@ -16,12 +18,6 @@ type parser struct {
 	rest    string // the text that has not been read yet
 	line    int
 	problem string // why the parser stopped early at line, if it did
-}
-
-func newParser(file, text string) *parser {
-	text = strings.TrimPrefix(text, "\ufeff") // a byte order mark
-	text = strings.ReplaceAll(text, "\r\n", "\n")
-	return &parser{file: file, rest: text, line: 1}
 }
 
 // advance consumes the next n bytes.
@@ -77,7 +73,12 @@ func (p *parser) parseDirective(depth int) *directive {
 	d := &directive{file: p.file, line: p.line}
 	d.name = p.parseWord()
 	for p.problem == "" {
+		previousLine := p.line
 		p.skipSpaceAndComments()
+		if p.line > previousLine && p.startsDirective() {
+			p.problem = "a ; is missing before this line"
+			return nil
+		}
 		if p.rest == "" {
 			p.problem = unexpectedEnd
 			return nil
@@ -100,6 +101,16 @@ func (p *parser) parseDirective(depth int) *directive {
 		}
 	}
 	return nil
+}
+
+// startsDirective reports whether the next word names a directive that the translation depends on.
+func (p *parser) startsDirective() bool {
+	end := strings.IndexAny(p.rest, whitespace+";{")
+	word := p.rest[:max(0, end)]
+	if word == "ssl" {
+		return false // it is an argument of listen too
+	}
+	return word == "include" || word == "deny" || handledElsewhere.MatchString(word)
 }
 
 func outOfPlace(character byte) string { return fmt.Sprintf("a %c is out of place", character) }
@@ -149,16 +160,17 @@ func (p *parser) parseWord() string {
 		terminators = p.rest[:1]
 		quoteWidth = 1
 	}
-	for i := quoteWidth; i < len(p.rest); i++ {
-		if p.rest[i] == '\\' || strings.HasPrefix(p.rest[i:], "${") {
-			i++ // the next byte does not end the word
-			continue
-		}
-		if strings.IndexByte(terminators, p.rest[i]) >= 0 {
+	for i := quoteWidth; i < len(p.rest); {
+		r, width := utf8.DecodeRuneInString(p.rest[i:])
+		switch {
+		case r == '\\' || strings.HasPrefix(p.rest[i:], "${"):
+			width++ // the next byte does not end the word
+		case strings.ContainsRune(terminators, r):
 			word := p.rest[quoteWidth:i]
 			p.advance(i + quoteWidth)
 			return unescaper.Replace(word)
 		}
+		i += width
 	}
 	p.problem = "the file ends where a quote or ; is missing"
 	return ""

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/noren/noren/internal/tool/importer"
 )
 
 // A zone is a limit_req_zone or a limit_conn_zone.
@@ -15,6 +17,7 @@ type zone struct {
 	requests int      // in each unit of time; 0 for a limit_conn_zone
 	unit     string   // "s" or "m"
 	key      *zoneKey // nil until a limit needs it
+	problem  string   // why its limits are lost, if they are
 }
 
 func (t *translator) readZone(d *directive) {
@@ -29,19 +32,21 @@ func (t *translator) readZone(d *directive) {
 			rate = value
 		case key == "":
 			key = arg
+		case arg == "sync":
+			t.noteAs(importer.Changed, d, arg, "noren's gateways count together only with a Redis store")
 		default:
-			t.addGap(d, "%s: %s is not translated", d.name, arg)
+			z.problem = "has the unknown argument " + importer.Excerpt(arg)
 		}
 	}
 	z.requests, z.unit = parseRate(rate)
 
-	keyComesFirst := key == d.arg(0)
-	hasOwnName := z.zoneName != "" && t.zones[z.zoneName] == nil
 	hasRate := z.requests > 0
 	needsRate := d.name == "limit_req_zone"
-	if !keyComesFirst || !hasOwnName || hasRate != needsRate {
-		t.addGap(d, "%s: it needs a key, then a zone of its own and, for requests, a rate such as 10r/s", d)
-		return
+	if key != d.arg(0) || hasRate != needsRate {
+		z.problem = "needs a key, then a name and, for requests, a rate such as 10r/s"
+	}
+	if earlier := t.zones[z.zoneName]; earlier != nil && earlier.String() != d.String() {
+		z.problem = "has the name of the one at " + earlier.position()
 	}
 	t.zones[z.zoneName] = z
 }

@@ -1,4 +1,4 @@
-package apim
+package importer
 
 import (
 	"strings"
@@ -9,9 +9,9 @@ import (
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// decode returns the same text however an editor has saved it.
-func decode(content []byte) string {
-	// Without a byte order mark, the encoding is guessed. A document starts with an
+// Decode returns the same text however an editor has saved it.
+func Decode(content []byte) string {
+	// Without a byte order mark, the encoding is guessed. A file starts with an
 	// ASCII character, and in UTF-16 one of its two bytes is zero.
 	guessed := unicode.UTF8
 	if len(content) >= 2 && content[0] == 0 {
