@@ -49,6 +49,7 @@ func (e *Entry) setCallerName(text string) bool {
 // addresses at its end are the site's own proxies. What stands before the first public
 // one may be forged, so it is left in the header, for trusted_proxies to judge.
 func (e *Entry) setCallerFromList(list string) bool {
+	e.Header.remove(request.XForwardedFor)
 	for {
 		comma := strings.LastIndexByte(list, ',')
 		addr, ok := parseAddr(list[comma+1:])

@@ -7,6 +7,7 @@ package logread
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,6 +68,14 @@ func (v *Values) add(name, value string) {
 	}
 }
 
+func (v *Values) remove(name string) {
+	for i := len(*v) - 2; i >= 0; i -= 2 {
+		if (*v)[i] == name {
+			*v = slices.Delete(*v, i, i+2)
+		}
+	}
+}
+
 // isPresent reports whether a log gives a value. Servers write "-" for none.
 func isPresent(value string) bool { return value != "" && value != "-" }
 
@@ -74,6 +83,7 @@ var (
 	errNoTime    = errors.New("it has no time that can be read; times are year first, as in ISO 8601, or as nginx writes them")
 	errNoAddress = errors.New("it has no address or host name of a caller")
 	errNoRequest = errors.New("it has no request line or path")
+	errMethod    = errors.New("its method is not a word of ASCII letters")
 )
 
 // setRequest reads "GET /path HTTP/1.1".

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // A row is the values of one line. It may have fewer than its layout has columns.
@@ -76,7 +78,18 @@ func (p *parser) fill(e *Entry, r row) error {
 		return err
 	}
 	e.fillResponse(r)
-	return e.fillRequest(r)
+	if err := e.fillRequest(r); err != nil {
+		return err
+	}
+	if strings.ContainsFunc(e.Method, isForeignToMethods) {
+		return errMethod
+	}
+	return nil
+}
+
+func isForeignToMethods(c rune) bool {
+	isLetter := c < utf8.RuneSelf && unicode.IsLetter(c)
+	return !isLetter && c != '-' && c != '_'
 }
 
 const maxDuration = 24 * time.Hour

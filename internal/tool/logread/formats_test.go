@@ -138,6 +138,7 @@ func TestTheCallerIsToldFromProxiesAndServers(t *testing.T) {
 		fmt.Sprintf(inJSON, `"upstream":{"host":"10.1.0.7"}`):   "10.0.0.5 host= user= for=",
 		strings.Replace(haproxy, "192.0.2.1", "2001:db8::7", 1): "2001:db8::7 host= user= for=",
 
+		strings.Replace(samples["Envoy"], "192.0.2.1", "192.0.2.7, 192.0.2.1, 10.0.0.5", 1):                       "192.0.2.1 host=shop.test user= for=192.0.2.7",
 		"#Fields: date time c-ip cs-uri-stem X-Forwarded-For\n2030-03-01 12:00:05 10.0.0.5 / 192.0.2.7,+10.0.0.9": "10.0.0.5 host= user= for=192.0.2.7, 10.0.0.9",
 	} {
 		if got, _, err := readWith(describe, nil, line); err != nil || got[0] != want {
@@ -154,6 +155,7 @@ func TestALogThatCannotBeReadSaysWhy(t *testing.T) {
 		`192.0.2.1 - - [01/Mar/2030:13:00:05 +0100] "GET /a`:                        errCutShort,
 		strings.Replace(common, "Mar", "Mrz", 1):                                    errNoTime,
 		strings.Replace(common, "GET /a?b=1 HTTP/1.1", `\x16\x03`, 1):               errNoRequest,
+		strings.Replace(common, "GET", "ＧＥＴ", 1):                                    errMethod,
 		"192.0.2.999 - -" + afterCaller:                                             errNoAddress,
 		"unknown prefix " + common:                                                  errNoAddress,
 		"192.0.2.7 " + common:                                                       errTwoAddresses,

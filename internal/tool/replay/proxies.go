@@ -24,6 +24,8 @@ type proxyTraffic struct {
 	untrustedRequests int64
 	untrusted         map[netip.Addr]int64
 	hasInternalProxy  bool
+	firstCaller       netip.Addr
+	hasSeveralCallers bool
 
 	unnamedRequests int64               // from a trusted proxy, with no caller in the line
 	trusted         map[netip.Addr]bool // those that have named a caller
@@ -40,42 +42,60 @@ func (p *proxyTraffic) observe(e *logread.Entry, view *request.View) {
 		}
 	}
 	wasResolved := len(view.Hops) > 1 || (e.Own != nil && e.Own.Peer.IsValid())
-	switch {
-	case view.PeerIsTrusted && !wasResolved:
+	if view.PeerIsTrusted && !wasResolved {
 		p.unnamedRequests++
-	case namesAnotherCaller(e, view):
-		p.untrustedRequests++
-		p.hasInternalProxy = p.hasInternalProxy || view.Addr.IsPrivate() || view.Addr.IsLoopback()
-		if len(p.untrusted) < maxProxies || p.untrusted[view.Addr] > 0 {
-			p.untrusted[view.Addr]++
-		}
+		return
+	}
+	caller := callerBehind(e, view)
+	isSomeonesOwnProxy := isInternal(caller) && !isInternal(view.Addr)
+	if !caller.IsValid() || caller == view.Addr || isSomeonesOwnProxy {
+		return
+	}
+	p.untrustedRequests++
+	p.hasInternalProxy = p.hasInternalProxy || isInternal(view.Addr)
+	p.firstCaller = cmp.Or(p.firstCaller, caller)
+	p.hasSeveralCallers = p.hasSeveralCallers || caller != p.firstCaller
+	if len(p.untrusted) < maxProxies || p.untrusted[view.Addr] > 0 {
+		p.untrusted[view.Addr]++
 	}
 }
 
-// namesAnotherCaller reports whether the line has an address behind the one that was counted.
-func namesAnotherCaller(e *logread.Entry, view *request.View) bool {
+func isInternal(addr netip.Addr) bool { return addr.IsPrivate() || addr.IsLoopback() }
+
+// callerBehind returns the address that a line has behind the one that was counted, if any.
+func callerBehind(e *logread.Entry, view *request.View) netip.Addr {
 	if e.Own != nil {
-		return e.Own.IP != view.Addr
+		return e.Own.IP
 	}
 	for _, name := range [...]string{request.XForwardedFor, "X-Real-Ip", "Cf-Connecting-Ip"} {
 		lines := e.Header.Values(name)
 		if lines == nil {
 			continue
 		}
-		chain := strings.Split(lines[0], ",")
-		next := len(chain) - len(view.Hops)
-		if next < 0 {
-			return false
+		var chain []netip.Addr
+		for hop := range strings.SplitSeq(lines[0], ",") {
+			addr, _ := netip.ParseAddr(strings.TrimSpace(hop))
+			chain = append(chain, request.CanonicalAddr(addr))
 		}
-		addr, err := netip.ParseAddr(strings.TrimSpace(chain[next]))
-		return err == nil && request.CanonicalAddr(addr) != view.Addr
+		// A peer that is in the chain is the caller, which the server has taken from there.
+		next := len(chain) - len(view.Hops)
+		if next < 0 || slices.Contains(chain, view.Peer) {
+			break
+		}
+		return chain[next]
 	}
-	return false
+	return netip.Addr{}
+}
+
+// hasUntrustedProxy reports whether proxies that are not trusted have at least a share of the
+// requests. They must name several callers, or the field may hold something else.
+func (p *proxyTraffic) hasUntrustedProxy(share float64, requests int64) bool {
+	return p.hasSeveralCallers && float64(p.untrustedRequests) >= share*float64(requests)
 }
 
 // untrustedNotes passes over a few public addresses, since some callers have proxies of their own.
 func (p *proxyTraffic) untrustedNotes(requests int64, setting string) []string {
-	if p.untrustedRequests == 0 || (!p.hasInternalProxy && 10*p.untrustedRequests < requests) {
+	if !p.hasInternalProxy && !p.hasUntrustedProxy(0.1, requests) {
 		return nil
 	}
 	return []string{english.Sprintf("For %d of %d requests, a proxy that is not trusted was counted in place of the caller that it names: %s. "+

@@ -138,7 +138,7 @@ func behindAProxy(proxy string) io.Reader {
 
 func TestCountingAProxyAsTheCallerIsNoted(t *testing.T) {
 	const trusting = "\ntrusted_proxies: 10.0.0.0/8"
-	callersOwnProxy := jsonLines(50, "192.0.2.1", "") + jsonLines(1, "192.0.2.2", `,"xff":"172.16.0.9"`)
+	callersOwnProxy := jsonLines(50, "192.0.2.1", "") + jsonLines(1, "192.0.2.2", `,"xff":"198.51.100.9"`) + jsonLines(20, "192.0.2.3", `,"xff":"172.16.0.9"`)
 	for _, c := range []struct {
 		settings string
 		log      io.Reader
@@ -146,6 +146,7 @@ func TestCountingAProxyAsTheCallerIsNoted(t *testing.T) {
 	}{
 		{trusting, behindAProxy("10.0.0.5"), ""},
 		{"", strings.NewReader(callersOwnProxy), ""},
+		{"", strings.NewReader(jsonLines(2, "192.0.2.1", `,"xff":"192.0.2.1, 198.51.100.5"`) + jsonLines(2, "192.0.2.2", `,"xff":"192.0.2.2, 198.51.100.6"`)), ""},
 		{"", behindAProxy("10.0.0.5"), "For 60 of 60 requests, a proxy that is not trusted was counted in place of the caller that it names: 10.0.0.5."},
 		{trusting, behindAProxy("198.51.100.5"), "names: 198.51.100.5."},
 		{trusting, strings.NewReader(jsonLines(4, "10.0.0.5", "")), "For 4 requests from a trusted proxy, the log has no X-Forwarded-For"},

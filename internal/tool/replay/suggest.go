@@ -68,7 +68,7 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 		return nil, err
 	}
 	traffic := &stats.proxies
-	if findsProxies && 2*traffic.untrustedRequests > report.Requests {
+	if findsProxies && traffic.hasUntrustedProxy(0.5, report.Requests) {
 		return nil, fmt.Errorf("most requests came through proxies such as %s, and limits fitted to those would be wrong; "+
 			"name the proxies' ranges with --trusted-proxies", traffic.busiestUntrusted())
 	}
