@@ -24,7 +24,7 @@ standard input.`
 type logFlags struct{ format string }
 
 func (f *logFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.format, "format", "", "an nginx log_format `string`, for logs in a format of your own")
+	cmd.Flags().StringVar(&f.format, "format", "", "an nginx log_format `string`, for logs in a format of your own; for JSON, only the members to be named")
 }
 
 // openLogs are the inputs of a replay. Reading them draws a progress bar.

@@ -106,7 +106,7 @@ func suggestedConfig(report *Report, callers []caller, amounts []int64, brief Su
 	line("# Fitted to %s, from %s to %s UTC.", config.Plural(report.Requests, "request"), report.From.Format(minuteLayout), report.To.Format(minuteLayout))
 	untouched := len(callers) - len(stopped)
 	line("# These limits leave %d of %d addresses untouched (%s).", untouched, len(callers), percent(int64(untouched), int64(len(callers))))
-	if len(callers) < 100 {
+	if len(callers) < 100 && len(brief.TrustedProxies) == 0 {
 		line("# Those are few to go by. If they are your load balancers, name them with --trusted-proxies.")
 	}
 	for _, note := range notes {
