@@ -10,8 +10,9 @@ import (
 var proof = regexp.MustCompile("`([./\\w]+)`:((?:,?\\s+`(?:Test|Fuzz)\\w+`)+)")
 
 func TestEachPromiseNamesTestsThatExist(t *testing.T) {
-	page := read(t, "promises.md")["promises.md"]
-	promises := regexp.MustCompile(`(?m)^(\d)\. \*\*(.+?)\.\*\*`).FindAllStringSubmatch(page, -1)
+	files := read(t, "promises.md", "testing.md")
+	page := files["testing.md"]
+	promises := regexp.MustCompile(`(?m)^(\d)\. \*\*(.+?)\.\*\*`).FindAllStringSubmatch(files["promises.md"], -1)
 	if len(promises) == 0 {
 		t.Fatal("no promises")
 	}
