@@ -30,6 +30,9 @@ type Options struct {
 	TrustedProxies []netip.Prefix
 	ClientIPHeader string
 
+	// Capacity, if set, sheds what the handlers cannot take. It needs no rules.
+	Capacity *Capacity
+
 	// CORSOrigins may read a refusal from a browser. "*" stands for all.
 	CORSOrigins []string
 
@@ -57,7 +60,7 @@ func PerAddress(rate int64, per time.Duration) func(http.Handler) http.Handler {
 // New returns middleware that passes a request only if all the rules allow it. A
 // refused request spends nothing. All the handlers that it wraps share its counts.
 func New(options Options, rules ...Rule) (func(http.Handler) http.Handler, error) {
-	if len(rules) == 0 {
+	if len(rules) == 0 && options.Capacity == nil {
 		return nil, errors.New("httplimit: give at least one rule")
 	}
 	if options.ClientIPHeader != "" && len(options.TrustedProxies) == 0 {
@@ -66,6 +69,9 @@ func New(options Options, rules ...Rule) (func(http.Handler) http.Handler, error
 	spec := rule.Spec{Settings: options.settings()}
 	for _, r := range rules {
 		spec.Rules = append(spec.Rules, r.describe())
+	}
+	if options.Capacity != nil {
+		spec.Capacities = []*rule.Capacity{options.Capacity.describe()}
 	}
 	set, err := rule.NewSet(spec)
 	if err != nil {

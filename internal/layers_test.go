@@ -14,7 +14,7 @@ const module = "github.com/noren/noren"
 var layers = []struct{ name, folders string }{
 	{"counting", ". internal/counter internal/usage internal/records internal/nowait"},
 	{"messages", "internal/request internal/body internal/jsonscan internal/llm internal/money internal/keyed internal/header internal/rpc internal/meter internal/model internal/identity internal/block internal/report internal/calendar internal/diagnostics"},
-	{"libraries", "sqlitestore redisstore storetest pace internal/network internal/upstream"},
+	{"libraries", "sqlitestore redisstore storetest pace internal/network internal/upstream internal/capacity"},
 	{"rules", "internal/rule"},
 	{"engine", "internal/engine"},
 	{"config", "internal/config internal/storage internal/notify internal/background"},

@@ -48,7 +48,8 @@ func (o *demoOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	api := &http.Server{Handler: http.HandlerFunc(demo.API), ReadHeaderTimeout: time.Minute}
+	sample := demo.NewAPI()
+	api := &http.Server{Handler: sample, ReadHeaderTimeout: time.Minute}
 	defer api.Close()
 	go func() { _ = api.Serve(apiListener) }()
 
@@ -74,7 +75,7 @@ func (o *demoOptions) run(cmd *cobra.Command, _ []string) error {
 		if err != nil && ctx.Err() == nil {
 			cmd.PrintErrln("noren: the demo's own requests failed:", err)
 		}
-		demo.SimulateTraffic(ctx, s.URL())
+		sample.SimulateTraffic(ctx, s.URL())
 	}
 	return runServer(cmd, load, sendTraffic)
 }

@@ -45,11 +45,12 @@ type Config struct {
 	JWT     *token.Options
 
 	rule.Settings
-	Limits   []*rule.Rule // the rules, which a config calls limits
-	Plans    Plans
-	Currency money.Currency // the one that all its money is in, if it has any
-	Store    Store
-	Notify   *Notify // may be nil
+	Limits     []*rule.Rule     // the rules, which a config calls limits
+	Capacities []*rule.Capacity // one for each backend that has one
+	Plans      Plans
+	Currency   money.Currency // the one that all its money is in, if it has any
+	Store      Store
+	Notify     *Notify // may be nil
 
 	AccessLog   string
 	Admin       Admin

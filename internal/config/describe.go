@@ -28,6 +28,7 @@ func (c *Config) Describe() string {
 	c.describeStore(&text)
 	c.describeNotify(&text)
 	c.describeModels(&text)
+	c.describeCapacities(&text)
 	for _, r := range c.Limits {
 		fmt.Fprintf(&text, "\n%s\n", r.Name)
 		for _, sentence := range c.describeRule(r) {

@@ -23,6 +23,8 @@ type reader struct {
 	// What the checks across settings need once all are read.
 	ruleSettings map[*rule.Rule]settings
 	planUses     *planUses
+
+	routeCapacities map[*Route]value
 }
 
 // read reads every setting. The order matters: each comes after those that it
@@ -30,7 +32,7 @@ type reader struct {
 func (rd *reader) read(top value) {
 	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
 		"trusted_proxies", "proxy_protocol", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
-		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models", "notify")
+		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models", "notify", "capacity")
 	rd.top = s
 	if top.node.Kind != yaml.MappingNode {
 		return
@@ -66,6 +68,7 @@ func (rd *reader) read(top value) {
 	rd.readUpstreamCAs(s["upstream_ca"])
 	rd.readModels(s["models"])
 	rd.readRules(s["limits"])
+	rd.readCapacities(s["capacity"], top.forMiddleware)
 	rd.readClients(clients)
 	rd.checkPlans()
 	rd.checkCounters()
@@ -80,7 +83,7 @@ func (rd *reader) checkTopLevel(top value) {
 	if !top.forMiddleware && !rd.mentionsUpstream() && !s["forward_auth"].present() {
 		top.report(top.file, 1, "there is nowhere to send requests; add upstream: http://HOST:PORT")
 	}
-	if !s["limits"].present() {
+	if !s["limits"].present() && !s["capacity"].present() && len(rd.Capacities) == 0 {
 		top.report(top.file, 1, "there are no limits; add some under limits:, or write limits: [] to run without")
 	}
 	if v := s["client_ip_header"]; v.present() && len(s["trusted_proxies"].items()) == 0 {

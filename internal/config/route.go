@@ -17,11 +17,13 @@ func (rd *reader) readRoutes(v value) {
 		v.failf("there are %d routes; the most is %d", len(items), maxRoutes)
 		return
 	}
+	rd.routeCapacities = map[*Route]value{}
 	afterCatchAll := false
 	for _, item := range items {
 		item.label = "a route"
-		s := item.settings("name", "match", "upstream", "upstream_timeout", "strip_prefix", "set_headers")
+		s := item.settings("name", "match", "upstream", "upstream_timeout", "strip_prefix", "set_headers", "capacity")
 		route := rd.readRoute(s)
+		rd.routeCapacities[route] = s["capacity"]
 
 		hasUpstream := s["upstream"].present() || rd.top["upstream"].present()
 		if !hasUpstream && !v.forMiddleware {

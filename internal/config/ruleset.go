@@ -11,7 +11,7 @@ import (
 // Rules returns the config's rules, ready for an engine. They identify callers
 // through sources.
 func (c *Config) Rules(sources Sources) (*rule.Set, error) {
-	spec := rule.Spec{Settings: c.Settings, Identity: c.resolver(sources), Rules: c.Limits}
+	spec := rule.Spec{Settings: c.Settings, Identity: c.resolver(sources), Rules: c.Limits, Capacities: c.Capacities}
 	if sources.Lookup != nil {
 		spec.ParseOverrides = c.overrideParser(sources.onFailure)
 	}

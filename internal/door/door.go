@@ -1,4 +1,4 @@
-// Package door takes every request through one life cycle: decide, wait, forward or
+// Package door takes every request through one life cycle: decide, wait, take a slot, forward or
 // answer, settle, record. A front door, such as the gateway, supplies the [Steps]
 // that are its own. The package also renders noren's answers and headers in HTTP.
 package door
@@ -7,6 +7,8 @@ import (
 	"context"
 	"io"
 	"sync/atomic"
+
+	"github.com/noren/noren/internal/capacity"
 
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/engine"
@@ -39,6 +41,9 @@ type Settings struct {
 	Engine    *engine.Engine
 	AccessLog io.Writer // may be nil
 	Observer  Observer  // may be nil
+
+	// Limiters are for the capacities of the rules. Without any, no request needs a slot.
+	Limiters capacity.Limiters
 }
 
 // An Observer is told how requests fare. It must not block.
@@ -69,7 +74,7 @@ type Arrival struct {
 // Steps are the parts of a request's life in which front doors differ. [Door.Serve]
 // calls them in the right order.
 type Steps interface {
-	// OnQueued is called if the request must wait its turn. It returns a context that
+	// OnQueued is called once if the request must wait. It returns a context that
 	// ends when the caller hangs up, and may read the body ahead in order to notice that.
 	OnQueued() context.Context
 
@@ -81,7 +86,7 @@ type Steps interface {
 	OnCallerLeft() Answer
 
 	// Forward hands the request to the API and relays the response, of which it
-	// tells [Visit.Responded]. If it has no response to relay, it returns an answer.
+	// tells [Visit.ReleaseSlot] and [Visit.Responded]. If it has no response to relay, it returns an answer.
 	Forward() Answer
 
 	// WriteAnswer sends status, [Visit.Headers] and [Visit.Body] to the caller.
@@ -107,13 +112,20 @@ type Progress struct {
 // learn about the request. ctx bounds the decision.
 func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival *Arrival) {
 	steps := arrival.Steps
-	v.begin(d, settings, arrival.Progress)
+	v.begin(d, settings, arrival)
 	v.chooseID(arrival.Request.Header)
 	v.decide(ctx, arrival)
 	defer v.end(steps)
-	v.reportDecision()
 
-	v.waitTurn(steps)
+	v.findCapacity()
+	if v.Slot.Capacity == nil {
+		v.reportDecision()
+		v.waitTurn()
+	} else {
+		v.waitTurn()
+		v.acquireSlot()
+		v.reportDecision() // only now is it known whether the request is shed
+	}
 	if !v.callerLeft && !v.answer.IsSet() {
 		v.forward(steps)
 	}

@@ -20,9 +20,13 @@ type Visit struct {
 
 	door     *Door
 	settings *Settings
+	steps    Steps
 	progress *Progress
 	began    time.Time // on the real clock
 	id       []byte
+
+	hangUp context.Context // nil until the request has had to wait
+	slot   *slot           // nil unless it has a claim on one
 
 	answer        Answer
 	needs         engine.Needs
@@ -89,10 +93,12 @@ func (v *Visit) Body() []byte {
 	return v.text
 }
 
-func (v *Visit) begin(d *Door, settings *Settings, progress *Progress) {
+func (v *Visit) begin(d *Door, settings *Settings, arrival *Arrival) {
 	v.door = d
 	v.settings = settings
-	v.progress = progress
+	v.steps = arrival.Steps
+	v.progress = arrival.Progress
+	v.hangUp = nil
 	v.needs = engine.Needs{}
 	v.outcome = engine.Outcome{}
 	v.costs = nil
@@ -163,18 +169,25 @@ func (v *Visit) warnOfUnlistedProxy() {
 }
 
 // waitTurn returns after the verdict's delay, or once the caller has left.
-func (v *Visit) waitTurn(steps Steps) {
+func (v *Visit) waitTurn() {
 	if v.Verdict.Delay == 0 {
 		return
 	}
 	turn := time.After(v.Verdict.Delay)
-	caller := steps.OnQueued()
 	select {
 	case <-turn:
-	case <-caller.Done():
+	case <-v.onQueued().Done():
 		v.outcome.Abandoned = true
 		v.callerLeft = true
 	}
+}
+
+// onQueued returns a context that ends when the caller hangs up.
+func (v *Visit) onQueued() context.Context {
+	if v.hangUp == nil {
+		v.hangUp = v.steps.OnQueued()
+	}
+	return v.hangUp
 }
 
 func (v *Visit) forward(steps Steps) {
@@ -189,10 +202,12 @@ func (v *Visit) forward(steps Steps) {
 	v.Charges.Attach(&v.progress.Transfer)
 	v.askForUsage()
 	v.answer = steps.Forward()
+	v.ReleaseSlot(v.answer.Status)
 }
 
 // end settles the request and records it.
 func (v *Visit) end(steps Steps) {
+	v.ReleaseSlot(0)
 	status, bytes := steps.End()
 	if v.callerLeft {
 		status = accesslog.StatusHungUp

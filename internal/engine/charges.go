@@ -15,6 +15,9 @@ type Charges struct {
 	// the caller leaves a queue. They skip all the work of settling.
 	dependOnOutcome bool
 
+	// mayBeGuess means that the request has credentials that are not valid.
+	mayBeGuess bool
+
 	// firstCalls each let another request of a key go; see awaitEstimates.
 	firstCalls []func()
 
@@ -25,6 +28,7 @@ type Charges struct {
 func (cs *Charges) reset(e *Engine) {
 	cs.open.engine = e
 	cs.dependOnOutcome = false
+	cs.mayBeGuess = false
 	cs.estimated = nil
 }
 

@@ -28,6 +28,7 @@ type decider struct {
 func (e *Engine) newDecider(ev *Evaluation) decider {
 	now := e.Now()
 	ev.Verdict = Verdict{Time: now, Result: Passed}
+	ev.Slot = SlotWait{}
 	ev.Charges.reset(e)
 	ev.selector.reset(&ev.Subject, &ev.Charges.open.batch)
 	ev.selector.isReplay = e.options.Replay
@@ -87,6 +88,7 @@ func (d *decider) decide(ctx context.Context, r *request.Request, known Known) e
 		return nil
 	}
 	d.verdict.AsksUsage = asksUsage
+	d.charges.mayBeGuess = d.badCredentials
 	d.charges.keepAlive()
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 type Effect struct {
 	Rule *rule.Rule
 
-	// Result is empty if the rule had room but another refused, or if it let the
+	// Result is empty if the rule had room but the request was refused or shed, or if it let the
 	// request by for want of a key.
 	Result Result
 
@@ -73,7 +73,7 @@ func (ev *Evaluation) resultOf(c *charge) Result {
 		return RejectedDryRun
 	case refuses:
 		return Rejected
-	case ev.Verdict.Result == Rejected:
+	case ev.Verdict.Result == Rejected, ev.Slot.Result == Shed:
 		return ""
 	case delays && c.rule.DryRun:
 		return DelayedDryRun

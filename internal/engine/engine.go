@@ -59,6 +59,7 @@ type Evaluation struct {
 	Subject rule.Subject
 	Verdict Verdict
 	Charges Charges
+	Slot    SlotWait
 
 	selector selector
 }

@@ -14,7 +14,7 @@ import (
 
 // An Outcome is what has become of a request since its verdict.
 type Outcome struct {
-	Abandoned bool // the caller hung up during the verdict's delay
+	Abandoned bool // it never had its turn: the caller hung up while it waited, or it was shed
 	Reached   bool // the upstream may have received the request
 	TimedOut  bool // we gave up on the upstream, which may still do the work
 

@@ -70,6 +70,9 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 			continue
 		}
 		cost, how := outcome.costOf(c, when)
+		if outcome.Abandoned && cs.mayBeGuess && c.rule.IsRateByAddress() {
+			cost = c.amount // a right key would have been served, so a refund would make guessing free
+		}
 		for op := c.firstOp; op < c.endOp(); op++ {
 			p := &cs.prices[op]
 			p.cost = max(p.cost, cost)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/rule/key"
+
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule/match"
@@ -57,13 +59,19 @@ func (s *Set) findReadHeaders() map[string]bool {
 	for _, route := range s.Routes {
 		conditions = append(conditions, route.Match...)
 	}
+	var parts key.Key
 	for _, r := range s.Rules {
 		conditions = append(conditions, r.Match...)
 		conditions = append(conditions, r.Except...)
-		for _, part := range r.Key {
-			if part.NamesHeader() {
-				names[part.Name] = true
-			}
+		parts = append(parts, r.Key...)
+	}
+	for _, c := range s.Capacities {
+		conditions = append(conditions, c.Except...)
+		parts = append(parts, c.Key...)
+	}
+	for _, part := range parts {
+		if part.NamesHeader() {
+			names[part.Name] = true
 		}
 	}
 	for _, condition := range conditions {

@@ -48,6 +48,8 @@ type Spec struct {
 	Routes   []*match.Route
 	Rules    []*Rule
 
+	Capacities []*Capacity
+
 	ParseOverrides OverrideParser // may be nil
 }
 
@@ -63,6 +65,8 @@ type Set struct {
 	bodyPaths      []body.Path
 	countsTokens   bool
 	callerParts    []key.Part
+
+	capacityByRoute map[*match.Route]*Capacity
 }
 
 // derived is what is worked out once about a rule, so that no request has to.
@@ -113,6 +117,9 @@ func NewSet(spec Spec) (*Set, error) {
 		for _, r := range set.Rules {
 			r.derived.lookedUp = lookedUp
 		}
+	}
+	if err := set.indexCapacities(); err != nil {
+		return nil, err
 	}
 	markSharedCounters(set.Rules)
 	set.findBodyPaths()

@@ -135,14 +135,16 @@ func (s *Server) apply(c *config.Config, needRestart []string) error {
 	if s.admin != nil {
 		store = s.admin.monitor.InstrumentStore(store)
 	}
+	s.limiters = door.LimitersFor(rules, s.limiters)
 	settings := gateway.Settings{
-		Door:        door.Settings{Engine: engine.New(rules, store, s.jobs.EngineOptions())},
+		Door:        door.Settings{Engine: engine.New(rules, store, s.jobs.EngineOptions()), Limiters: s.limiters},
 		Upstreams:   upstreams,
 		UpstreamCAs: c.UpstreamCAs,
 	}
 	s.jobs.Configure(c, settings.Door.Engine)
 	if a := s.admin; a != nil {
 		observer := a.monitor.Watch(rules)
+		observer.WatchCapacity(s.limiters)
 		settings.Door.Observer = observer
 		settings.Traffic = a.monitor
 		a.handler.Configure(admin.Settings{Config: c, Engine: settings.Door.Engine, Observer: observer, NeedRestart: needRestart})
@@ -154,6 +156,7 @@ func (s *Server) apply(c *config.Config, needRestart []string) error {
 	s.callers.Configure(rules.Proxies, rules.IPv6Prefix)
 	s.config.Store(c)
 	s.gateway.Configure(settings)
+	settings.Door.Limiters = nil // the requests that another proxy asks about go to its backend
 	s.forwardAuth.Configure(settings.Door)
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/noren/noren/internal/capacity"
+
 	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
@@ -57,6 +59,7 @@ type Server struct {
 	draining  atomic.Bool
 	reloading sync.Mutex
 	sources   config.Sources
+	limiters  capacity.Limiters
 	config    atomic.Pointer[config.Config]
 	watched   atomic.Pointer[[]config.File]
 }

@@ -64,7 +64,7 @@ func (c *conn) beginExchange(x *Exchange, now time.Time) {
 	// connection can keep it for several requests.
 	const shortTimeout = 2 * watchAfter
 	switch {
-	case x.Lifetime != nil || x.Stream != nil || x.deadline.Sub(now) < shortTimeout:
+	case x.Stream != nil || x.deadline.Sub(now) < shortTimeout:
 		c.watchContext()
 	case c.startWatchingAt.Sub(now) < watchAfter:
 		c.startWatchingAt = now.Add(shortTimeout)

@@ -119,14 +119,14 @@ func (x *Exchange) dialContext(timeout time.Duration) (context.Context, context.
 // lifetime returns the context that cancels the request once it has been sent.
 func (x *Exchange) lifetime() context.Context {
 	if x.Lifetime != nil {
-		return x.Lifetime
+		return x.Lifetime()
 	}
 	return x.caller.Context()
 }
 
 func (x *Exchange) isCancelled() bool {
 	if x.Reached && x.Lifetime != nil {
-		return x.Lifetime.Err() != nil
+		return x.Lifetime().Err() != nil
 	}
 	return x.caller.CallerLeft()
 }

@@ -33,9 +33,9 @@ type Request struct {
 	// with each piece of a stream, and stands still while the next is awaited.
 	Timeout time.Duration
 
-	// Lifetime, if set, cancels the request once it has been sent. The caller's hang-up
-	// then no longer does.
-	Lifetime context.Context
+	// Lifetime, if set, returns what cancels the request once it has been sent, in place of
+	// the caller's hang-up. Like [Caller.Context], it is asked only before a long wait.
+	Lifetime func() context.Context
 }
 
 // A Stream is a body that is sent as it arrives. It is read on another goroutine, perhaps

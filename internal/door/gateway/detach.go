@@ -3,10 +3,12 @@ package gateway
 import (
 	"context"
 	"time"
+
+	"github.com/noren/noren/internal/upstream"
 )
 
-// A detachedContext lets a request whose cost is in its response go on for a while
-// after the caller has hung up: the work is done all the same, and must be charged.
+// A detachedContext lets a request go on for a while after the caller has hung up: the work
+// is done all the same, and must be charged or counted against the backend's capacity.
 type detachedContext struct {
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -38,4 +40,39 @@ func (d *detachedContext) release() {
 	d.ignoreCaller()
 	d.ignoreCutOff()
 	d.cancel()
+}
+
+// chooseLifetime keeps a hang-up from cancelling a request whose cost is in its response, or
+// that holds a slot. gRPC and its kin are the exception, since their servers heed a cancellation.
+func (x *exchange) chooseLifetime(l lane) {
+	out := &x.forwarded
+	needsCost := x.visit.Needs().Cost
+	isRPC := out.Protocol >= upstream.HTTP2IfOffered
+	if !needsCost && (isRPC || !x.visit.HoldsSlot()) {
+		return
+	}
+	out.Lifetime = func() context.Context {
+		if x.detached == nil {
+			x.detached = detach(l.Context(), x.conn.Context(), x.route.Timeout)
+		}
+		return x.detached.ctx
+	}
+	if needsCost {
+		out.Lifetime() // settling needs it, however soon the response comes
+	}
+}
+
+// reattach makes a hang-up cancel the request again.
+func (x *exchange) reattach() {
+	if x.detached == nil {
+		x.forwarded.Lifetime = nil
+	} else {
+		x.detached.reattach()
+	}
+}
+
+func (x *exchange) endLifetime() {
+	if x.detached != nil {
+		x.detached.release()
+	}
 }

@@ -29,7 +29,7 @@ type exchange struct {
 	held admission.Cost  // on conn, for forwarding
 
 	route    *route
-	detached *detachedContext // set if the cost is in the response
+	detached *detachedContext // set once a hang-up no longer cancels the request
 	metered  meteredBody
 }
 
@@ -75,11 +75,8 @@ func (x *exchange) forward(l lane) door.Answer {
 		return door.Unavailable(admission.NoRoomMessage)
 	}
 	defer x.releaseRoom()
-	if x.visit.Needs().Cost {
-		x.detached = detach(l.Context(), x.conn.Context(), x.route.Timeout)
-		defer x.detached.release()
-		out.Lifetime = x.detached.ctx
-	}
+	x.chooseLifetime(l)
+	defer x.endLifetime()
 
 	sentAt := x.visit.Now()
 	err := x.route.group.Forward(out, l, sentAt)
@@ -91,6 +88,15 @@ func (x *exchange) forward(l lane) door.Answer {
 		return x.upstreamFailed(err)
 	}
 	defer out.Response.Close()
+	heldSlot := x.visit.HoldsSlot()
+	x.visit.ReleaseSlot(out.Response.Status)
+	if heldSlot && !x.visit.Needs().Cost {
+		x.reattach()
+		if l.CallerLeft() {
+			answer, _ := l.answerFailure()
+			return answer
+		}
+	}
 	x.relay(l, sentAt)
 	return door.Answer{}
 }

@@ -16,8 +16,8 @@ func (x *exchange) responded(body *upstream.Response) io.ReadCloser {
 		return body
 	}
 	costIsPending := x.visit.Responded(body.Status, &body.Header)
-	if x.detached != nil && !costIsPending {
-		x.detached.reattach()
+	if x.visit.Needs().Cost && !costIsPending {
+		x.reattach()
 	}
 	x.metered = meteredBody{source: body, exchange: x, costIsPending: costIsPending}
 	return &x.metered

@@ -100,7 +100,7 @@ func (x *standardExchange) newStream() *upstream.Stream {
 	}
 	stream.Trailer = http1.CleanTrailer(in.Trailer.Clone())
 	maps.DeleteFunc(stream.Trailer, func(name string, _ []string) bool { return x.visit.Rules().IsReserved(name) })
-	stream.Reader = &forwardedBody{source: x.bodyToForward(), bytes: &x.progress.Transfer, from: in, trailer: stream.Trailer}
+	stream.Reader = &forwardedBody{source: x.visit.WatchUpload(x.bodyToForward()), bytes: &x.progress.Transfer, from: in, trailer: stream.Trailer}
 	return stream
 }
 

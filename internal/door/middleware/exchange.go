@@ -101,6 +101,9 @@ func (x *exchange) requestForHandler() *http.Request {
 	} else if x.readAhead.body != nil {
 		r.Body = io.NopCloser(x.readAhead.body)
 	}
+	if x.visit.Slot.Capacity != nil && r.ContentLength != 0 && r.Body != nil {
+		r.Body = watchedBody{Reader: x.visit.WatchUpload(r.Body), Closer: r.Body}
+	}
 	if x.progress.Transfer.IsCharged() && r.ContentLength != 0 {
 		r.Body = countedBody{ReadCloser: r.Body, transfer: &x.progress.Transfer}
 	}
@@ -134,6 +137,11 @@ func (x *exchange) headerForHandler() http.Header {
 		h.Set("Accept-Encoding", x.visit.AcceptEncoding(h.Values("Accept-Encoding")))
 	}
 	return h
+}
+
+type watchedBody struct {
+	io.Reader
+	io.Closer
 }
 
 type countedBody struct {

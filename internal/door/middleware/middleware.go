@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/noren/noren/internal/capacity"
+
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"
@@ -43,7 +45,11 @@ func (m *Middleware) Log() *diagnostics.Log { return m.door.Log }
 
 // Configure applies to the requests that arrive from now on. The log may be nil.
 func (m *Middleware) Configure(e *engine.Engine, accessLog io.Writer) {
-	m.settings.Store(&door.Settings{Engine: e, AccessLog: accessLog})
+	var limiters capacity.Limiters
+	if previous := m.settings.Load(); previous != nil {
+		limiters = previous.Limiters
+	}
+	m.settings.Store(&door.Settings{Engine: e, AccessLog: accessLog, Limiters: door.LimitersFor(e.Rules(), limiters)})
 }
 
 // Wrap returns next behind the limits.

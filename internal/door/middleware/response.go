@@ -41,6 +41,7 @@ func (r *response) begin(status int) {
 	r.status = status
 	r.removeEarlyFields()
 	x := r.exchange
+	x.visit.ReleaseSlot(status)
 	if x.CallerLeft() {
 		status = 0 // or a hang-up could turn a failed login into some other failure
 	}

@@ -23,7 +23,8 @@ type Record struct {
 	Bytes      int64         `json:"bytes"` // of the response's body
 	DurationMS float64       `json:"duration_ms"`
 	Limit      engine.Result `json:"limit"`
-	Blocked    string        `json:"blocked,omitempty"` // the kind of block that refused it
+	QueuedMS   float64       `json:"queued_ms,omitempty"` // for a slot of the backend's capacity
+	Blocked    string        `json:"blocked,omitempty"`   // the kind of block that refused it
 	By         string        `json:"by"`
 	Key        string        `json:"key"`
 

@@ -56,7 +56,13 @@ func (l line) request(s *rule.Subject) line {
 }
 
 func (l line) verdict(ev *engine.Evaluation) line {
-	l = l.raw(`,"limit":`).text(string(ev.Verdict.Result))
+	l = l.raw(`,"limit":`).text(string(ev.Result()))
+	if waited := ev.Slot.Waited; waited > 0 {
+		l = l.raw(`,"queued_ms":`).milliseconds(waited)
+	}
+	if ev.Result() == ev.Slot.Result {
+		return l.raw(`,"by":"capacity","key":`).text(ev.Slot.Share.Shown)
+	}
 	if b := ev.Verdict.Block; b != nil {
 		l = l.raw(`,"blocked":`).text(string(b.Kind))
 	}

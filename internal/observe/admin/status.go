@@ -16,6 +16,7 @@ type Status struct {
 	Store    storeStatus      `json:"store"`
 	Requests monitor.Activity `json:"requests"`
 	Limits   []limitStatus    `json:"limits"`
+	Capacity []capacityStatus `json:"capacity"`
 }
 
 // configStatus is how the running config differs from its file.
@@ -57,6 +58,10 @@ func (h *Handler) serveStatus(w http.ResponseWriter, _ *http.Request) {
 		Store:    h.storeStatus(s.Config),
 		Requests: s.Observer.Total(),
 		Limits:   []limitStatus{},
+		Capacity: []capacityStatus{},
+	}
+	for _, c := range s.Engine.Rules().Capacities {
+		body.Capacity = append(body.Capacity, capacityStatusOf(c, s.Observer))
 	}
 	for _, r := range s.Engine.Rules().Rules {
 		body.Limits = append(body.Limits, h.limitStatus(s, r))

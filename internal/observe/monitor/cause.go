@@ -13,6 +13,7 @@ const (
 	badRequest
 	storeUnavailable
 	identityUnavailable
+	shed
 )
 
 // causeNames are the labels of the metrics, and the keys of [Activity.Refusals].
@@ -24,6 +25,7 @@ var causeNames = [...]string{
 	badRequest:          "bad_request",
 	storeUnavailable:    "store_unavailable",
 	identityUnavailable: "identity_unavailable",
+	shed:                "shed",
 }
 
 func causeOf(reason engine.Reason) cause {

@@ -24,6 +24,9 @@ func (c collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{requestsDesc, decisionsDesc, refusalsDesc, fallbackDesc, nodesDesc, keysDesc, bytesDesc, evictionsDesc} {
 		descs <- desc
 	}
+	for _, desc := range capacityDescs {
+		descs <- desc
+	}
 }
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
@@ -31,8 +34,11 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(desc, kind, float64(value), labels...)
 	}
 	c.mu.Lock()
-	byRule := c.byRule // a reload replaces the map, and never changes it
+	byRule, backends := c.byRule, c.backends // a reload replaces the maps, and never changes them
 	c.mu.Unlock()
+	for name, b := range backends {
+		b.collect(name, metrics)
+	}
 	for i, result := range results {
 		label := strings.ToLower(string(result))
 		send(requestsDesc, prometheus.CounterValue, c.total.counts[i].Load(), label)

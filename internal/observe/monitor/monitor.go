@@ -39,9 +39,10 @@ type Monitor struct {
 	responsesByStatus [1000]atomic.Pointer[prometheus.Counter]
 	lastStoreError    atomic.Pointer[storeError]
 
-	mu      sync.Mutex
-	byRule  map[string]ruleStats // by the rule's name
-	seconds int                  // that have been sampled
+	mu       sync.Mutex
+	byRule   map[string]ruleStats // by the rule's name
+	backends map[string]*backend
+	seconds  int // that have been sampled
 }
 
 // The histograms' buckets, in seconds.
@@ -131,6 +132,12 @@ func (m *Monitor) Sample() {
 			stats.results.sample()
 			if m.seconds%topKeysSeconds == 0 {
 				stats.top.rotate()
+			}
+		}
+		for _, b := range m.backends {
+			b.results.sample()
+			if m.seconds%topKeysSeconds == 0 {
+				b.waiting.rotate()
 			}
 		}
 	}

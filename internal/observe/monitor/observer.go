@@ -10,6 +10,8 @@ import (
 type Observer struct {
 	monitor *Monitor
 	byRule  []ruleStats // by the rule's index
+
+	backends map[string]*backend
 }
 
 // ruleStats are what is known of one rule's traffic.
@@ -53,7 +55,11 @@ func (m *Monitor) Watch(rules *rule.Set) *Observer {
 // Decided counts a verdict.
 func (o *Observer) Decided(ev *engine.Evaluation) {
 	v := &ev.Verdict
-	o.monitor.total.count(v.Result, causeOf(v.Reason))
+	if ev.Slot.Result == engine.Shed {
+		o.monitor.total.count(engine.Rejected, shed)
+	} else {
+		o.monitor.total.count(v.Result, causeOf(v.Reason))
+	}
 	if v.Delay > 0 {
 		o.monitor.delays.Observe(v.Delay.Seconds())
 	}
@@ -75,6 +81,9 @@ func (o *Observer) Decided(ev *engine.Evaluation) {
 // Finished counts a response.
 func (o *Observer) Finished(ev *engine.Evaluation, status int) {
 	o.monitor.responseCounter(status).Inc()
+	if c := ev.Slot.Capacity; c != nil {
+		o.backends[c.Backend].countSlot(&ev.Slot)
+	}
 	if r := ev.Estimated(); r != nil {
 		o.monitor.missingCosts.WithLabelValues(r.Name).Inc()
 	}

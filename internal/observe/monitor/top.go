@@ -82,9 +82,28 @@ func (t *topKeys) count(id string, s *rule.Subject, effect engine.Effect) {
 	if last := &top.Value.Caller; last.Plan != s.Caller.Plan || last.Client != s.Caller.Client || last.User != s.Caller.User {
 		*last = s.Caller
 	}
+	top.count(effect.Result == engine.Rejected || effect.Result == engine.RejectedDryRun)
+}
+
+// countNamed is count for a key that no rule has.
+func (t *topKeys) countNamed(id, shown string, wasRefused bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	top := t.current[id]
+	if top == nil {
+		if !t.admit(id) {
+			return
+		}
+		top = &TopKey{ID: id, Value: key.Value{Shown: shown}}
+		t.add(top)
+	}
+	top.count(wasRefused)
+}
+
+func (top *TopKey) count(wasRefused bool) {
 	top.weight++
 	top.Requests++
-	if effect.Result == engine.Rejected || effect.Result == engine.RejectedDryRun {
+	if wasRefused {
 		top.Refused++
 	}
 }

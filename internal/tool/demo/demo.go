@@ -2,10 +2,8 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,15 +22,6 @@ func Config(upstream string) (*config.Config, error) {
 	text += `trusted_proxies: [127.0.0.1, "::1"]` + "\n"
 	text += strings.Replace(configText, "limits:", simulatedClients+"limits:", 1)
 	return config.Parse("demo", []byte(text))
-}
-
-// API greets the client that the gateway names.
-func API(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(map[string]string{
-		"hello": cmp.Or(r.Header.Get("X-Noren-Client"), "stranger"),
-		"path":  r.URL.Path,
-	})
 }
 
 // Tour sends some requests to the gateway at url, and tells what happened and
@@ -69,6 +58,9 @@ Your turn, in another terminal:
         Her plan has a larger allowance, which nobody else's requests touch.
     curl -w '%%{time_total}s\n' -H 'X-API-Key: alice-key' '%[1]s/report?n=[1-4]'
         A queue spaces these a second apart instead of refusing them.
+    curl -X POST -H 'X-API-Key: alice-key' %[1]s/overload
+        One client floods the API for 30 s. noren finds what the API can take and
+        sheds the rest of that client's requests, while alice is served as before.
 
 Watch it all, beside a few simulated callers, on the dashboard:
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -15,6 +16,7 @@ const simulatedClients = `  acme: {keys: [acme-key], plan: pro}
   globex: {keys: [globex-key], plan: pro}
   initech: {keys: [initech-key], plan: pro}
   hooli: {keys: [hooli-key]}
+  umbrella: {keys: [umbrella-key], plan: partner}
 `
 
 // A simulatedCaller asks for one path at random moments.
@@ -34,21 +36,35 @@ var simulatedCallers = []simulatedCaller{
 	{address: "203.0.113.66", path: "/prices", meanInterval: 700 * time.Millisecond},
 }
 
+// An overload is three times what the API can take.
+const (
+	overloadLength   = 30 * time.Second
+	overloadInterval = meanWork / workers / 3
+)
+
 // SimulateTraffic sends the requests of a few simulated callers to the gateway at url, until
-// ctx ends.
-func SimulateTraffic(ctx context.Context, url string) {
-	transport := new(http.Transport)
+// ctx ends. The API says when they are to overload it.
+func (a *API) SimulateTraffic(ctx context.Context, url string) {
+	transport := &http.Transport{MaxIdleConnsPerHost: 1024}
 	defer transport.CloseIdleConnections()
 	var requests sync.WaitGroup
 	defer requests.Wait()
-	const tick = 50 * time.Millisecond
+	const tick = 5 * time.Millisecond
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
+	var overloadEnd time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-a.overload:
+			overloadEnd = time.Now().Add(overloadLength)
 		case <-ticker.C:
+		}
+		if time.Now().Before(overloadEnd) {
+			for range tick / overloadInterval {
+				requests.Go(func() { floodingCaller().send(ctx, transport, url) })
+			}
 		}
 		for _, caller := range simulatedCallers {
 			// A chance of tick in meanInterval gives one request in each interval, on average.
@@ -57,6 +73,12 @@ func SimulateTraffic(ctx context.Context, url string) {
 			}
 		}
 	}
+}
+
+// floodingCaller has many addresses, so that no limit stops it.
+func floodingCaller() simulatedCaller {
+	address := netip.AddrFrom4([4]byte{198, 18, byte(rand.N(4)), byte(rand.N(256))})
+	return simulatedCaller{address: address.String(), apiKey: "umbrella-key", path: "/orders"}
 }
 
 // send ignores errors, since the request is only there to show on the dashboard.

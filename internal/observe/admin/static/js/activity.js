@@ -35,8 +35,19 @@ export function seriesOfLimit({ dry_run, history }) {
   return all.filter((series) => usual.includes(series) || totalOf(history, series) > 0);
 }
 
+const inWordsOfCapacity = new Map([
+  [passed, "Passed at once"],
+  [delayed, "Waited"],
+  [refused, "Shed"],
+  [wouldDelay, "Would wait"],
+  [wouldRefuse, "Would be shed"],
+]);
+
+export const seriesOfCapacity = (capacity) => seriesOfLimit(capacity).map((series) => ({ ...series, label: inWordsOfCapacity.get(series) }));
+
 const causes = {
   over_limit: "over a limit",
+  shed: "shed for lack of capacity (503)",
   missing_key: "without a key (401)",
   blocked: "blocked (403)",
   unmetered: "with spending that cannot be seen (403)",

@@ -1,6 +1,7 @@
-// The view of this gateway's traffic: all requests, and a card for each limit.
+// The view of this gateway's traffic: all requests, and a card for each capacity and each limit.
 
 import { Activity, refusedIn, seriesOfAll, wouldRefuseIn } from "./activity.js";
+import { CapacityCard } from "./capacity-card.js";
 import { arrange, byId, element, setText } from "./dom.js";
 import { clock, number } from "./format.js";
 import { LimitCard } from "./limit-card.js";
@@ -16,6 +17,7 @@ all.chart.classList.add("tall");
 byId("all").append(all.summary, element("div", { className: "stack" }, all.chart, element("div", { className: "axis" }, Object.values(axis))));
 
 let cards = new Map(); // by the limit's name
+let capacityCards = new Map(); // by the backend's
 
 export function drawTraffic() {
   if (view.hidden) {
@@ -23,6 +25,7 @@ export function drawTraffic() {
   }
   const peak = all.draw(currentStatus().requests, seriesOfAll);
   setText(axis.peak, `peak: ${number(peak)} a second`);
+  drawCapacities();
   drawLimits();
 }
 
@@ -42,6 +45,15 @@ function labelTime(span, start, end) {
   setText(byId("span"), `on this gateway, ${span}`);
   setText(axis.start, start);
   setText(axis.end, end);
+}
+
+function drawCapacities() {
+  const capacities = currentStatus().capacity;
+  capacityCards = new Map(capacities.map(({ backend }) => [backend, capacityCards.get(backend) ?? new CapacityCard(backend)]));
+  for (const capacity of capacities) {
+    capacityCards.get(capacity.backend).draw(capacity);
+  }
+  arrange(byId("capacities"), [...capacityCards.values()].map((card) => card.node));
 }
 
 function drawLimits() {
