@@ -40,6 +40,7 @@ bench:
 	@scripts/test-tools $(if $(filter Linux,$(shell uname)),wrk h2load)
 	go test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
 	go test -C test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
+	go test -C bench -run 'Simulated' -v -seeds 5 $(BENCHFLAGS)
 	go test -C bench -run '^$$' -bench '$(BENCH)' -timeout 2h $(BENCHFLAGS)
 
 tools:

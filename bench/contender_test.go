@@ -35,6 +35,7 @@ type setup struct {
 	Certificate      string // a file that also has the key; turns on TLS and HTTP/2
 	Layered          bool   // three rates, a quota and the access log
 	Redis            string // the address of noren's store
+	Capacity         bool
 	NoFastLane       bool
 }
 

@@ -6,13 +6,15 @@
 //
 //	go test -run '^$' -bench Gateway/pass -rounds 5 -contenders noren
 //
-// The workloads are pass, refuse, post, upload, http2, layered, redis, flood and idle. The flags:
+// The workloads are pass, refuse, post, upload, http2, layered, capacity, redis, flood and idle. The flags:
 //
 //	-rounds 15        interleaved rounds; use it instead of -count
 //	-round 1s         the length of each, in whole seconds
 //	-contenders LIST  beside nginx: haproxy, traefik, noren, noren-slow (no fast lane),
 //	                  or the absolute path of another build of noren
 //	-chart FILE       where to draw the figures, such as ../docs/performance.svg
+//
+//	-capacity-chart FILE  likewise for TestSimulatedCapacity, such as ../docs/overload.svg
 //
 // The peers must be on the PATH; make adds .tools/bin and /usr/sbin to it.
 package bench

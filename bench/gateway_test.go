@@ -24,6 +24,7 @@ var workloads = []workload{
 	{"upload", field.upload, cpuMicros, "CPU for a 1 MiB upload"},
 	{"http2", field.http2, cpuMicros, "CPU to pass a request over HTTP/2 with TLS"},
 	{"layered", field.layered, cpuMicros, "CPU with three limits, a quota and the access log"},
+	{"capacity", field.capacity, cpuMicros, "CPU with capacity: auto, below capacity"},
 	{"redis", field.redis, cpuMicros, "CPU with Redis, beside nginx without"},
 	{"flood", field.flood, p99Micros, "A caller's p99 while another key floods"},
 	{"idle", field.idle, megabytes, "Memory with 10,000 idle connections"},
@@ -105,9 +106,15 @@ func (f field) refuse(b *testing.B) []result {
 	}))
 }
 
-// layered also runs noren with its one plain limit, to tell what the layers add.
-func (f field) layered(b *testing.B) []result {
-	gateways, noren := f.startAll(b, setup{Layered: true}), slices.Index(f.names, ours)
+func (f field) layered(b *testing.B) []result { return f.besidePlain(b, setup{Layered: true}) }
+
+func (f field) capacity(b *testing.B) []result {
+	return f.only(reference, ours).besidePlain(b, setup{Capacity: true})
+}
+
+// besidePlain also runs noren with its one plain limit, to tell what a setup adds.
+func (f field) besidePlain(b *testing.B, s setup) []result {
+	gateways, noren := f.startAll(b, s), slices.Index(f.names, ours)
 	if noren < 0 {
 		return summarize(passing(b, gateways, manyKeys))
 	}

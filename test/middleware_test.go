@@ -18,6 +18,11 @@ func TestThroughTheMiddleware(t *testing.T) {
 	t.Parallel()
 	for _, scenario := range []func(*testing.T){
 		TestARefusalByOneLimitSpendsNothingFromAnother,
+		TestAShedRequestGets503AndSpendsNothing,
+		TestSheddingDoesNotMakeGuessingKeysFree,
+		TestAnExceptionNeedsNoSlot,
+		TestASlotIsFreeOnceTheResponseBegins,
+		TestASlowUploadGivesItsSlotBack,
 		TestOneIDJoinsTheCallerTheUpstreamAndTheLog,
 		TestAnIllFormedIDIsReplaced,
 		TestAnIDOfTheUpstreamsOwnReachesTheCallerBesideOurs,

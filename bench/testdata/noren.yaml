@@ -5,6 +5,9 @@ access_log: {{if .Layered}}access.log{{else}}off{{end}}
 {{- if .Certificate}}
 tls: {cert: "{{.Certificate}}", key: "{{.Certificate}}"}
 {{- end}}
+{{- if .Capacity}}
+capacity: auto
+{{- end}}
 {{- if .NoFastLane}}
 fast_lane: false
 {{- end}}

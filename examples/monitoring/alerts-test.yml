@@ -130,3 +130,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: noren, limit: api}
             exp_annotations: {summary: "The limit api refuses most of its requests: a flood, or a limit that is too tight."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'noren_capacity_requests_total{job="noren", instance="a", backend="api", result="shed"}', values: 0x20 1+1x9}
+      - {series: 'noren_capacity_requests_total{job="noren", instance="a", backend="api", result="queued"}', values: 0+100x30}
+    alert_rule_test:
+      - {alertname: NorenSheds, eval_time: 20m}
+      - alertname: NorenSheds
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: noren, instance: a, backend: api, result: shed}
+            exp_annotations: {summary: "api is overloaded, and a sheds requests."}

@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has lost Redis, and its limits follow their on_store_error."
 
+      - alert: NorenSheds
+        expr: rate(noren_capacity_requests_total{result="shed"}[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} is overloaded, and {{ $labels.instance }} sheds requests."
+
       - alert: NorenCannotDecide
         expr: sum by (job, instance, cause) (rate(noren_refusals_total{cause=~"store_unavailable|identity_unavailable"}[5m])) > 0
         for: 5m

@@ -116,9 +116,10 @@ func (q *fairQueue) finish(p *place, now time.Time) {
 	took := max(now.Sub(p.since).Seconds(), minSlotTime)
 	q.meanSlotTime = movingAverage(q.meanSlotTime, took)
 	p.own().meanSlotTime = movingAverage(p.own().meanSlotTime, took)
-	q.callers.end(p.share, (took-p.charged)/p.weight)
+	maxCredit := 2 * p.own().meanSlotTime
+	q.callers.end(p.share, (took-p.charged)/p.weight, maxCredit/p.weight)
 	if p.address != nil {
-		q.addresses.end(p.address, took-p.charged)
+		q.addresses.end(p.address, took-p.charged, maxCredit)
 	}
 	p.share = nil
 }
@@ -147,8 +148,7 @@ type scheduler struct {
 	shares  map[string]*share
 	waiting shareHeap
 
-	// floor is the most that any share had used when its turn came. One that begins to wait
-	// starts there, so that it cannot save up turns while it is idle.
+	// floor is the most that any share had used when its turn came.
 	floor float64
 }
 
@@ -163,11 +163,20 @@ func (s *scheduler) join(key string, now time.Time) *share {
 	}
 	sh.waiting++
 	if sh.waiting == 1 {
-		sh.used = max(sh.used, s.floor)
+		sh.used = max(sh.used, s.start())
 		sh.waitingSince = now
 		heap.Push(&s.waiting, sh)
 	}
 	return sh
+}
+
+// start is where a share begins to wait: no further back than the others, so that it cannot
+// save up turns while it is idle.
+func (s *scheduler) start() float64 {
+	if len(s.waiting) == 0 {
+		return s.floor
+	}
+	return min(s.floor, s.next().used)
 }
 
 func (s *scheduler) next() *share { return s.waiting[0] }
@@ -178,9 +187,11 @@ func (s *scheduler) begin(sh *share, charge float64) {
 	s.charge(sh, charge)
 }
 
-func (s *scheduler) end(sh *share, correction float64) {
+// end lets a share fall at most maxCredit behind the floor. When a backlog at the backend
+// clears, many charges prove too high, and their refunds would lock out all other callers.
+func (s *scheduler) end(sh *share, correction, maxCredit float64) {
 	sh.holding--
-	s.charge(sh, correction)
+	s.charge(sh, max(correction, s.floor-maxCredit-sh.used))
 	s.forgetIfIdle(sh)
 }
 

@@ -94,6 +94,15 @@ func TestAProblemGivesItsLineCauseAndFix(t *testing.T) {
 		"routes:\n  - name: a\n    upstream: unix:api.sock":              "the whole path",
 		"routes:\n  - name: a\n    upstream: []":                         "empty",
 
+		"capacity: yes":                            "write auto",
+		"capacity: {concurrency: 0}":               "from 1 to 1,000,000",
+		"capacity: {wait: 1h}":                     "the most is 1m",
+		"capacity: {key: path}":                    "name who asks",
+		"capacity: {key: user}":                    "add jwt",
+		"capacity: {except: {model: big}}":         "has no setting",
+		"capacity: {weights: {anonymous: NaN}}":    "a weight is a number",
+		"routes:\n  - name: a\n    capacity: auto": "has one capacity",
+
 		limit("bandwidth: 10Gb/day"):                                                             "could mean bits",
 		"store: {path: ''}":                                                                      "cannot be empty",
 		"store: {redis: localhost}":                                                              "redis://",

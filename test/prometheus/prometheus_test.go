@@ -127,6 +127,7 @@ func startGateway(t *testing.T) *server.Server {
 	path := norentest.WriteConfig(t, fmt.Sprintf(`
 listen: 127.0.0.1:0
 admin: {listen: "127.0.0.1:0", token: %s}
+capacity: auto
 routes:
   - {name: down, match: {path: /down}, upstream: "http://127.0.0.1:%s"}
   - {name: api, match: {path: /}, upstream: %q}

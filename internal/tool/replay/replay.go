@@ -24,9 +24,6 @@ type Options struct {
 	Format *logread.Format // nil to recognise it
 }
 
-// shed is the result in noren's log for a request that the backend had no capacity for.
-const shed engine.Result = "SHED"
-
 // endOfTime is after the end of every request.
 var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
@@ -131,7 +128,7 @@ func (r *run) replayEntry(e *logread.Entry) {
 // peaksOnceSettled reports whether a rule's charges are mere estimates until then.
 func peaksOnceSettled(r *rule.Rule) bool { return r.Reserves() && r.Kind != rule.Concurrency }
 
-func wasShed(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == shed }
+func wasShed(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == engine.Shed }
 
 // wasRefused reports whether the gateway that wrote the line refused the request.
 func wasRefused(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == engine.Rejected }
