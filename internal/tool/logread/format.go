@@ -16,8 +16,8 @@ type Format struct {
 }
 
 var (
-	formatDirective = regexp.MustCompile(`^\s*(log_format\s+\w+\s+(escape=\w+\s+)?)?('[^']*'\s*)+;?\s*$`)
-	quotedString    = regexp.MustCompile(`'([^']*)'`)
+	formatDirective = regexp.MustCompile(`^\s*(log_format\s+\w+\s+(escape=\w+\s+)?((` + quotedString.String() + `)\s*)+|('[^']*'\s*)+);?\s*$`)
+	quotedString    = regexp.MustCompile(`'([^']*)'|"((?:[^"\\]|\\.)*)"`)
 	bareVariable    = regexp.MustCompile(`("\s*:\s*)(\$\w+)`)
 )
 
@@ -42,7 +42,7 @@ func ParseFormat(text string) (*Format, error) {
 func joinQuotedStrings(directive string) string {
 	var joined strings.Builder
 	for _, match := range quotedString.FindAllStringSubmatch(directive, -1) {
-		joined.WriteString(match[1])
+		joined.WriteString(match[1] + strings.ReplaceAll(match[2], `\"`, `"`))
 	}
 	return joined.String()
 }

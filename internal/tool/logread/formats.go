@@ -73,12 +73,13 @@ var dialects = []dialect{
 // commonNames mean the same in every log. nginx's variables and W3C's fields are among
 // them. A bare "duration" is not, since its unit could be any.
 var commonNames = fieldNames{
-	arrivalTime: "StartUTC start_time request_creation_time",
+	arrivalTime: "StartUTC start_time started_at request_creation_time",
 	endTime:     "msec ts time_iso8601 time_local timestamp time datetime date",
 	date:        "date",
 
 	address: "client_ip ClientHost c-ip remote_addr remote_ip ClientAddr downstream_remote_address remote_address " +
-		"client_address remote_host source_ip src_ip ip_address ip x_forwarded_for http_x_forwarded_for",
+		"client_address remote_host source_ip src_ip ip_address ip x_forwarded_for http_x_forwarded_for " +
+		"http_x_real_ip http_cf_connecting_ip",
 	addressAndPort: addressAndPortVariable,
 	leadingFields:  "leading_fields",
 

@@ -19,14 +19,16 @@ const (
 
 // samples are all of one request.
 var samples = map[string]string{
-	"combined":        combined,
-	"trailing fields": combined + ` "-" 0.003 upstream=a`,
-	"virtual host":    "example.com:443 " + combined,
-	"wide spacing":    strings.ReplaceAll(combined, " ", " \t"),
-	"ingress-nginx":   `192.0.2.1 - [192.0.2.1] - -` + afterCaller + ` "-" "curl" 80 0.002 [shop-80] 10.1.0.7:80 5 0.002 200`,
-	"nginx JSON":      `{"time_iso8601":"2030-03-01T13:00:05+01:00","remote_addr":"192.0.2.1","request":"GET /a?b=1 HTTP/2.0","status":"200","http_user_agent":"curl"}`,
-	"Caddy":           `{"ts":1898596805.25,"duration":0.25,"status":200,"request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/a?b=1","headers":{"User-Agent":["curl"]}}}`,
-	"Traefik":         `{"ClientHost":"192.0.2.1","StartUTC":"2030-03-01T12:00:05.000Z","Duration":250000000,"RequestMethod":"GET","RequestPath":"/a?b=1","DownstreamStatus":200,"request_User-Agent":"curl","time":"2030-03-01T12:00:06Z"}`,
+	"combined":          combined,
+	"trailing fields":   combined + ` "-" 0.003 upstream=a`,
+	"virtual host":      "example.com:443 " + combined,
+	"wide spacing":      strings.ReplaceAll(combined, " ", " \t"),
+	"ingress-nginx":     `192.0.2.1 - [192.0.2.1] - -` + afterCaller + ` "-" "curl" 80 0.002 [shop-80] 10.1.0.7:80 5 0.002 200`,
+	"nginx JSON":        `{"time_iso8601":"2030-03-01T13:00:05+01:00","remote_addr":"192.0.2.1","request":"GET /a?b=1 HTTP/2.0","status":"200","http_user_agent":"curl"}`,
+	"JSON with a limit": `{"started_at":1898596805000,"ip":"192.0.2.1","method":"GET","url":"/a?b=1","status":200,"user_agent":"curl","limit":20,"duration_ms":3}`,
+	"Python":            `192.0.2.1 - - [01/Mar/2030 12:00:05] "GET /a?b=1 HTTP/1.1" 200 - "-" "curl"`,
+	"Caddy":             `{"ts":1898596805.25,"duration":0.25,"status":200,"request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/a?b=1","headers":{"User-Agent":["curl"]}}}`,
+	"Traefik":           `{"ClientHost":"192.0.2.1","StartUTC":"2030-03-01T12:00:05.000Z","Duration":250000000,"RequestMethod":"GET","RequestPath":"/a?b=1","DownstreamStatus":200,"request_User-Agent":"curl","time":"2030-03-01T12:00:06Z"}`,
 
 	"W3C":            "#Version: 1.0\n#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2030-03-01 12:00:05 10.0.0.1 GET /a b=1 192.0.2.1 curl 200",
 	"W3C, quoted":    "#Fields: date time c-ip cs(Referer) cs-method cs-uri-stem cs(User-Agent) sc-status\n" + `2030-03-01 12:00:05 192.0.2.1 "a ""b"" c" GET "/a?b=1" "curl" 200`,
@@ -179,8 +181,10 @@ func TestACustomFormatIsAStringADirectiveOrTheNamesOfMembers(t *testing.T) {
 		object = `{"code":201,"ip":"10.1.0.7","who":{"at":"2001:db8::1"},"when":1898596805,"method":"PUT","what":"/a|b","user_agent":"x y"}`
 	)
 	for text, line := range map[string]string{
-		`$time_local|$remote_addr|"$request"|$status|$http_user_agent`:                       piped,
-		`log_format mine '$time_local|$remote_addr|' '"$request"|$status|$http_user_agent';`: "web-1 | " + piped,
+		`$time_local|$remote_addr|"$request"|$status|$http_user_agent`:                         piped,
+		`log_format mine '$time_local|$remote_addr|' '"$request"|$status|$http_user_agent';`:   "web-1 | " + piped,
+		`log_format mine "$time_local|$remote_addr|\"$request\"|" '$status|$http_user_agent';`: piped,
+		`$time_local|$http_cf_connecting_ip|"$request"|$status|$http_user_agent`:               piped,
 
 		`$time_local $http_x_forwarded_for $remote_addr:$remote_port $request_method $scheme://$host$request_uri $status $http_user_agent`: spaced,
 		`{"when":"$msec","who":{"at":"$remote_addr"},"what":"$request_uri","code":$status}`:                                                object,

@@ -87,17 +87,17 @@ func (p *parser) parseJSON(line string, e *Entry) error {
 	if err != nil {
 		return err
 	}
+	if isOwn(members) {
+		p.format = "noren"
+		return parseOwn(line, e)
+	}
+
 	names := make([]string, len(members))
 	values := make([]string, len(members))
 	for i, m := range members {
 		names[i] = m.name
 		values[i] = m.value
 	}
-	if isOwn(names) {
-		p.format = "noren"
-		return parseOwn(line, e)
-	}
-
 	l := p.layoutOf(names)
 	switch {
 	case !l.hasTime():

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
+	"regexp"
 	"slices"
 	"time"
 
@@ -11,9 +12,12 @@ import (
 	"github.com/noren/noren/internal/request"
 )
 
+// ownResult matches the values of limit in noren's log. In an application's, that may be a page's size.
+var ownResult = regexp.MustCompile(`^(PASSED|SHED|(DELAYED|REJECTED)(_DRY_RUN)?)$`)
+
 // isOwn reports whether a JSON object with such members is a line of noren's access log.
-func isOwn(names []string) bool {
-	return slices.Contains(names, "limit") && slices.Contains(names, "duration_ms")
+func isOwn(members []member) bool {
+	return slices.ContainsFunc(members, func(m member) bool { return m.name == "limit" && ownResult.MatchString(m.value) })
 }
 
 func parseOwn(line string, e *Entry) error {
