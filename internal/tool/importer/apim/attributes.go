@@ -42,7 +42,7 @@ func (p *policyReader) readKey() {
 	jwtOverwritten := key.needsJWT() && p.overwrittenParts["header:authorization"]
 	for _, part := range key.parts {
 		if jwtOverwritten || p.overwrittenParts[strings.ToLower(part)] {
-			p.leaveOut(a.line, "an earlier policy sets what the key "+part+" reads, and noren counts by what the caller sent")
+			p.leaveOut("an earlier policy sets what the key " + part + " reads, and noren counts by what the caller sent")
 		}
 	}
 }
@@ -74,12 +74,10 @@ func (p *policyReader) readIncrements() {
 // standardHeaders are those that noren sends by default, by their settings under header_names.
 var standardHeaders = map[string]string{"limit": "X-RateLimit-Limit", "remaining": "X-RateLimit-Remaining", "retry_after": "Retry-After"}
 
-// readOutput reads the header and the variable in which a policy reports one of l's
-// numbers. Their attributes start with name, and header_names has the number as setting.
+// readOutput reads the header in which a policy reports one of l's
+// numbers. Its attribute starts with name, and header_names has the number as setting.
 func (p *policyReader) readOutput(l *limit, name, setting string) {
-	if a, given := p.optional(name + "-variable-name"); given && p.variablesRead[a.value] {
-		p.differs(importer.Serving, a.line, "another policy reads its variable, and noren has no variables; header_names can send the number")
-	}
+	p.allow(name + "-variable-name") // a policy that reads it is reported
 	a, given := p.optional(name + "-header-name")
 	if !given || strings.EqualFold(a.value, standardHeaders[setting]) {
 		return
@@ -88,7 +86,7 @@ func (p *policyReader) readOutput(l *limit, name, setting string) {
 	entry := setting + ": " + importer.Quote(a.value)
 	probe := limit{name: "probe", kind: rule.Rate, amount: "1/s", key: counterKey{parts: []string{"ip"}}, headerNames: []string{entry}}
 	if setting == "" || p.problemWith(probe) != "" {
-		p.differs(importer.Remark, a.line, "noren cannot send the header of "+a.name)
+		p.differs(importer.Remark, "noren cannot send the header of "+a.name)
 		return
 	}
 	l.headerNames = append(slices.Clip(l.headerNames), entry)
@@ -144,12 +142,12 @@ func (p *policyReader) readQuota() (limits []limit) {
 	if hasBandwidth {
 		limits = append(limits, p.readBandwidth(kilobytes, p.period))
 		if !hasCalls && p.limit.cost > 1 {
-			p.differs(importer.Changed, kilobytes.line, "increment-count is not applied: a bandwidth limit counts bytes alone")
+			p.differs(importer.Changed, "increment-count is not applied: a bandwidth limit counts bytes alone")
 		}
 	}
 
 	if !hasCalls && !hasBandwidth {
-		p.leaveOut(p.element.line, "it has no calls or bandwidth")
+		p.leaveOut("it has no calls or bandwidth")
 	}
 	return limits
 }
@@ -181,16 +179,16 @@ func (p *policyReader) readTokens() (limits []limit) {
 		limits = append(limits, quota.withAmount(rule.Quota, p.perPeriod(tokens, period)))
 	}
 	if limits == nil {
-		p.leaveOut(p.element.line, "it has no tokens-per-minute or token-quota")
+		p.leaveOut("it has no tokens-per-minute or token-quota")
 	}
-	p.differs(importer.Remark, p.element.line, "a call whose tokens noren cannot count, such as a batch or an image, gets 403; list those to let through in except")
+	p.differs(importer.Remark, "a call whose tokens noren cannot count, such as a batch or an image, gets 403; list those to let through in except")
 	return limits
 }
 
 func (p *policyReader) readConcurrency() []limit {
 	p.limit.status = http.StatusTooManyRequests
 	if !p.element.holds("forward-request") && !p.element.holds("base") {
-		p.differs(importer.Changed, p.element.line, "noren holds a slot for the whole request, and Azure only for the policies inside this one")
+		p.differs(importer.Changed, "noren holds a slot for the whole request, and Azure only for the policies inside this one")
 	}
 	count, given := p.required("max-count")
 	if !given {

@@ -83,7 +83,7 @@ func (t *translator) parseEquality(source, literal string) (s importer.Selection
 	part, _ := keyPartFor(source)
 	switch {
 	case productSource.MatchString(source):
-		return where("plan", slugOf(text)), true
+		return where("plan", text), true
 	case operationSource.MatchString(source):
 		return where("path", placeholderPath+slugOf(text)+"/"), true
 	case part == "ip" || part == "method" || part == "host":

@@ -63,19 +63,19 @@ func (l *limit) countsAlike(other *limit) bool {
 // checkLimit leaves the element out if a config cannot hold l, which is one of count limits.
 func (p *policyReader) checkLimit(l limit, count int) {
 	if len(p.limits)+count > maxLimits {
-		p.leaveOut(p.element.line, fmt.Sprintf("a config holds at most %d limits", maxLimits))
+		p.leaveOut(fmt.Sprintf("a config holds at most %d limits", maxLimits))
 	} else if problem := p.problemWith(l); problem != "" {
-		p.leaveOut(p.element.line, problem)
+		p.leaveOut(problem)
 	}
 }
 
 func (p *policyReader) addLimit(l limit) {
 	l.name = p.uniqueName(l.name)
 	if l.key.needsJWT() {
-		p.differs(importer.Changed, p.element.line, "noren counts only tokens that it has verified; put your issuer's jwks_url under jwt")
+		p.differs(importer.Changed, "noren counts only tokens that it has verified; put your issuer's jwks_url under jwt")
 	}
 	if l.needsClients() {
-		p.differs(importer.Remark, p.element.line, "noren knows only the subscriptions that you list under clients")
+		p.differs(importer.Remark, "noren knows only the subscriptions that you list under clients")
 	}
 	p.shareCounter(&l)
 	p.limits = append(p.limits, l)
@@ -118,7 +118,7 @@ func (p *policyReader) shareCounter(l *limit) {
 	if !l.selection.IsAll() && !conflicting.selection.IsAll() {
 		kind = importer.Remark // they are the branches of a <choose>, of which a caller keeps to one
 	}
-	p.differs(kind, p.element.line, "Azure keeps one count for this key and that of "+conflicting.origin+"; their numbers or conditions differ, so noren keeps two")
+	p.differs(kind, "Azure keeps one count for this key and that of "+conflicting.origin+"; their numbers or conditions differ, so noren keeps two")
 }
 
 // problemWith returns why a limit is invalid, or "". It parses a config that has only

@@ -76,14 +76,13 @@ func (p *policyReader) translateElement() {
 		p.addLimit(l)
 	}
 	for _, n := range p.pending {
-		p.note(n.Kind, p.element, n.Line, n.Cause)
+		p.note(n.Kind, p.element, n.Cause)
 	}
 }
 
 // readScope keeps the limit to the requests for which its policy runs.
 func (p *policyReader) readScope() {
 	s := p.scope
-	line := p.element.line
 	mayRunHere := s.section == "" || (s.section == "backend" && p.element.name == concurrencyPolicy)
 	ok := true
 	p.limit.selection = s.selection
@@ -92,19 +91,19 @@ func (p *policyReader) readScope() {
 	}
 	switch {
 	case !mayRunHere:
-		p.leaveOut(line, "inside <"+s.section+"> it does not run for every incoming request")
+		p.leaveOut("inside <" + s.section + "> it does not run for every incoming request")
 	case s.problem != "":
-		p.leaveOut(line, s.problem)
+		p.leaveOut(s.problem)
 	case !ok:
-		p.leaveOut(line, "a condition around it names an API too")
+		p.leaveOut("a condition around it names an API too")
 	case valuesOf(p.limit.selection, "path") != nil:
-		p.differs(importer.Changed, line, "the policy does not say which requests belong to an API or operation; put their path in place of "+placeholderPath+"NAME/")
+		p.differs(importer.Changed, "the policy does not say which requests belong to an API or operation; put their path in place of "+placeholderPath+"NAME/")
 	}
 }
 
 // differs reports a difference, unless the element is left out in the end.
-func (p *policyReader) differs(kind importer.Kind, line int, cause string) {
-	p.pending = append(p.pending, importer.Note{Kind: kind, Line: line, Cause: cause})
+func (p *policyReader) differs(kind importer.Kind, cause string) {
+	p.pending = append(p.pending, importer.Note{Kind: kind, Cause: cause})
 }
 
 func (p *policyReader) translateChildren() {
@@ -114,7 +113,7 @@ func (p *policyReader) translateChildren() {
 			p.translateNested(child)
 		} else {
 			p.result.Found++
-			p.note(importer.Lost, child, child.line, "it has no meaning inside <"+parent.name+">")
+			p.note(importer.Lost, child, "it has no meaning inside <"+parent.name+">")
 		}
 	}
 }
@@ -147,7 +146,7 @@ func (p *policyReader) translateNested(e *element) {
 	}
 	nested.allow("name")
 	if label == "" {
-		nested.leaveOut(e.line, "it has no name or id")
+		nested.leaveOut("it has no name or id")
 	}
 	nested.translateElement()
 	nested.translateChildren()
@@ -177,16 +176,16 @@ func (p *policyReader) optional(name string) (a attribute, given bool) {
 func (p *policyReader) required(name string) (a attribute, given bool) {
 	a, given = p.optional(name)
 	if !given {
-		p.leaveOut(p.element.line, "it has no "+name)
+		p.leaveOut("it has no " + name)
 	}
 	return a, given
 }
 
 // leaveOut reports why the element cannot be translated. Reading goes on, so that the
 // user learns of every cause at once.
-func (p *policyReader) leaveOut(line int, cause string) {
+func (p *policyReader) leaveOut(cause string) {
 	p.leftOut = true
-	p.note(importer.Lost, p.element, line, cause)
+	p.note(importer.Lost, p.element, cause)
 }
 
 // rejectValue leaves the element out because a's value is not what expected describes.
@@ -194,7 +193,7 @@ func (p *policyReader) rejectValue(a attribute, expected string) {
 	if hasNamedValue(a.value) {
 		expected = "known here; put the named value's text in its place"
 	}
-	p.leaveOut(a.line, fmt.Sprintf(`%s="%s" is not %s`, a.name, importer.Excerpt(a.value), expected))
+	p.leaveOut(fmt.Sprintf(`%s="%s" is not %s`, a.name, importer.Excerpt(a.value), expected))
 }
 
 // checkAttributes reports the attributes that are repeated or unknown.
@@ -202,9 +201,9 @@ func (p *policyReader) checkAttributes() {
 	seen := map[string]bool{}
 	for _, a := range p.element.attributes {
 		if seen[a.name] {
-			p.leaveOut(a.line, "it has "+a.name+" twice")
+			p.leaveOut("it has " + a.name + " twice")
 		} else if !slices.Contains(p.knownAttributes, a.name) {
-			p.differs(importer.Changed, a.line, "the attribute "+a.name+" is unknown, and is not applied")
+			p.differs(importer.Changed, "the attribute "+a.name+" is unknown, and is not applied")
 		}
 		seen[a.name] = true
 	}

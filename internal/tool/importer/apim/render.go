@@ -64,9 +64,13 @@ func (l *limit) render(w *importer.Writer, tier Tier) {
 	const indent = importer.Indent
 	w.Comment("  ", "From "+l.origin)
 	w.Set("  - name", l.name)
-	for _, note := range slices.Concat(l.notes, l.keyNotes()) {
+	for _, note := range l.notes {
 		w.Comment(indent, note)
 	}
+	if l.key.bySubscriptionKey {
+		w.Comment(indent, "A client's keys share one count. To count each key as Azure does, make each a client.")
+	}
+	w.Comment(indent, l.missingKeyNote())
 	w.Set(indent+"key", importer.QuoteList(l.key.parts))
 	w.Set(indent+string(l.kind), l.amount)
 	if l.kind == rule.Rate && tier == V2 {
@@ -92,17 +96,6 @@ func (l *limit) render(w *importer.Writer, tier Tier) {
 	}
 }
 
-// keyNotes explain where noren tells callers apart differently from Azure.
-func (l *limit) keyNotes() (notes []string) {
-	if l.key.bySubscriptionKey {
-		notes = append(notes, "A client's keys share one count. To count each key as Azure does, make each a client.")
-	}
-	if note := l.missingKeyNote(); note != "" {
-		notes = append(notes, note)
-	}
-	return notes
-}
-
 // missingKeyNote explains what happens to requests that lack the key. It returns "" if
 // no request can, or if Azure would treat them alike.
 func (l *limit) missingKeyNote() string {
@@ -115,21 +108,10 @@ func (l *limit) missingKeyNote() string {
 		return "Requests without this key get 401, so that strangers spend no tokens. To count them by address, add on_missing_key: ip"
 	case !l.byKey:
 		return "Requests without a known key are counted by address. To leave them uncounted as Azure does, add on_missing_key: skip"
+	case key.fallsBackOnAddress && len(key.parts) == 1:
+		return ""
+	default:
+		return "Requests without this key are counted by address. To give them one count in all as Azure does, " +
+			"add on_missing_key: skip, and a limit with key: global that matches only them."
 	}
-	const (
-		byAddress  = "Requests without this key are counted by address. "
-		howToShare = "To give them one count in all as Azure does, add on_missing_key: skip and a copy of this limit with key: global and "
-	)
-	if len(key.parts) == 1 {
-		header, isHeader := strings.CutPrefix(key.parts[0], "header:")
-		switch {
-		case key.fallsBackOnAddress:
-			return ""
-		case isHeader:
-			return byAddress + howToShare + "except: {header: {" + header + `: "*"}}`
-		case key.hasPart("client") || key.hasPart("user"):
-			return byAddress + howToShare + "match: {plan: anonymous}"
-		}
-	}
-	return byAddress + "Azure lets them share a count; on_missing_key can refuse or skip them instead."
 }

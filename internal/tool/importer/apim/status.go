@@ -49,10 +49,10 @@ func formatStatusRange(first, last int) string {
 // the operators that bind most loosely first.
 func parseStatusTest(e expression) statusTest {
 	if operands := e.split("||"); len(operands) > 1 {
-		return parseOperands(operands, or)
+		return parseOperands(operands, true)
 	}
 	if operands := e.split("&&"); len(operands) > 1 {
-		return parseOperands(operands, and)
+		return parseOperands(operands, false)
 	}
 	if len(e) == 1 && (e[0] == "true" || e[0] == "false") {
 		result := e[0] == "true"
@@ -66,29 +66,24 @@ func parseStatusTest(e expression) statusTest {
 	return parseComparison(e)
 }
 
-// parseOperands joins the operands' tests with combine. It returns nil if any is not understood.
-func parseOperands(operands []expression, combine func(a, b statusTest) statusTest) statusTest {
-	var combined statusTest
-	for _, operand := range operands {
-		test := parseStatusTest(operand)
-		switch {
-		case test == nil:
+// parseOperands returns nil if any is not understood. One operand whose result is
+// decisive settles the whole: that is true for ||, and false for &&.
+func parseOperands(operands []expression, decisive bool) statusTest {
+	tests := make([]statusTest, len(operands))
+	for i, operand := range operands {
+		tests[i] = parseStatusTest(operand)
+		if tests[i] == nil {
 			return nil
-		case combined == nil:
-			combined = test
-		default:
-			combined = combine(combined, test)
 		}
 	}
-	return combined
-}
-
-func or(a, b statusTest) statusTest {
-	return func(status int) bool { return a(status) || b(status) }
-}
-
-func and(a, b statusTest) statusTest {
-	return func(status int) bool { return a(status) && b(status) }
+	return func(status int) bool {
+		for _, test := range tests {
+			if test(status) == decisive {
+				return decisive
+			}
+		}
+		return !decisive
+	}
 }
 
 var comparisons = map[string]func(a, b int) bool{

@@ -15,6 +15,7 @@ import (
 type scope struct {
 	section   string // "" for inbound, or backend, outbound or on-error
 	selection importer.Selection
+	inPolicy  bool   // inside one that is not translated, where most elements are its settings
 	problem   string // why a limit cannot be translated here, if it cannot
 }
 
@@ -49,11 +50,14 @@ func (t *translator) visit(e *element, s scope) {
 		t.walkChoice(e, s)
 	case "set-variable":
 		t.variables.set(e.value("name"), e.value("value"))
+		if s.inPolicy { // it may not run
+			delete(t.variables, e.value("name"))
+		}
 	case "forward-request":
 		seconds, _ := strconv.Atoi(e.value("timeout"))
 		t.timeoutSeconds = max(t.timeoutSeconds, min(seconds, secondsPerDay))
 	case "include-fragment":
-		t.note(importer.Unread, e, e.line, fmt.Sprintf("put the text of the fragment %q in its place", importer.Excerpt(e.value("fragment-id"))))
+		t.note(importer.Unread, e, fmt.Sprintf("put the text of the fragment %q in its place", importer.Excerpt(e.value("fragment-id"))))
 	default:
 		t.trackEffects(e, s)
 		t.passOver(e, s)
@@ -63,7 +67,7 @@ func (t *translator) visit(e *element, s scope) {
 // trackEffects remembers what a policy does to the values that later keys and conditions read.
 func (t *translator) trackEffects(e *element, s scope) {
 	switch {
-	case s.section != "":
+	case s.section != "" || s.inPolicy:
 	case e.name == "set-header":
 		t.overwrittenParts["header:"+strings.ToLower(e.value("name"))] = true
 	case e.name == "set-query-parameter":
@@ -79,32 +83,16 @@ func (t *translator) trackEffects(e *element, s scope) {
 // passOver reports a policy that is not translated, and the limits inside it.
 func (t *translator) passOver(e *element, s scope) {
 	switch {
+	case s.inPolicy:
 	case limitLikeName.MatchString(e.name):
 		t.result.Found++
-		t.note(importer.Lost, e, e.line, "no policy that can be imported has this name")
+		t.note(importer.Lost, e, "no policy that can be imported has this name")
 	case !harmlessName.MatchString(e.name):
-		t.note(importer.Serving, e, e.line, "it is not a limit, and noren does not do its work; to keep Azure in front, use --limits-only")
+		t.note(importer.Serving, e, "it is not a limit, and noren does not do its work; to keep Azure in front, use --limits-only")
 	}
 	s.problem = cmp.Or(s.problem, "noren cannot tell when <"+e.name+"> runs it")
-	t.walkSettings(e, s)
-}
-
-// walkSettings looks for policies among the children of e, most of which are only its settings.
-func (t *translator) walkSettings(e *element, s scope) {
-	for _, child := range e.children {
-		if kind, isLimit := policyKinds[child.name]; isLimit {
-			t.translatePolicy(child, kind, s)
-			continue
-		}
-		switch child.name {
-		case "set-variable":
-			delete(t.variables, child.value("name"))
-		case "include-fragment", "forward-request":
-			t.visit(child, s)
-		default:
-			t.walkSettings(child, s)
-		}
-	}
+	s.inPolicy = true
+	t.walk(e, s)
 }
 
 // walkChoice walks each branch of a <choose> for the requests that no earlier one takes.
