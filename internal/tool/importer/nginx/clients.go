@@ -16,15 +16,14 @@ type client struct {
 
 var clientName = regexp.MustCompile(`^[\pL\pN_]([\pL\pN_ .@:/-]{0,60}[\pL\pN_])?$`)
 
-// mapsAPIKeys reports whether the table gives names to some values of a header or a query
-// parameter, which is then taken to hold an API key.
+// apiKeyPart matches the headers and query parameters whose names suggest an API key.
+var apiKeyPart = regexp.MustCompile(`^(header|query):.*(?i:key|token|auth|secret|client|app)`)
+
+// mapsAPIKeys reports whether the table gives names to API keys. A map of other values,
+// such as user agents, picks the requests to count, and must leave the rest uncounted.
 func (tb *lookupTable) mapsAPIKeys() bool {
 	namesNobody := func(r row) bool { return r.regex != nil || r.value == "" || builtInKeyPart(r.value) != "" }
-	if tb.name != "map" || builtInKeyPart(tb.input) != "" || isAll(tb.rows, namesNobody) {
-		return false
-	}
-	part := namedKeyPart(tb.input)
-	return strings.HasPrefix(part, "header:") || strings.HasPrefix(part, "query:")
+	return tb.name == "map" && apiKeyPart.MatchString(namedKeyPart(tb.input)) && !isAll(tb.rows, namesNobody)
 }
 
 // addClients translates a map from API key to client, and makes key count by client.

@@ -159,9 +159,16 @@ var gatewayShapes = map[string]shape{
 	"sockets, replicas and timeouts": {slowZone + `upstream both { server BACKEND; server unix:SOCKET; }
 		server { LISTEN location / { limit_req zone=z burst=1 nodelay; proxy_pass http://both; }
 			location /socket/ { proxy_pass http://unix:SOCKET:/; }
-			location /late/ { set $api http://both; proxy_pass $api; }
 			location /hasty/ { proxy_read_timeout 500ms; PASS; } }`, []volley{
-		{0, "/a", "", "200/a 200/a 429"}, {0, "/socket/a", "", "200/a"}, {0, "/late/a", "", "200/late/a"}, {0, "/hasty/slow", "", "504"},
+		{0, "/a", "", "200/a 200/a 429"}, {0, "/socket/a", "", "200/a"}, {0, "/hasty/slow", "", "504"},
+	}},
+	"a server without a location for the path": {slowZone + `server { LISTEN location / { limit_req zone=z; PASS; } }
+		server { LISTEN server_name b.test; location /b/ { PASS; } }`, []volley{
+		{0, "/b/", "Host:b.test", "200/b/"}, {0, "/a", "Host:b.test", "404 404"}, {0, "/a", "", "200/a 429"},
+	}},
+	"a map of user agents": {`map $http_user_agent $bot { Crawler bot; Spider bot; } limit_req_zone $bot zone=b:1m rate=1r/m;
+		server { LISTEN location / { limit_req zone=b; PASS; } }`, []volley{
+		{0, "/", "", "200/ 200/"}, {0, "/", "User-Agent:Crawler", "200/ 429"}, {0, "/", "User-Agent:spider", "429"},
 	}},
 	"closed locations": {slowZone + `server { LISTEN location / { limit_req zone=z; PASS; }
 		location ~ /\.git { deny all; PASS; } location /inner/ { internal; PASS; } location /gone { return 410; } }`, []volley{

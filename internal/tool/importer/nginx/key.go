@@ -75,7 +75,7 @@ func (t *translator) readKey(z *zone) {
 // been followed to get here.
 func (t *translator) resolveKey(key *zoneKey, expression string, depth int) error {
 	if expression == "" {
-		return errors.New("its key is always empty")
+		return errors.New("it is always empty")
 	}
 	definition := t.variables[variableName(expression)]
 	if definition == nil {

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/noren/noren/internal/config"
-
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -206,8 +204,7 @@ func (tb *lookupTable) exceptions() (field string, inputs []string, err error) {
 		inputs, err = tb.exceptionalNetworks()
 		return "ip", inputs, err
 	case variable == "$request_method" && tb.name == "map":
-		inputs, err = tb.exceptionalMethods()
-		return "method", inputs, err
+		return "method", tb.exceptionalMethods(), nil
 	case variable == "$uri" && tb.name == "map":
 		inputs, err = tb.exceptionalPaths()
 		return "path_regex", inputs, err
@@ -219,28 +216,22 @@ func (tb *lookupTable) exceptions() (field string, inputs []string, err error) {
 	}
 }
 
-var methodName = regexp.MustCompile(`^[A-Za-z]+$`)
-
 var commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 
 // exceptionalMethods tries the common methods, and any other that the table lists.
-func (tb *lookupTable) exceptionalMethods() (methods []string, err error) {
+func (tb *lookupTable) exceptionalMethods() (methods []string) {
 	candidates := slices.Clone(commonMethods)
 	for _, r := range tb.rows {
-		if r.regex != nil || slices.Contains(commonMethods, strings.ToUpper(r.input)) {
-			continue
+		if r.regex == nil {
+			candidates = appendNew(candidates, strings.ToUpper(r.input))
 		}
-		if _, err := config.ParseMethod(r.input); err != nil || !methodName.MatchString(r.input) {
-			return nil, fmt.Errorf("lists %q, which is not a method", r.input)
-		}
-		candidates = append(candidates, strings.ToUpper(r.input))
 	}
 	for _, method := range candidates {
 		if tb.isException(row{value: tb.lookUp(method)}) {
 			methods = append(methods, method)
 		}
 	}
-	return methods, nil
+	return methods
 }
 
 func (tb *lookupTable) exceptionalPaths() (expressions []string, err error) {

@@ -23,7 +23,7 @@ func (t *translator) setForwarding(r *route) {
 	pass := last.pass()
 	switch {
 	case last.returnsEarly():
-		t.note(importer.Serving, last.own("return"), "noren sends no answers of its own, and forwards these requests")
+		t.note(importer.Serving, last.own("return"), "noren sends no answers of its own, so these requests need an upstream")
 		return
 	case pass == nil || (pass.name != "proxy_pass" && pass.name != "grpc_pass"):
 		if t.Upstream == "" {
@@ -54,7 +54,7 @@ func (t *translator) reviewTryFiles(r *route) {
 func (b *block) hasFiles() bool { return b.setting("root") != nil || b.setting("alias") != nil }
 
 func (t *translator) setUpstreams(r *route, pass *directive) {
-	target, isComputed := r.last().expand(pass.arg(0))
+	target := pass.arg(0)
 	if pass.name == "grpc_pass" {
 		target = grpcAsHTTP(target)
 	}
@@ -80,11 +80,11 @@ func (t *translator) setUpstreams(r *route, pass *directive) {
 		t.note(importer.Serving, pass, "noren verifies the upstream's certificate, which nginx by default does not; name its authority in upstream_ca")
 	}
 
-	if path == "" || (path == r.path && !isComputed) {
+	if path == "" || path == r.path {
 		return // the request's path is sent unchanged
 	}
 	hasSocket := slices.ContainsFunc(hosts, func(host string) bool { return strings.HasPrefix(host, "unix:") })
-	if isComputed || len(r.chain) > 1 || !r.canReplacePathWith(path) || (hasSocket && path != "/") {
+	if len(r.chain) > 1 || !r.canReplacePathWith(path) || (hasSocket && path != "/") {
 		t.note(importer.Serving, pass, "noren sends the path unchanged, since it only replaces whole segments, and for a socket only removes them")
 		return
 	}
@@ -92,21 +92,6 @@ func (t *translator) setUpstreams(r *route, pass *directive) {
 		r.upstreams[i] += strings.TrimSuffix(path, "/")
 	}
 	r.stripPrefix = strings.TrimSuffix(r.path, "/")
-}
-
-// expand fills in the variables that a set gives a fixed value, as is done to have
-// nginx look a name up late. It reports whether there were any.
-func (b *block) expand(text string) (expanded string, hadVariables bool) {
-	sets := slices.Concat(b.server().settings["set"], b.settings["set"])
-	expanded = variablePattern.ReplaceAllStringFunc(text, func(variable string) string {
-		for _, set := range slices.Backward(sets) {
-			if variableName(set.arg(0)) == variableName(variable) {
-				return set.arg(1)
-			}
-		}
-		return variable
-	})
-	return strings.TrimSuffix(expanded, "$request_uri"), strings.Contains(text, "$")
 }
 
 func grpcAsHTTP(target string) string {
@@ -171,11 +156,8 @@ func (t *translator) serversOf(group *directive) (addresses []string) {
 			addresses = append(addresses, address)
 		}
 	}
-	for _, d := range group.body {
-		isSticky := d.name == "ip_hash" || d.name == "hash" || d.name == "sticky"
-		if isSticky && len(addresses) > 1 {
-			t.note(importer.Serving, d, "noren does not keep a caller on one replica")
-		}
+	if len(addresses) > 1 { // the other directives are about the choice among them
+		t.review(group)
 	}
 	return addresses
 }

@@ -26,8 +26,9 @@ var harmless = names(`user pid daemon env events load_module master_process work
 	ssl_(protocols|ciphers|prefer_server_ciphers|session_*|dhparam|ecdh_curve|stapling*|trusted_certificate|early_data|conf_command)
 	ssl_(client_certificate|verify_depth) auth_basic_user_file auth_request_set lua_* init_by_lua* split_clients
 	default_type types charset* index autoindex* etag expires if_modified_since *_in_redirect absolute_redirect recursive_error_pages
+	keepalive least_conn least_time random zone
 	underscores_in_headers ignore_invalid_headers chunked_transfer_encoding limit_rate_after stub_status fastcgi_* uwsgi_* scgi_*
-	proxy_(http_version|next_upstream*|intercept_errors|ignore_*|pass_header|socket_keepalive|no_cache|cache_*|ssl_(server_name|protocols|verify*))`)
+	proxy_(http_version|next_upstream*|ignore_*|pass_header|socket_keepalive|no_cache|cache_*|ssl_(server_name|protocols|verify*))`)
 
 // differences say what is lost with a directive. The first entry that has its name counts.
 var differences = []struct {
@@ -37,11 +38,9 @@ var differences = []struct {
 }{
 	{names(`deny limit_except auth_* secure_link* ssl_verify_client`), importer.Serving, "noren has no such access rule, and forwards the requests that it stops"},
 	{names(`rewrite if js_content *_by_lua*`), importer.Serving, "it can change where a request goes, which noren decides by host and path alone"},
-	{names(`proxy_(method|set_body|hide_header|pass_request_*)`), importer.Serving, "noren forwards what this would hold back or replace"},
 	{names(`client_max_body_size`), importer.Serving, "noren forwards a body of any size, so the upstream must bound it"},
+	{names(`ip_hash hash sticky`), importer.Serving, "noren does not keep a caller on one replica"},
 	{names(`limit_rate`), importer.Serving, "noren does not slow down a response; a bandwidth limit caps the bytes in a period"},
-	{names(`merge_slashes`), importer.Serving, "noren always merges slashes to match a path"},
-	{names(`stream mail`), importer.Serving, "noren serves HTTP only"},
 	{names(`proxy_cache`), importer.Remark, "noren has no cache, so every request reaches the upstream"},
 	{names(`add_header more_set_headers`), importer.Remark, "noren adds no headers to a response; have the upstream send them"},
 	{names(`*limit_(req|conn)*`), importer.Changed, "it is not a directive of nginx's own limits, and is not applied"},
@@ -73,6 +72,11 @@ func (t *translator) review(level *directive) {
 		case d.name == "stream":
 			t.lose("noren limits HTTP only", limitsIn(d)...)
 			t.reportDifference(d)
+		case d.name == "set" && t.variables[variableName(d.arg(0))] != nil:
+			t.noteAs(importer.Changed, d, "set "+d.arg(0), "it overrides a geo or map, and a key that reads the variable follows only that block")
+		case d.name == "if":
+			t.reportDifference(d)
+			t.review(d)
 		case handledElsewhere.MatchString(d.name), d.isLimit(), isNeutral(d):
 		case harmless.MatchString(d.name):
 			t.ignoredDirectives[d.name] = true

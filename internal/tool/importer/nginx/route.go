@@ -19,6 +19,8 @@ type route struct {
 	hosts []string    // nil for any host
 	chain []*location // the location, and those that it hands requests to
 
+	isNotFound bool // it has the requests that no location takes, and nothing serves them
+
 	name        string
 	match       importer.Condition
 	upstreams   []string
@@ -57,6 +59,8 @@ func (t *translator) addRoute(r *route, names nameSet) {
 		t.leaveOut(r.location, "noren cannot confine the expression to paths that start with "+r.onlyUnder)
 		return
 	}
+	isCatchAll := r.block == r.site.block && len(t.routes) > 0 && (r.hosts == nil || r.locations != nil)
+	r.isNotFound = isCatchAll && t.Upstream == "" && !r.hasFiles() && len(r.chain) == 1 && !r.returnsEarly()
 	if t.isSuperfluous(r) {
 		t.settleIdle(r.limitsInScope())
 		return
@@ -81,10 +85,7 @@ func (t *translator) isSuperfluous(r *route) bool {
 	if t.LimitsOnly {
 		return r.returnsEarly() && len(r.chain) == 1 // nginx answers before it asks noren
 	}
-	// nginx answers 404, and so does noren for a request without a route.
-	isCatchAll := r.block == r.site.block && r.hosts == nil
-	servesNothing := t.Upstream == "" && r.setting("root") == nil && len(r.chain) == 1 && !r.returnsEarly()
-	return isCatchAll && servesNothing && len(t.routes) > 0
+	return r.isNotFound && r.hosts == nil // noren answers 404 to a request without a route
 }
 
 // leaveOut reports a location that noren cannot match. Its requests go to another
@@ -126,6 +127,9 @@ func (b *block) closedBy() (d *directive, status int) {
 
 // closedBy is that of the route's location, unless its return only hands requests on.
 func (r *route) closedBy() (d *directive, status int) {
+	if r.isNotFound {
+		return r.directive, http.StatusNotFound
+	}
 	if r.returnsEarly() && len(r.chain) > 1 {
 		return r.last().closedBy()
 	}
