@@ -2,12 +2,15 @@ package manual
 
 import (
 	"fmt"
+	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +62,15 @@ func (s shell) start(command, pattern string) string {
 	}
 }
 
+// serve runs a command until the test ends, and returns once it listens on the port.
+func (s shell) serve(command, port string) {
+	norentest.Start(s, s.command("exec env "+command))
+	redistest.Eventually(s, command+" listens", func() bool {
+		conn, err := new(net.Dialer).DialContext(s.Context(), "tcp", "127.0.0.1:"+port)
+		return err == nil && conn.Close() == nil
+	})
+}
+
 func (s shell) upstream() string {
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
 	s.Cleanup(api.Close)
@@ -74,6 +86,16 @@ var trials = map[string]func(s shell, block string){
 	},
 	"go run ./cmd/noren demo": func(s shell, block string) {
 		s.expect("curl -s "+s.start(strings.TrimSpace(block)+" --admin 127.0.0.1:0", `curl -i (http\S+)`), `"hello"`)
+	},
+	// Running it would run these tests again, so make only prints its commands.
+	"make quick": func(s shell, block string) {
+		s.dir = norentest.Checkout(s)
+		s.expect(strings.TrimSpace(block)+" --dry-run", "go test -short")
+	},
+	"python3 -m http.server": func(s shell, block string) {
+		port := redistest.FreePort()
+		s.serve(strings.Replace(block, "9001", port, 1), port)
+		s.expect("curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1:"+port, "200")
 	},
 	"noren import": func(s shell, block string) {
 		examples := filepath.Join(norentest.Checkout(s), "examples")
@@ -98,12 +120,13 @@ var trials = map[string]func(s shell, block string){
 	"noren block":     billingRecipe("client hobby\nip 203.0.113.0/24 until"),
 }
 
-// billingRecipe tries a block against the SaaS example, which has served one request.
+// billingRecipe tries a block against the config that the guide to plans opens with,
+// after it has served one request.
 func billingRecipe(want string) func(shell, string) {
 	return func(s shell, block string) {
-		example := read(s.T, "examples/saas-plans.yaml")[0]
+		example := codeBlock.FindStringSubmatch(quickStarts(s.T)["plans.md"])[2]
 		admin := "admin: {listen: '127.0.0.1:" + redistest.FreePort() + "'}"
-		s.write("noren.yaml", strings.NewReplacer("http://127.0.0.1:9001", s.upstream(), "# admin: {}", admin).Replace(example))
+		s.write("noren.yaml", strings.NewReplacer("http://127.0.0.1:9001", s.upstream(), "admin: {}", admin).Replace(example))
 		gateway := s.start("noren serve", `Listening on (http\S+)`)
 		s.expect("curl -s -H 'X-API-Key: demo-key-1' "+gateway, "hello")
 		s.expect(block, want)
@@ -117,7 +140,11 @@ var needsAHost = regexp.MustCompile(`^(sudo|docker|kubectl) `)
 func TestEveryShellBlockWorks(t *testing.T) {
 	skipIfShort(t)
 	binary := norentest.Binary(t)
+	inQuickStarts := strings.Join(slices.Collect(maps.Values(quickStarts(t))), "")
 	for _, block := range blocks(t, "sh") {
+		if strings.Contains(inQuickStarts, "```sh\n"+block+"```") {
+			continue // TestEveryQuickStartWorksAsWritten runs it
+		}
 		if needsAHost.MatchString(block) {
 			t.Logf("left to test/release:\n%s", block)
 			continue
