@@ -38,7 +38,8 @@ BENCH := .
 bench: PATH := $(PATH):/usr/sbin
 bench:
 	@scripts/test-tools $(if $(filter Linux,$(shell uname)),wrk h2load)
-	go test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
+	go test -run '^$$' -bench '$(BENCH)' -skip Scaling -timeout 1h ./...
+	go test -run '^$$' -bench Scaling -cpu 1,2 ./internal/door
 	go test -C test -run '^$$' -bench '$(BENCH)' -timeout 1h ./...
 	go test -C bench -run 'Simulated' -v -seeds 5 $(BENCHFLAGS)
 	go test -C bench -run '^$$' -bench '$(BENCH)' -timeout 2h $(BENCHFLAGS)

@@ -30,6 +30,32 @@ func BenchmarkAllow(b *testing.B) {
 	}
 }
 
+// BenchmarkApply is the way that every front door takes. x-allow is its time over Allow's,
+// which is measured in turns with it.
+func BenchmarkApply(b *testing.B) {
+	const turn = 1000
+	store := noren.NewMemoryStore(noren.MemoryOptions{})
+	limiter, ctx := noren.New(store), b.Context()
+	ops, out := []noren.Op{{Limit: benchLimits[0], Key: "203.0.113.7", Cost: 1}}, make([]noren.Decision, 1)
+	var applying, allowing time.Duration
+	for b.Loop() {
+		began := time.Now()
+		for range turn {
+			if err := store.Apply(ctx, time.Time{}, ops, out); err != nil || !out[0].Allowed {
+				b.Fatal(out, err)
+			}
+		}
+		applied := time.Now()
+		for range turn {
+			_, _ = limiter.Allow(ctx, ops[0].Limit, ops[0].Key)
+		}
+		applying += applied.Sub(began)
+		allowing += time.Since(applied)
+	}
+	b.ReportMetric(float64(applying)/float64(b.N*turn), "ns/op")
+	b.ReportMetric(float64(applying)/float64(allowing), "x-allow")
+}
+
 // heapAfter spends one unit from each of many keys, and returns the growth of
 // the live heap at its largest.
 func heapAfter(b *testing.B, algorithm noren.Algorithm, maxBytes int64, keys int) float64 {

@@ -57,6 +57,12 @@ func (s *MemoryStore) Stats() MemoryStats { return MemoryStats(s.table().Stats()
 
 // Apply implements [Store].
 func (s *MemoryStore) Apply(_ context.Context, now time.Time, ops []Op, out []Decision) error {
+	if len(ops) == 1 && len(out) > 0 && now.IsZero() && ops[0].isPlainTake() {
+		out[0] = Decision{}
+		if s.tryTake(&ops[0].Limit, ops[0].Key, ops[0].Cost, &out[0]) {
+			return nil
+		}
+	}
 	if err := CheckBatch(now, ops, out); err != nil {
 		return err
 	}
@@ -72,6 +78,10 @@ func (s *MemoryStore) Apply(_ context.Context, now time.Time, ops []Op, out []De
 		out[i].fromCounter(&batch.Decisions[i])
 	}
 	return nil
+}
+
+func (op *Op) isPlainTake() bool {
+	return op.Action == Take && !op.Reserve && !op.Refused && op.Account == nil && len(op.OtherPeriods) == 0 && op.Ticket.Cost == 0
 }
 
 // tryTake is a short cut through Apply for the commonest takes. If it reports false,

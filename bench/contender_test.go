@@ -29,12 +29,14 @@ var contenderNames = flag.String("contenders", "haproxy,traefik,noren,noren-slow
 // of 100 a second for each key.
 type setup struct {
 	Address, Backend string
-	Connections      int    // to leave room for
-	Spent            bool   // the limit is one request for as long as the gateway can express
-	Roomy            bool   // the limit is a million a second
-	Certificate      string // a file that also has the key; turns on TLS and HTTP/2
-	Layered          bool   // three rates, a quota and the access log
-	Redis            string // the address of noren's store
+	Connections      int        // to leave room for
+	Spent            bool       // the limit is one request for as long as the gateway can express
+	Roomy            bool       // the limit is a million a second
+	Certificate      string     // a file that also has the key; turns on TLS and HTTP/2
+	Layered          bool       // three rates, a quota and the access log
+	Redis            string     // the address of noren's store
+	OtherRoutes      []struct{} // each with a limit of its own
+	Example          string     // replaces noren's limits
 	Capacity         bool
 	NoFastLane       bool
 }

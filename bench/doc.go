@@ -6,7 +6,7 @@
 //
 //	go test -run '^$' -bench Gateway/pass -rounds 5 -contenders noren
 //
-// The workloads are pass, refuse, post, upload, http2, layered, capacity, redis, flood and idle. The flags:
+// The workloads are pass, refuse, post, upload, http2, layered, many, saas, capacity, redis, flood and idle. The flags:
 //
 //	-rounds 15        interleaved rounds; use it instead of -count
 //	-round 1s         the length of each, in whole seconds

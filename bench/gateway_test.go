@@ -1,12 +1,18 @@
 package bench
 
 import (
+	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/norentest"
 )
 
 // A workload is one comparison of the whole field.
@@ -24,6 +30,8 @@ var workloads = []workload{
 	{"upload", field.upload, cpuMicros, "CPU for a 1 MiB upload"},
 	{"http2", field.http2, cpuMicros, "CPU to pass a request over HTTP/2 with TLS"},
 	{"layered", field.layered, cpuMicros, "CPU with three limits, a quota and the access log"},
+	{"many", field.many, cpuMicros, "CPU with 1,000 routes and limits, beside nginx with one"},
+	{"saas", field.saas, cpuMicros, "CPU under examples/saas-plans.yaml, beside nginx with four limits"},
 	{"capacity", field.capacity, cpuMicros, "CPU with capacity: auto, below capacity"},
 	{"redis", field.redis, cpuMicros, "CPU with Redis, beside nginx without"},
 	{"flood", field.flood, p99Micros, "A caller's p99 while another key floods"},
@@ -110,6 +118,25 @@ func (f field) layered(b *testing.B) []result { return f.besidePlain(b, setup{La
 
 func (f field) capacity(b *testing.B) []result {
 	return f.only(reference, ours).besidePlain(b, setup{Capacity: true})
+}
+
+func (f field) many(b *testing.B) []result {
+	return f.only(reference, ours).besidePlain(b, setup{OtherRoutes: make([]struct{}, 999)})
+}
+
+// saas runs the shipped example, with 10,000 more clients on its pro plan. All the load comes
+// from one address, so the limit by address is raised.
+func (f field) saas(b *testing.B) []result {
+	example, err := os.ReadFile(filepath.Join(norentest.Checkout(b), "examples", "saas-plans.yaml"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	var clients strings.Builder
+	for i := range manyKeys.keys {
+		fmt.Fprintf(&clients, "  client-%d: {keys: [%s%[1]d], plan: pro}\n", i+1, manyKeys.prefix)
+	}
+	edits := strings.NewReplacer("upstream: http://127.0.0.1:9001", "", "2000/5m", "1000M/5m", "clients:\n", "clients:\n  probe: {keys: [ready]}\n"+clients.String())
+	return summarize(passing(b, f.only(reference, ours).startAll(b, setup{Layered: true, Example: edits.Replace(string(example))}), manyKeys))
 }
 
 // besidePlain also runs noren with its one plain limit, to tell what a setup adds.

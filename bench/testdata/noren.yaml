@@ -14,7 +14,20 @@ fast_lane: false
 {{- if .Redis}}
 store: {redis: "redis://{{.Redis}}", prefix: "{{.Address}}:", timeout: 5s}
 {{- end}}
+{{- if .OtherRoutes}}
+routes:
+{{- range $i, $_ := .OtherRoutes}}
+  - {name: r{{$i}}, match: {path: /service-{{$i}}/}}
+{{- end}}
+  - {name: orders, match: {path: /orders}}
+{{- end}}
+{{- if .Example}}
+{{.Example}}
+{{- else}}
 limits:
+{{- range $i, $_ := .OtherRoutes}}
+  - {name: l{{$i}}, rate: 100/s, match: {{if lt $i 500}}{route: r{{$i}}}{{else}}{path: "/service-{{$i}}/{id}"}{{end}}}
+{{- end}}
   - name: key
     key: header:X-API-Key
     rate: {{if .Spent}}1/1h{{else if .Roomy}}1000000/s{{else}}100/s{{end}}
@@ -25,4 +38,5 @@ limits:
   - {name: address, key: ip, rate: 1000000/s}
   - {name: orders, key: "header:X-API-Key", rate: 5000/1m, match: {path: /orders}}
   - {name: quota, key: "header:X-API-Key", quota: 1000000/month}
+{{- end}}
 {{- end}}

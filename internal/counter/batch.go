@@ -88,10 +88,10 @@ func (b *Batch) prepare(t *Table, now int64) {
 	b.table = t
 	b.now = now
 	b.records = b.records[:0]
-	b.bansBefore = b.bansBefore[:0]
 	b.shardSet = 0
 	if t.ledger != nil {
 		b.accounts = resize(b.accounts, len(b.Ops))
+		b.bansBefore = resize(b.bansBefore, len(b.Ops))
 	}
 	for i := range b.operations {
 		o := &b.operations[i]
@@ -126,8 +126,8 @@ func (b *Batch) decide() error {
 	var refused, dryRunRefused, tableFull bool
 	for i := range b.operations {
 		o := &b.operations[i]
-		if hasLedger {
-			b.bansBefore = append(b.bansBefore, o.shard.recordOf(o.counter.id.banID()))
+		if hasLedger && o.needsBan() {
+			b.bansBefore[i] = o.shard.recordOf(o.counter.id.banID())
 		}
 		o.load()
 		switch {

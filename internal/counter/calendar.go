@@ -85,8 +85,8 @@ func (c *Calendar) estimatePeriodsUntil(t time.Time) int {
 func (c *Calendar) nthStart(n int) time.Time {
 	year, month, day := c.Start.Date()
 	hour, minute, sec := c.Start.Clock()
-	if c.Months != 0 {
-		month += time.Month(n * c.Months)
+	month += time.Month(n * c.Months)
+	if c.Months != 0 && day > 28 {
 		daysInMonth := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
 		day = min(day, daysInMonth)
 	}
@@ -105,6 +105,9 @@ func (c *Calendar) zone() *time.Location {
 // wall, or jump past it. [time.Date] leaves open what it picks around a change
 // of the clocks.
 func firstTimeAt(wall time.Time, zone *time.Location) time.Time {
+	if zone == time.UTC {
+		return wall
+	}
 	// Try each offset that the zone has, from a day earlier on.
 	from := wall.Add(-24 * time.Hour).In(zone)
 	for {

@@ -13,13 +13,14 @@ type Taken struct {
 // commonest case: a known key with room to spare under a rate. In any other case it
 // reports false, and has charged nothing. The limit must be a rate without a ban.
 func (t *Table) TryTake(name, key string, limit *Numbers, cost int64) (taken Taken, ok bool) {
-	if t.ledger != nil {
-		return Taken{}, false
-	}
-	id := t.transientID(name, key)
-	now := t.clock.now()
 	var c counter
 	c.setLimit(limit)
+	hasLedger := t.ledger != nil
+	if hasLedger && c.isLongRate() {
+		return Taken{}, false // its changes must be tracked
+	}
+	id := t.idOf(name, key)
+	now := t.clock.now()
 
 	// A deferred unlock would cost a measurable share of this function.
 	sh := t.shardOf(id)
@@ -29,7 +30,7 @@ func (t *Table) TryTake(name, key string, limit *Numbers, cost int64) (taken Tak
 		return Taken{}, false
 	}
 	e, position := sh.find(id)
-	if e == nil || e.kind != c.kind {
+	if e == nil || e.kind != c.kind || (hasLedger && sh.isTracked(position)) {
 		sh.mu.Unlock()
 		return Taken{}, false
 	}

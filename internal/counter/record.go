@@ -26,7 +26,9 @@ func (b *Batch) runAndRecord(i int, admitted bool) {
 	if o.Limit.Kind == Quota {
 		b.recordChange(o.shard, o.counter.stored, recordBefore)
 	}
-	b.recordChange(o.shard, o.storedBan, b.bansBefore[i])
+	if o.needsBan() {
+		b.recordChange(o.shard, o.storedBan, b.bansBefore[i])
+	}
 }
 
 // recordChange adds a quota or a ban to the batch's records, if it has changed in a way

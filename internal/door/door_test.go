@@ -186,17 +186,3 @@ limits:
   - {name: key, key: client, rate: ` + rate + `, algorithm: token_bucket}
   - {name: order, key: ["header:X-API-Key", "param:id"], rate: 1000M/s, match: {route: orders}}`
 }
-
-// BenchmarkThreeLayers is a request's whole life cycle: identity, route, three
-// limits, headers and, for a refusal, the body.
-func BenchmarkThreeLayers(b *testing.B) {
-	for name, rate := range map[string]string{"pass": "1000M/s", "refuse": "1/h"} {
-		b.Run(name, func(b *testing.B) {
-			f := newFront(b, layered(rate), newStore())
-			b.ReportAllocs()
-			for b.Loop() {
-				f.serve()
-			}
-		})
-	}
-}

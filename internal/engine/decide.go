@@ -67,7 +67,7 @@ func (d *decider) decide(ctx context.Context, r *request.Request, known Known) e
 	if d.rejectIfBlocked(blocks.OfCaller(&d.subject.Caller, d.verdict.Time)) {
 		return nil
 	}
-	if err := d.subject.ChooseRoute(rules.Routes); err != nil {
+	if err := d.subject.ChooseRoute(rules.RouteTable()); err != nil {
 		return err
 	}
 	asksUsage := d.subject.Path.Normal == rules.UsagePath
@@ -96,7 +96,7 @@ func (d *decider) decide(ctx context.Context, r *request.Request, known Known) e
 // readBodyIfNeeded reads the body for the rules that need it. It reports false if the
 // request has been rejected instead, because its address has no room.
 func (d *decider) readBodyIfNeeded(ctx context.Context) bool {
-	if !slices.ContainsFunc(d.engine.rules.Rules, d.subject.IsBodyNeededBy) {
+	if !slices.ContainsFunc(d.subject.CandidateRules(), d.subject.IsBodyNeededBy) {
 		return true
 	}
 	if d.subject.Body != nil && d.rejectIfAddressIsSpent(ctx) {
@@ -149,7 +149,7 @@ func (d *decider) identify(ctx context.Context) error {
 	caller, validity := rules.Identity.ResolveCached(credentials, d.verdict.Time)
 	if validity == identity.Pending {
 		d.lookupPermit, err = rules.Identity.AcquireLookupPermit(ctx, credentials, request.NetworkOf(d.subject.Addr, rules.IPv6Prefix))
-		if d.subject.ChooseRoute(rules.Routes) == nil && d.rejectIfAddressIsSpent(ctx) {
+		if d.subject.ChooseRoute(rules.RouteTable()) == nil && d.rejectIfAddressIsSpent(ctx) {
 			return nil
 		}
 		if err == nil {

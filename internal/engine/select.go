@@ -57,7 +57,11 @@ func everyRule(*rule.Rule) bool { return true }
 // addCharges adds a charge for each of the chosen rules that counts the request, whose
 // route must have been chosen. An error says why it is malformed.
 func (s *selector) addCharges(chosen func(*rule.Rule) bool) error {
-	for _, r := range s.subject.Set().Rules {
+	candidates := s.subject.CandidateRules()
+	if s.omissions != nil {
+		candidates = s.subject.Set().Rules // each is to say why it leaves the request out
+	}
+	for _, r := range candidates {
 		if !chosen(r) || (r.Cost.Tokens && s.turnsAwayStranger(r)) {
 			continue
 		}

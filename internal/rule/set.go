@@ -59,6 +59,8 @@ type Spec struct {
 type Set struct {
 	Spec
 
+	routeTable     *match.RouteTable
+	ruleIndex      *match.Index
 	readHeaders    map[string]bool // by keys and conditions
 	exposedHeaders string
 	replayParts    []replayPart
@@ -121,6 +123,8 @@ func NewSet(spec Spec) (*Set, error) {
 	if err := set.indexCapacities(); err != nil {
 		return nil, err
 	}
+	set.routeTable = match.NewRouteTable(set.Routes)
+	set.ruleIndex = indexOf(set.Rules)
 	markSharedCounters(set.Rules)
 	set.findBodyPaths()
 	set.callerParts = findCallerParts(set.Rules)
@@ -128,6 +132,17 @@ func NewSet(spec Spec) (*Set, error) {
 	set.exposedHeaders = header.Exposed(set.Dialects, append(set.namedHeaders(), request.IDHeader))
 	set.replayParts = set.findReplayParts()
 	return set, nil
+}
+
+// RouteTable returns the routes, ready to be chosen from.
+func (s *Set) RouteTable() *match.RouteTable { return s.routeTable }
+
+func indexOf(rules []*Rule) *match.Index {
+	var lists []match.Conditions
+	for _, r := range rules {
+		lists = append(lists, r.Match)
+	}
+	return match.NewIndex(lists)
 }
 
 func (s *Set) build(described *Rule) (*Rule, error) {

@@ -25,7 +25,11 @@ type Subject struct {
 
 	set   *Set
 	cache key.Cache
-	shown []byte // scratch space
+
+	// Scratch space.
+	shown      []byte
+	rulesFound []int
+	candidates []*Rule
 }
 
 // Read starts afresh with r, whose caller is as yet anonymous. An error says why r
@@ -49,6 +53,17 @@ func (s *Subject) Read(set *Set, r *request.Request) error {
 
 func (s *Subject) hasComputedKey() bool {
 	return slices.ContainsFunc(s.set.Rules, func(r *Rule) bool { return r.Key.HasComputedValue(s.KeySource(r)) })
+}
+
+// CandidateRules returns, in their order, all the rules that cover the request, and few
+// others. Its route must have been chosen. They are valid until the next call.
+func (s *Subject) CandidateRules() []*Rule {
+	s.rulesFound = s.set.ruleIndex.Find(s.rulesFound, &s.Subject)
+	s.candidates = s.candidates[:0]
+	for _, position := range s.rulesFound {
+		s.candidates = append(s.candidates, s.set.Rules[position])
+	}
+	return s.candidates
 }
 
 // Set returns the rules that the request was read for.

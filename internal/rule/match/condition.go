@@ -30,6 +30,8 @@ type Subject struct {
 	// possibleRoutes are those that a lenient upstream might see: one for each of
 	// the path's readings, under each of the methods in turn. Any may be nil.
 	possibleRoutes []*Route
+
+	routesFound []int // scratch space
 }
 
 // A Condition holds if each of its non-empty fields has a value that matches.

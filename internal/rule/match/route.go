@@ -14,14 +14,34 @@ type Route struct {
 	SetsCredentials bool
 }
 
+// A RouteTable is routes in the order in which they are tried.
+type RouteTable struct {
+	routes []*Route
+	index  *Index
+}
+
+// NewRouteTable returns the table of routes, which must not change afterwards.
+func NewRouteTable(routes []*Route) *RouteTable {
+	var lists []Conditions
+	for _, route := range routes {
+		lists = append(lists, route.Match)
+	}
+	return &RouteTable{routes: routes, index: NewIndex(lists)}
+}
+
 var errTwoRoutes = errors.New("the path leads to one route as sent and to another once normalised")
 
 // ChooseRoute sets the subject's routes; among several, the first wins.
 // An error says why the request is malformed.
-func (s *Subject) ChooseRoute(routes []*Route) error {
+func (s *Subject) ChooseRoute(routes *RouteTable) error {
+	s.Route = nil
+	s.possibleRoutes = s.possibleRoutes[:0]
+	if len(routes.routes) == 0 {
+		return nil
+	}
+	s.routesFound = routes.index.Find(s.routesFound, s)
 	sent := s.Methods[:1]
 	s.Route = s.firstRoute(routes, literal, sent, s.Path.Raw)
-	s.possibleRoutes = s.possibleRoutes[:0]
 	if s.Path.Normal != s.Path.Raw && s.firstRoute(routes, literal, sent, s.Path.Normal) != s.Route {
 		s.Route = nil
 		return errTwoRoutes
@@ -34,8 +54,9 @@ func (s *Subject) ChooseRoute(routes []*Route) error {
 	return nil
 }
 
-func (s *Subject) firstRoute(routes []*Route, how strictness, methods []string, path string) *Route {
-	for _, route := range routes {
+func (s *Subject) firstRoute(table *RouteTable, how strictness, methods []string, path string) *Route {
+	for _, position := range s.routesFound {
+		route := table.routes[position]
 		if len(route.Match) == 0 {
 			return route
 		}

@@ -45,6 +45,9 @@ type callerConn struct {
 
 	ignorableNewlines int  // CR and LF bytes that may still come before the next request
 	hasServed         bool // a request
+	wakeUps           int  // since the last request
+
+	rest
 }
 
 func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
@@ -52,20 +55,23 @@ func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
 	return &callerConn{lane: lane, admitted: admitted, socket: socket, stream: socket}
 }
 
-// serve answers requests until the connection is closed or handed off.
-func (c *callerConn) serve() {
-	defer c.releaseBuffer()
-	defer c.closeOnPanic()
+// serve begins a connection.
+func (c *callerConn) serve() (rests bool) {
 	if c.admitted.AwaitsProxyHeader() && !c.readProxyHeader() {
-		return
+		return false
 	}
 	if config := c.lane.options.TLS; config != nil {
 		staysInLane := c.handshake(config)
 		if !staysInLane {
-			return
+			return false
 		}
 	}
 	c.startHeadTimeout()
+	return c.serveRequests()
+}
+
+// serveRequests answers requests until the connection is closed or handed off, or is to rest.
+func (c *callerConn) serveRequests() (rests bool) {
 	for c.awaitRequest() {
 		c.admitted.SetState(admission.Receiving)
 		x := newExchange(c)
@@ -73,7 +79,7 @@ func (c *callerConn) serve() {
 		if !plain {
 			x.release()
 			c.handOff()
-			return
+			return false
 		}
 
 		c.admitted.SetState(admission.Active)
@@ -90,7 +96,11 @@ func (c *callerConn) serve() {
 			c.admitted.SetState(admission.Idle)
 		}
 	}
+	if c.wantsRest {
+		return true
+	}
 	_ = c.stream.Close()
+	return false
 }
 
 func (c *callerConn) closeOnPanic() {
@@ -166,13 +176,18 @@ func (c *callerConn) whileIdle(wait func()) (drained bool) {
 func (c *callerConn) claimIdle() bool { return c.idle.CompareAndSwap(true, false) }
 
 // awaitRequest waits for the first byte of a request. It reports false if the
-// connection has ended, has timed out or is being drained.
+// connection has ended, has timed out or is being drained, or is to rest.
 func (c *callerConn) awaitRequest() bool {
-	wakeUps := 0
 	for {
 		c.skipNewlines()
 		if len(c.unread) > 0 {
+			c.wakeUps = 0
+			c.endRest()
 			return true
+		}
+		if c.hasServed && !c.isBusy && !c.isResting() {
+			c.wantsRest = true
+			return false
 		}
 		c.unread = c.buffer[:0]
 
@@ -188,9 +203,10 @@ func (c *callerConn) awaitRequest() bool {
 			return false
 		}
 
-		wakeUps++
+		c.wakeUps++
+		c.isBusy = false
 		headIsLate := !c.headDeadline.IsZero()
-		if headIsLate || wakeUps > idleChecks {
+		if headIsLate || c.wakeUps > idleChecks {
 			return false
 		}
 		if c.bufferCost.Bytes > 0 {

@@ -87,10 +87,7 @@ func (l *Listener) acceptLoop(tcp *net.TCPListener) {
 func (l *Listener) startServing(admitted *admission.Conn) {
 	c := newCallerConn(l, admitted)
 	l.conns.Store(c, nil)
-	l.running.Go(func() {
-		defer l.conns.Delete(c)
-		c.serve()
-	})
+	c.start((*callerConn).serve)
 }
 
 // sendToAccept waits until Accept has returned conn. It closes conn if the listener

@@ -2,6 +2,7 @@ package fastlane
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/noren/noren/internal/network/admission"
@@ -49,9 +50,29 @@ func (c *callerConn) growBuffer() error {
 		}
 		c.bufferCost.Bytes += extra.Bytes
 	}
-	c.buffer = append(make([]byte, 0, size), c.unread...)
+	c.buffer = append(newBuffer(size), c.unread...)
 	c.unread = c.buffer
 	return nil
+}
+
+// smallBuffers are those that resting connections have given up.
+var smallBuffers = sync.Pool{New: func() any { return new([smallBufferBytes]byte) }}
+
+// newBuffer returns an empty one.
+func newBuffer(size int) []byte {
+	if size > smallBufferBytes {
+		return make([]byte, 0, size)
+	}
+	buffer, _ := smallBuffers.Get().(*[smallBufferBytes]byte)
+	return buffer[:0]
+}
+
+// recycleBuffer is releaseBuffer for a buffer that no request refers to.
+func (c *callerConn) recycleBuffer() {
+	if cap(c.buffer) == smallBufferBytes {
+		smallBuffers.Put((*[smallBufferBytes]byte)(c.buffer[:smallBufferBytes]))
+	}
+	c.releaseBuffer()
 }
 
 func (c *callerConn) releaseBuffer() {

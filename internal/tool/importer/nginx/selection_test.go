@@ -59,7 +59,7 @@ func bursts(t *testing.T, c *config.Config, host, path string) (found []int64) {
 	for _, route := range c.Routes {
 		routes = append(routes, &route.Route)
 	}
-	must(t, subject.ChooseRoute(routes))
+	must(t, subject.ChooseRoute(match.NewRouteTable(routes)))
 	for _, l := range c.Limits {
 		if covers, _ := l.Match.Covers(subject); covers && !l.Except.Exempts(subject) {
 			found = append(found, l.Limit.Burst)
