@@ -12,7 +12,7 @@ const (
 	// The journal is folded when it holds this many records, or this many
 	// counters and rows. That bounds both memory and the time to start after a crash.
 	foldAtRecords  = 400_000
-	foldAtCounters = 40_000
+	foldAtCounters = 80_000
 
 	// foldStep is how many counters are folded between two commits.
 	foldStep = 128

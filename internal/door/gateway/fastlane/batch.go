@@ -20,7 +20,7 @@ const (
 
 // A writeBatcher holds back goroutines that are about to write, until the other
 // runnable ones have got that far too. Under load, the lane's code and then the
-// kernel's each run many times in a row with warm caches, which saves 5% of the CPU.
+// kernel's each run many times in a row with warm caches, which saves about a tenth of the CPU.
 //
 // A batch is released in reverse order of joining. Go's poller wakes the newest
 // request first, so otherwise the oldest would wait twice as long as it needs to.
