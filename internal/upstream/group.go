@@ -59,7 +59,7 @@ func (x *Exchange) await(lookedUp <-chan struct{}) error {
 
 // A rank orders replicas; the lowest is picked.
 type rank struct {
-	standing int // see standingOf
+	standing standing
 	inFlight int64
 }
 
@@ -67,14 +67,27 @@ func (a rank) isBelow(b rank) bool {
 	return a.standing < b.standing || (a.standing == b.standing && a.inFlight < b.inFlight)
 }
 
-func standingOf(r *Replica) int {
+// A standing says how likely a replica is to serve a request.
+type standing int
+
+// The standings, the best first.
+const (
+	working standing = iota
+	backup
+	failing // it answers, and its errors may be particular to some requests
+	silent
+)
+
+func standingOf(r *Replica) standing {
 	switch {
-	case !r.IsUp():
-		return 2
+	case r.health.silent.Load():
+		return silent
+	case r.health.keepsFailing():
+		return failing
 	case r.isBackup:
-		return 1
+		return backup
 	default:
-		return 0
+		return working
 	}
 }
 

@@ -25,10 +25,17 @@ const (
 
 // health decides when a replica rests. A resting one gets requests only if no other is
 // left. It is tried again with probes, so that finding out costs no caller a request.
+//
+// One caller's requests may fail wherever they go, and must not drive all the others onto
+// one replica. So a replica is picked again as soon as it proves to work. The end of its
+// rest is reported with the next regular probe, which bounds the lines in the log.
 type health struct {
 	replica *Replica
 	resting atomic.Bool
-	errors  atomic.Int64 // responses in a row that were errors of the server's
+	silent  atomic.Bool  // a request or a probe got no response, and no probe has had one since
+	errors  atomic.Int64 // requests in a row that got a server error, or no response
+
+	probeNow chan struct{}
 
 	running context.Context // ends when the replica is removed
 	stop    context.CancelFunc
@@ -41,8 +48,12 @@ type health struct {
 
 func (h *health) init(r *Replica) {
 	h.replica = r
+	h.probeNow = make(chan struct{}, 1)
 	h.running, h.stop = context.WithCancel(context.Background())
 }
+
+// keepsFailing is false again after one good response, as to a request that was in flight.
+func (h *health) keepsFailing() bool { return h.resting.Load() && h.errors.Load() >= errorsBeforeRest }
 
 func isServerError(status int) bool {
 	return status == http.StatusInternalServerError || (status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout)
@@ -64,22 +75,31 @@ func (h *health) noteSuccess() {
 		h.mu.Lock()
 		h.errors.Store(0)
 		h.lastRest = 0
+		h.restUntil = time.Time{}
 		h.mu.Unlock()
 	}
 	if h.resting.Load() && !h.replica.server.hasPeers() {
 		h.resting.Store(false)
+		h.silent.Store(false)
 	}
 }
 
 // noteFailure is for a request that got no response.
 func (h *health) noteFailure(cause error) {
 	h.replica.offer.Store(nil)
+	wasSilent := h.silent.Swap(true)
 	if !h.replica.server.hasPeers() {
 		h.resting.Store(true) // only for the metrics
 		return
 	}
 	keepsFailing := h.errors.Add(1) >= errorsBeforeRest
 	h.rest(cause, keepsFailing && !h.resting.Load())
+	if !wasSilent {
+		select {
+		case h.probeNow <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // noteAbandoned is for a caller that gave up. A frozen replica shows no other sign until
@@ -126,13 +146,25 @@ func (h *health) startWatching() {
 func (h *health) watch() {
 	for {
 		h.probe()
+		h.endRestIfOver()
+		if !h.awaitNextProbe() || h.stopWatchingIfUp() {
+			return
+		}
+	}
+}
+
+// awaitNextProbe probes out of turn if a request fails meanwhile. It reports false if the
+// replica is removed.
+func (h *health) awaitNextProbe() bool {
+	due := time.After(probeInterval)
+	for {
 		select {
 		case <-h.running.Done():
-			return
-		case <-time.After(probeInterval):
-		}
-		if h.stopWatchingIfUp() {
-			return
+			return false
+		case <-h.probeNow:
+			h.probe()
+		case <-due:
+			return true
 		}
 	}
 }
@@ -144,13 +176,17 @@ func (h *health) probe() {
 	if h.running.Err() != nil {
 		return
 	}
+	h.silent.Store(err != nil)
 	if err != nil {
 		h.rest(err, false)
-		return
 	}
+}
+
+func (h *health) endRestIfOver() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !time.Now().Before(h.restUntil) && h.resting.Swap(false) {
+	isOver := !h.silent.Load() && !time.Now().Before(h.restUntil)
+	if isOver && h.resting.Swap(false) {
 		h.replica.server.pools.options.OnChange(h.replica, nil)
 	}
 }
