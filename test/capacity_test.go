@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -181,6 +182,26 @@ func TestAHangUpKeepsItsSlotUntilTheBackendHasAnswered(t *testing.T) {
 	h.expect("200", "/")
 }
 
+func TestClaimingToBeAnRPCDoesNotLetAHangUpFreeItsSlot(t *testing.T) {
+	h := startHolding(t, oneSlot)
+	defer h.letGo()
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+	ctx, hangUp := context.WithCancel(t.Context())
+	claiming := h.request("POST /hold", nil, "Content-Type: application/connect+json").WithContext(ctx)
+	h.requests.Go(func() {
+		if response, err := transport.RoundTrip(claiming); err == nil {
+			t.Error("it was answered:", response.Status, response.Body.Close())
+		}
+	})
+	h.eventually("the request, after the greeting that asks for HTTP/2", func() bool { return h.received.Load() == 2 })
+	hangUp()
+	h.expect("503 503 503", "/")
+	h.letGo()
+	equal(h.rig, "the status", h.logged(4)[3].Status, 499)
+}
+
 func TestEachBackendHasItsOwnCapacityAndKeepsItThroughAReload(t *testing.T) {
 	h := &holder{rig: newRig(t), release: make(chan struct{})}
 	h.handler = func(http.ResponseWriter, *http.Request) { <-h.release }
@@ -215,7 +236,7 @@ func TestTheDashboardShowsTheQueueAndWhoIsShed(t *testing.T) {
 		h.expect("503 503", "/", asA)
 		h.expect("503", "/")
 		b := h.openDashboard(size)
-		b.shows("#capacities", "Lets the backend work on 1 request at once.", "Shed 3", "In flight 1", "a 2 2", "all callers without an identity 1 1")
+		b.shows("#capacities", "Lets the backend work on 1 request at once.", "Shed 3", "In flight 1", "a 0 2", "all callers without an identity 0 1")
 		b.shows("#all", "3 shed for lack of capacity (503)")
 
 		h.reload(adminOnLoopback + "capacity: auto")

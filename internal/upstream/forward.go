@@ -22,6 +22,9 @@ type Exchange struct {
 	// Reached is set if a replica may have received the request.
 	Reached bool
 
+	// UsesHTTP2 is set once a replica has been picked that is sent the request that way.
+	UsesHTTP2 bool
+
 	// Replica is the one that was tried last. It is nil if none could be found.
 	Replica *Replica
 
@@ -37,6 +40,7 @@ func (x *Exchange) Reset() {
 	x.Request = Request{Header: x.Header}
 	x.Header.Reset()
 	x.Reached = false
+	x.UsesHTTP2 = false
 	x.Replica = nil
 	clear(x.Failed)
 	x.Failed = x.Failed[:0]
@@ -85,6 +89,7 @@ func (x *Exchange) sendTo(replica *Replica, now time.Time, hasOthers bool) error
 		dialTimeout = firstDialTimeout
 	}
 	useHTTP2, err := replica.choosesHTTP2(x, dialTimeout)
+	x.UsesHTTP2 = useHTTP2
 	switch {
 	case err != nil:
 		return err

@@ -44,14 +44,18 @@ func (d *detachedContext) release() {
 
 // chooseLifetime keeps a hang-up from cancelling a request whose cost is in its response, or
 // that holds a slot. gRPC and its kin are the exception, since their servers heed a cancellation.
+// Any caller can claim their content type, so it counts only if the upstream speaks HTTP/2.
 func (x *exchange) chooseLifetime(l lane) {
 	out := &x.forwarded
 	needsCost := x.visit.Needs().Cost
-	isRPC := out.Protocol >= upstream.HTTP2IfOffered
-	if !needsCost && (isRPC || !x.visit.HoldsSlot()) {
+	if !needsCost && !x.visit.HoldsSlot() {
 		return
 	}
 	out.Lifetime = func() context.Context {
+		isRPC := out.Protocol >= upstream.HTTP2IfOffered && out.UsesHTTP2
+		if isRPC && !needsCost {
+			return l.Context()
+		}
 		if x.detached == nil {
 			x.detached = detach(l.Context(), x.conn.Context(), x.route.Timeout)
 		}

@@ -78,6 +78,8 @@ func protocolFor(r *http.Request) upstream.Protocol {
 	switch {
 	case r.ProtoMajor == 1:
 		return upstream.HTTP1
+	case r.Method != http.MethodPost:
+		return upstream.HTTP2OverTLS
 	case isGRPC:
 		return upstream.HTTP2
 	case strings.HasPrefix(contentType, "application/connect+"), strings.HasPrefix(contentType, "application/grpc-web") && r.ContentLength < 0:

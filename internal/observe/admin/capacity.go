@@ -26,7 +26,7 @@ type capacityStatus struct {
 
 type waitingCaller struct {
 	Key    string `json:"key"`
-	Waited int64  `json:"waited"` // requests, with those that were shed
+	Waited int64  `json:"waited"` // requests that then had a slot, or whose caller left
 	Shed   int64  `json:"shed"`
 }
 
@@ -47,7 +47,7 @@ func capacityStatusOf(c *rule.Capacity, observer *monitor.Observer) capacityStat
 		Waiting:    []waitingCaller{},
 	}
 	for _, top := range b.Waiting[:min(len(b.Waiting), maxListedKeys)] {
-		status.Waiting = append(status.Waiting, waitingCaller{Key: top.Value.Shown, Waited: top.Requests, Shed: top.Refused})
+		status.Waiting = append(status.Waiting, waitingCaller{Key: top.Value.Shown, Waited: top.Requests - top.Refused, Shed: top.Refused})
 	}
 	return status
 }

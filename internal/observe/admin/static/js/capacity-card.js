@@ -56,5 +56,5 @@ function findingOf({ auto, found, baseline_ms, rules }) {
   if (found === 0) {
     return "No overload so far, so the backend's capacity is not known yet.";
   }
-  return `The backend takes about ${number(found)} requests at once. Without load, one takes ${milliseconds(baseline_ms)}.`;
+  return `About ${number(found)} requests at once keep the backend busy. Without load, one takes ${milliseconds(baseline_ms)}.`;
 }
