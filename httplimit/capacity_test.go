@@ -59,6 +59,21 @@ func TestCapacityKeepsTheThroughputAndSharesItByWeight(t *testing.T) {
 	})
 }
 
+func TestWeightsCountAmongAddressesToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		capacity := &httplimit.Capacity{Weight: func(r *http.Request) float64 { return map[string]float64{"/pro": 4}[r.URL.Path] }}
+		handler := guarded(t, httplimit.Options{Capacity: capacity}, workers())
+		fromOwnAddress := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.RemoteAddr = map[string]string{"/pro": "192.0.2.1:1", "/free": "192.0.2.2:1"}[r.URL.Path]
+			handler.ServeHTTP(w, r)
+		})
+		served := offer(fromOwnAddress, map[string]int{"/pro": 150, "/free": 150})
+		if pro, free := served["/pro"].Load(), served["/free"].Load(); pro < 3*free || pro > 5*free {
+			t.Errorf("pro had %d, and free %d", pro, free)
+		}
+	})
+}
+
 func TestANegativeCapacityIsAnError(t *testing.T) {
 	if _, err := httplimit.New(httplimit.Options{Capacity: &httplimit.Capacity{Wait: -1}}); err == nil {
 		t.Error("no error")

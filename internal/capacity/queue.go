@@ -84,7 +84,7 @@ func (q *fairQueue) pop(now time.Time) *place {
 	}
 	q.callers.begin(p.share, p.charged/p.weight)
 	if p.address != nil {
-		q.addresses.begin(p.address, p.charged)
+		q.addresses.begin(p.address, p.charged/p.weight)
 	}
 	q.unlink(p)
 	return p
@@ -116,10 +116,11 @@ func (q *fairQueue) finish(p *place, now time.Time) {
 	took := max(now.Sub(p.since).Seconds(), minSlotTime)
 	q.meanSlotTime = movingAverage(q.meanSlotTime, took)
 	p.own().meanSlotTime = movingAverage(p.own().meanSlotTime, took)
-	maxCredit := 2 * p.own().meanSlotTime
-	q.callers.end(p.share, (took-p.charged)/p.weight, maxCredit/p.weight)
+	correction := (took - p.charged) / p.weight
+	maxCredit := 2 * p.own().meanSlotTime / p.weight
+	q.callers.end(p.share, correction, maxCredit)
 	if p.address != nil {
-		q.addresses.end(p.address, took-p.charged, maxCredit)
+		q.addresses.end(p.address, correction, maxCredit)
 	}
 	p.share = nil
 }
