@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/noren/noren/internal/rule/key"
-
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 	"github.com/noren/noren/internal/upstream"
 )
@@ -90,15 +89,17 @@ func (rd *reader) addToBackend(route *match.Route, backend string, described *ru
 	rd.Capacities[i].Routes = append(rd.Capacities[i].Routes, route)
 }
 
-// backendName is the same however the replicas are ordered.
+// backendName is the same however the replicas are ordered, and with or without a default port.
 func backendName(urls []*url.URL) string {
 	var origins []string
 	for _, u := range urls {
-		origins = append(origins, upstream.Origin(u))
+		origins = append(origins, strings.TrimSuffix(upstream.Origin(u), defaultPorts[u.Scheme]))
 	}
 	slices.Sort(origins)
 	return strings.Join(origins, ", ")
 }
+
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
 var capacityConditionFields = append(slices.Clip(routeConditionFields), "route")
 
@@ -183,7 +184,7 @@ func DescribeCapacity(c *rule.Capacity) []string {
 	if c.Concurrency > 0 {
 		lines[0] = "Lets the backend work on " + Plural(int64(c.Concurrency), "request") + " at once"
 	}
-	lines = append(lines, fmt.Sprintf("Others wait up to %s for a slot, and then get 503", describeDuration(c.Wait)))
+	lines = append(lines, fmt.Sprintf("A request that finds no free slot waits up to %s, and then gets 503", describeDuration(c.Wait)))
 
 	who := "Each client or user"
 	if len(c.Key) > 0 {
@@ -204,6 +205,23 @@ func DescribeCapacity(c *rule.Capacity) []string {
 		lines = append(lines, "Except "+describeConditions(c.Except))
 	}
 	return lines
+}
+
+// DescribeSlot says in one line what a request that needs a slot of c meets with.
+func DescribeSlot(c *rule.Capacity, share rule.Share) string {
+	slot := "a slot"
+	if c.Concurrency > 0 {
+		slot = "a slot (of " + strconv.Itoa(c.Concurrency) + ")"
+	}
+	who := share.Shown
+	if share.IsAnonymous {
+		who += ", among the callers without an identity"
+	}
+	verb := "Waits"
+	if c.DryRun {
+		verb = "A dry run. Would wait"
+	}
+	return fmt.Sprintf("%s up to %s for %s, as %s, with weight %g.", verb, describeDuration(c.Wait), slot, who, share.Weight)
 }
 
 func (c *Config) describeCapacities(text *strings.Builder) {

@@ -32,6 +32,7 @@ type Explanation struct {
 	Model    string       `json:"model,omitempty"`
 	Route    string       `json:"route"`
 	Upstream string       `json:"upstream"`
+	Capacity string       `json:"capacity,omitempty"`
 	Status   int          `json:"status"` // 0 if the request is forwarded
 	Outcome  string       `json:"outcome"`
 	Limits   []RuleResult `json:"limits"`
@@ -162,8 +163,22 @@ func (e *Explanation) describeOutcome(c *config.Config, s *rule.Subject, answer 
 	case answer.IsSet():
 		e.Outcome = answer.Detail()
 	case c.HasGateway():
-		e.Outcome = "Forwarded to " + e.Upstream + " while its limits have room."
+		e.describeForwarding(s, len(upstream.URLs))
 	default:
 		e.Outcome = "Your proxy is told to let it pass while its limits have room."
+	}
+}
+
+func (e *Explanation) describeForwarding(s *rule.Subject, replicas int) {
+	target := e.Upstream
+	if replicas > 1 {
+		target = "the least busy of " + target
+	}
+	e.Outcome = "Forwarded to " + target + " while its limits have room."
+
+	if c := s.Capacity(); c != nil {
+		e.Capacity = config.DescribeSlot(c, s.ShareOf(c))
+	} else if len(s.Set().Capacities) > 0 {
+		e.Capacity = "Needs no slot."
 	}
 }

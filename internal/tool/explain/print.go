@@ -22,7 +22,11 @@ func (e *Explanation) Print(w io.Writer) error {
 	if e.Model != "" {
 		lines = append(lines, "Model\t"+e.Model)
 	}
-	lines = append(lines, "Route\t"+cmp.Or(e.Route, "none"), "Outcome\t"+outcome, "")
+	lines = append(lines, "Route\t"+cmp.Or(e.Route, "none"))
+	if e.Capacity != "" {
+		lines = append(lines, "Capacity\t"+e.Capacity)
+	}
+	lines = append(lines, "Outcome\t"+outcome, "")
 	for _, result := range e.Limits {
 		lines = append(lines, result.row())
 		if result.Reserves != "" {
