@@ -10,6 +10,7 @@ require (
 	github.com/google/go-cmp v0.7.0
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/rogpeppe/go-internal v1.16.0
+	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/noren/noren v0.0.0
 	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
 	go.uber.org/goleak v1.3.0

@@ -50,6 +50,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		serveCommand(),
 		checkCommand(),
+		schemaCommand(),
 		explainCommand(),
 		replayCommand(),
 		suggestCommand(),

@@ -21,7 +21,7 @@ func LoadAdmin(path, token string) (Admin, error) {
 	if top, ok := l.parse(path, content, "the config"); ok {
 		for _, v := range top.entries(foldName) {
 			if foldName(v.label) == "admin" {
-				admin = readAdminSettings(v.settings("listen", "token"), token)
+				admin = readAdminSettings(v.settings(adminSettings), token)
 			}
 		}
 	}
@@ -49,7 +49,7 @@ func (rd *reader) readAdmin(v value) {
 	if !v.present() {
 		return
 	}
-	s := v.settings("listen", "token")
+	s := v.settings(adminSettings)
 	rd.Admin = readAdminSettings(s, "")
 	if !request.IsLoopback(rd.Admin.Listen) && !s["token"].present() {
 		v.failf(`admin can reset any limit, so off loopback it needs a token; add token: "${NOREN_ADMIN_TOKEN}"`)

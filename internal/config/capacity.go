@@ -101,8 +101,6 @@ func backendName(urls []*url.URL) string {
 
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
-var capacityConditionFields = append(slices.Clip(routeConditionFields), "route")
-
 // readCapacity returns nil if there is none, or if it is off.
 func (rd *reader) readCapacity(v value) *rule.Capacity {
 	if !v.present() {
@@ -117,7 +115,7 @@ func (rd *reader) readCapacity(v value) *rule.Capacity {
 		return c
 	}
 
-	s := v.settings("concurrency", "wait", "key", "weights", "except", "dry_run")
+	s := v.settings(capacitySettings)
 	parseInto(&c.Concurrency, s["concurrency"], parseConcurrency)
 	parseInto(&c.Wait, s["wait"], parseCapacityWait)
 	parseInto(&c.DryRun, s["dry_run"], parseBool)

@@ -66,7 +66,7 @@ func (cr *clientReader) readClient(v value) *Client {
 	}
 	v.label = "a client" // messages hide its name, which may be a key in the wrong place
 	problemsBefore := len(v.Problems)
-	s := v.settings("keys", "plan", "group", "timezone", "starts", "limits")
+	s := v.settings(clientSettings)
 	wellFormed := len(v.Problems) == problemsBefore
 	hasKeys := s["keys"].present()
 	if wellFormed && !hasKeys && !cr.hasClientLookup() {

@@ -103,7 +103,8 @@ func (v value) mergedEntries(fold func(string) string, depth int) []value {
 type settings map[string]value
 
 // settings returns the known settings of a mapping, and reports any others.
-func (v value) settings(known ...string) settings {
+func (v value) settings(allowed properties) settings {
+	known := allowed.names()
 	found := settings{}
 	for _, entry := range v.entries(foldName) {
 		name := foldName(entry.label)

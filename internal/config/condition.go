@@ -11,14 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// The fields that a condition may have. Only a rule's conditions may name a route,
-// or need the body.
-var (
-	routeConditionFields = []string{"path", "path_regex", "method", "host", "header", "ip", "client", "plan"}
-	ruleConditionFields  = slices.Concat(routeConditionFields, []string{"route", "model", "body"})
-)
-
-func (rd *reader) readConditions(v value, fields []string) match.Conditions {
+func (rd *reader) readConditions(v value, fields properties) match.Conditions {
 	items := v.items()
 	if v.present() && len(items) == 0 {
 		v.reject("the list is empty; fill it or remove it")
@@ -28,7 +21,7 @@ func (rd *reader) readConditions(v value, fields []string) match.Conditions {
 		if !item.hasChildren() {
 			item.failf("%s needs a condition, such as {path: /login}", item.label)
 		}
-		s := item.settings(fields...)
+		s := item.settings(fields)
 		conditions = append(conditions, match.Condition{
 			Paths:       nonEmptyListOf(s["path"], match.ParsePattern),
 			PathRegexes: nonEmptyListOf(s["path_regex"], match.ParseRegex),

@@ -50,7 +50,7 @@ func (rd *reader) readCostInTokens(r *rule.Rule, v value) {
 }
 
 func (rd *reader) readCostFromResponse(r *rule.Rule, v value) {
-	s := v.settings("header", "json", "estimate")
+	s := v.settings(costSettings)
 	parseInto(&r.Cost.Amount, s["estimate"], rd.amountParser(r, 1))
 	parseInto(&r.Cost.Header, s["header"], parseHeaderName)
 	r.Cost.Paths = nonEmptyListOf(s["json"], meter.ParsePath)

@@ -54,7 +54,7 @@ func (rd *reader) readForwardAuth(v value) {
 		return
 	}
 	rd.ForwardAuth.Listen = defaultForwardAuthListen
-	s := v.settings("listen")
+	s := v.settings(forwardAuthSettings)
 	parseInto(&rd.ForwardAuth.Listen, s["listen"], ParseListen)
 	listen := rd.ForwardAuth.Listen
 	switch {

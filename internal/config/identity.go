@@ -21,7 +21,7 @@ func (rd *reader) readLookup(v value) {
 	if !v.present() {
 		return
 	}
-	s := v.settings("url", "ttl")
+	s := v.settings(lookupSettings)
 	rd.Lookup = &identity.LookupOptions{TTL: time.Minute}
 	parseInto(&rd.Lookup.URL, s["url"].asSecret(), parseServiceURL)
 	parseInto(&rd.Lookup.TTL, s["ttl"], ParseDuration)
@@ -34,7 +34,7 @@ func (rd *reader) readJWT(v value) {
 	if !v.present() {
 		return
 	}
-	s := v.settings("jwks_url", "jwks_file", "secret", "issuer", "audience", "plan_claim")
+	s := v.settings(jwtSettings)
 	rd.JWT = &token.Options{Issuers: nonEmptyListOf(s["issuer"], parseNonEmpty), Audiences: nonEmptyListOf(s["audience"], parseNonEmpty)}
 	parseInto(&rd.JWT.JWKSURL, s["jwks_url"].asSecret(), parseServiceURL)
 	parseInto(&rd.JWT.Secret, s["secret"].asSecret(), parseNonEmpty)

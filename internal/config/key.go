@@ -72,11 +72,13 @@ func (rd *reader) capturesParam(r *rule.Rule, name string) bool {
 	return r.Match.HasParam(name)
 }
 
-var parseOnMissingKey = oneOf(map[string]rule.OnMissingKey{
+var missingKeyChoices = map[string]rule.OnMissingKey{
 	"ip":     rule.CountByAddress,
 	"reject": rule.Reject,
 	"skip":   rule.Skip,
-})
+}
+
+var parseOnMissingKey = oneOf(missingKeyChoices)
 
 func readOnMissingKey(r *rule.Rule, s settings) {
 	v := s["on_missing_key"]

@@ -1,25 +1,20 @@
 package config
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/noren/noren"
 	"github.com/noren/noren/internal/rule"
 )
 
-var (
-	// kindSettingNames are the settings that hold a rule's amount. Each is a [rule.Kind].
-	kindSettingNames = []string{"rate", "quota", "bandwidth", "concurrency"}
+var kindSettingNames = kindSettings.names()
 
-	// limitSettingNames are the settings that a plan or a client may override.
-	limitSettingNames = slices.Concat([]string{"algorithm", "burst", "queue", "overage"}, kindSettingNames)
-)
-
-var parseAlgorithm = oneOf(map[string]noren.Algorithm{
+var algorithms = map[string]noren.Algorithm{
 	"sliding_window": noren.SlidingWindow, "fixed_window": noren.FixedWindow,
 	"token_bucket": noren.TokenBucket, "leaky_bucket": noren.LeakyBucket,
-})
+}
+
+var parseAlgorithm = oneOf(algorithms)
 
 // readLimit returns limit with the changes that s makes.
 func (rd *reader) readLimit(s settings, r *rule.Rule, limit rule.Limit) *rule.Limit {
@@ -113,7 +108,7 @@ func (rd *reader) readOverride(v value, r *rule.Rule, base *rule.Limit) *rule.Li
 		v.label = string(kind)
 		s = settings{v.label: v}
 	} else {
-		s = v.settings(limitSettingNames...)
+		s = v.settings(limitSettings)
 		if !v.hasChildren() {
 			v.failf("%s changes nothing; give it numbers for %s, or write unlimited", v.label, kind)
 		}

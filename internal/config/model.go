@@ -12,8 +12,6 @@ import (
 
 const maxModels = 10_000
 
-var priceSettingNames = []string{"input", "cached", "cache_write", "cache_write_long", "output"}
-
 func (rd *reader) readModels(v value) {
 	entries := v.entries(body.Fold)
 	if len(entries) > maxModels {
@@ -25,14 +23,14 @@ func (rd *reader) readModels(v value) {
 		if err != nil {
 			entry.failf("models: %v", err)
 		}
-		s := entry.settings(append([]string{"max_output", "tiers"}, priceSettingNames...)...)
+		s := entry.settings(modelSettings)
 		model := &llm.Model{Pattern: pattern, MaxOutput: llm.DefaultMaxOutput, Tiers: map[string]*llm.Prices{}}
 		parseInto(&model.MaxOutput, s["max_output"], intBetween[int64](1, 10_000_000))
-		if len(s.given(priceSettingNames...)) > 0 || s["tiers"].present() {
+		if len(s.given(priceSettings.names()...)) > 0 || s["tiers"].present() {
 			model.Prices = rd.readPrices(entry, s)
 		}
 		for _, tier := range s["tiers"].entries(strings.ToLower) {
-			prices := rd.readPrices(tier, tier.settings(priceSettingNames...))
+			prices := rd.readPrices(tier, tier.settings(priceSettings))
 			if prices.HasOutput != model.Prices.HasOutput {
 				tier.failf("%s needs a price for output if the model has one, and only then", tier.label)
 			}

@@ -22,7 +22,7 @@ func (rd *reader) readNotify(v value) {
 	if !v.present() {
 		return
 	}
-	s := v.settings("url", "secret", "at")
+	s := v.settings(notifySettings)
 	rd.Notify = new(Notify)
 	parseInto(&rd.Notify.URL, s["url"].asSecret(), parseServiceURL)
 	parseInto(&rd.Notify.Signer, s["secret"].asSecret(), parseWebhookSecret)

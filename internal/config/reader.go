@@ -30,9 +30,7 @@ type reader struct {
 // read reads every setting. The order matters: each comes after those that it
 // may refer to.
 func (rd *reader) read(top value) {
-	s := top.settings("listen", "tls", "upstream", "upstream_ca", "upstream_timeout", "shutdown_timeout", "routes",
-		"trusted_proxies", "proxy_protocol", "client_ip_header", "ipv6_prefix", "api_key", "clients", "client_lookup", "jwt", "usage_path", "admin",
-		"limits", "dry_run", "store", "headers", "cors_origins", "access_log", "forward_auth", "fast_lane", "max_body", "models", "notify", "capacity")
+	s := top.settings(topSettings)
 	rd.top = s
 	if top.node.Kind != yaml.MappingNode {
 		return
@@ -103,15 +101,18 @@ func (rd *reader) checkTopLevel(top value) {
 	}
 }
 
+var dialects = map[string]header.Dialect{
+	string(header.XRateLimit): header.XRateLimit,
+	string(header.Draft6):     header.Draft6,
+	string(header.Draft8):     header.Draft8,
+	string(header.Draft12):    header.Draft12,
+}
+
 func (rd *reader) readDialects(v value) {
 	if !v.present() {
 		return
 	}
-	choices := map[string]header.Dialect{}
-	for _, dialect := range []header.Dialect{header.XRateLimit, header.Draft6, header.Draft8, header.Draft12} {
-		choices[string(dialect)] = dialect
-	}
-	rd.Dialects = listOf(v, oneOf(choices))
+	rd.Dialects = listOf(v, oneOf(dialects))
 	var xRateLimits, drafts int
 	for _, dialect := range rd.Dialects {
 		if dialect == header.XRateLimit {

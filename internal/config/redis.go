@@ -51,8 +51,7 @@ func (r *Redis) TLSConfig() (*tls.Config, error) {
 func readRedis(v value) *Redis {
 	s := settings{"url": v}
 	if !v.isScalar() {
-		s = v.settings("url", "cluster", "sentinels", "master", "username", "password",
-			"sentinel_username", "sentinel_password", "db", "tls")
+		s = v.settings(redisSettings)
 	}
 	redis := &Redis{Cluster: s["cluster"].present()}
 	parseInto(redis, s["url"], parseRedisURL)
@@ -97,7 +96,7 @@ func readRedisTLS(redis *Redis, v value) {
 		}
 		return
 	}
-	s := v.settings("ca", "cert", "key")
+	s := v.settings(redisTLSSettings)
 	allReadable := true
 	readPEM := func(file value) string {
 		if !file.present() {

@@ -21,7 +21,7 @@ func (rd *reader) readRoutes(v value) {
 	afterCatchAll := false
 	for _, item := range items {
 		item.label = "a route"
-		s := item.settings("name", "match", "upstream", "upstream_timeout", "strip_prefix", "set_headers", "capacity")
+		s := item.settings(routeSettings)
 		route := rd.readRoute(s)
 		rd.routeCapacities[route] = s["capacity"]
 

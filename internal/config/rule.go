@@ -3,7 +3,6 @@ package config
 import (
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/calendar"
@@ -38,15 +37,9 @@ func (rd *reader) readRules(v value) {
 	}
 }
 
-// ruleSettingNames are all the settings of one entry under limits.
-var ruleSettingNames = slices.Concat([]string{
-	"name", "key", "match", "except", "plans", "timezone", "starts", "cost", "count_if", "count_refused", "ban",
-	"on_missing_key", "counter", "status", "body", "header_names", "dry_run", "scope", "on_store_error",
-}, limitSettingNames)
-
 func (rd *reader) readRule(v value) *rule.Rule {
 	problemsBefore := len(v.Problems)
-	s := v.settings(ruleSettingNames...)
+	s := v.settings(ruleSettings)
 	// After an unknown setting, a missing one was probably misspelt, and so is already reported.
 	if len(v.Problems) == problemsBefore {
 		checkRequiredSettings(v, s)
@@ -129,7 +122,7 @@ func readCountIf(r *rule.Rule, v value) {
 	if !v.present() {
 		return
 	}
-	s := v.settings("status")
+	s := v.settings(countIfSettings)
 	r.CountIf = nonEmptyListOf(s["status"], match.ParseStatusRange)
 	if !v.hasChildren() {
 		v.failf("count_if needs statuses, such as {status: [401, 5xx]}")
@@ -147,7 +140,7 @@ func readRefusal(r *rule.Rule, s settings) {
 }
 
 func readHeaderNames(names *rule.HeaderNames, v value) {
-	s := v.settings("limit", "remaining", "retry_after")
+	s := v.settings(headerNameSettings)
 	names.Limit = readUnreservedHeaderName(s["limit"])
 	names.Remaining = readUnreservedHeaderName(s["remaining"])
 	names.RetryAfter = readUnreservedHeaderName(s["retry_after"])

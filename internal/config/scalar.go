@@ -14,7 +14,9 @@ import (
 	"github.com/noren/noren/internal/identity"
 )
 
-var parseBool = oneOf(map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false})
+var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+
+var parseBool = oneOf(booleans)
 
 func parseText(text string) (string, error) { return text, nil }
 

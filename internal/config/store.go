@@ -8,7 +8,7 @@ import (
 )
 
 func (rd *reader) readStore(v value) {
-	s := v.settings("max_memory", "path", "redis", "prefix", "timeout", "wait", "nodes")
+	s := v.settings(storeSettings)
 	parseInto(&rd.Store.MaxMemory, s["max_memory"], parseSize)
 	if rd.Store.MaxMemory < noren.MinMaxBytes {
 		s["max_memory"].reject("it must be at least 256KB")
@@ -50,13 +50,17 @@ func (rd *reader) readRedisStore(s settings) {
 	}
 }
 
-var parseScope = oneOf(map[string]noren.Scope{"shared": noren.Shared, "node": noren.PerNode, "split": noren.Split})
+var scopes = map[string]noren.Scope{"shared": noren.Shared, "node": noren.PerNode, "split": noren.Split}
 
-var parseOnStoreError = oneOf(map[string]noren.OnStoreError{
+var parseScope = oneOf(scopes)
+
+var storeErrorChoices = map[string]noren.OnStoreError{
 	"local":  noren.LocalOnError,
 	"allow":  noren.AllowOnError,
 	"refuse": noren.RefuseOnError,
-})
+}
+
+var parseOnStoreError = oneOf(storeErrorChoices)
 
 // readScope reads how gateways share a limit, and what they do when they cannot.
 func (rd *reader) readScope(limit *rule.Limit, s settings) {

@@ -10,7 +10,7 @@ func (rd *reader) readTLS(v value) {
 	if !v.present() {
 		return
 	}
-	s := v.asSecret().settings("cert", "key")
+	s := v.asSecret().settings(tlsSettings)
 	if !s["cert"].present() || !s["key"].present() {
 		v.failf("tls needs both cert: FILE and key: FILE")
 		return
