@@ -33,10 +33,11 @@ func TestDebianPackage(t *testing.T) {
 		"bash-completion/completions/noren":    "__start_noren",
 		"zsh/vendor-completions/_noren":        "#compdef noren",
 		"fish/vendor_completions.d/noren.fish": "fish completion for noren",
-		"doc/noren/copyright":                  "modernc.org/sqlite",
 	} {
 		expectText(t, read(t, root+"/usr/share/"+path), want)
 	}
+	source.expectLicences(read(t, dist.dir+"/LICENSES.txt"), root+"/usr/bin/noren")
+	expectText(t, read(t, root+"/usr/share/doc/noren/copyright"), read(t, dist.dir+"/LICENSES.txt"))
 	t.Run("the stop timeout outlasts a shutdown", func(t *testing.T) { checkStopTimeout(t, root) })
 	t.Run("the service limits traffic", func(t *testing.T) { checkService(t, root) })
 }
