@@ -29,7 +29,7 @@ func GivenID(header Header) string {
 }
 
 func isForeignToID(c rune) bool {
-	isLetter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+	isLetter := ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z')
 	isDigit := '0' <= c && c <= '9'
 	return !isLetter && !isDigit && !strings.ContainsRune(idPunctuation, c)
 }
@@ -57,5 +57,5 @@ func IsIDHeader(name string) bool {
 	if len(name) != len(IDHeader) {
 		return false
 	}
-	return name == IDHeader || strings.Contains(name, "_") && Hyphenated(name) == IDHeader
+	return name == IDHeader || (strings.Contains(name, "_") && Hyphenated(name) == IDHeader)
 }
