@@ -99,7 +99,7 @@ const (
 	Told      Reason = "the server said when to return"
 	BackedOff Reason = "the server refused, and did not say for how long"
 	Paused    Reason = "another request was refused"
-	Spent     Reason = "the server's headers show no room"
+	Spent     Reason = "the server's headers say that the limit is used up"
 	Spaced    Reason = "keeping to the rate that refusals have shown"
 	Limited   Reason = "keeping to the given rate"
 )

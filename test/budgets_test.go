@@ -98,6 +98,7 @@ func TestNoStrangerIsServedOnTheOperatorsKey(t *testing.T) {
 		"with an exempt model": "key: client, except: {model: small}",
 		"with another model":   "key: client, match: {model: big}",
 		"by address":           "key: ip",
+		"in a dry run":         "key: client, dry_run: true",
 		"all together":         "key: global, except: {path: /v1/files}",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,6 +108,14 @@ func TestNoStrangerIsServedOnTheOperatorsKey(t *testing.T) {
 			r.expect("200", "/v1/files", asA)
 		})
 	}
+}
+
+func TestATrialBudgetDoesNotTurnAwayThoseWhomTheLiveOneAdmits(t *testing.T) {
+	r := startBudget(t, `routes: [{set_headers: {Authorization: Bearer ours}}]
+limits:
+  - {name: live, key: client, quota: 1M/day, cost: tokens, on_missing_key: ip}
+  - {name: trial, key: client, quota: 1k/day, cost: tokens, dry_run: true}`)
+	r.expect("200", "/v1/models")
 }
 
 func TestAnExemptAddressNeedsNoKey(t *testing.T) {

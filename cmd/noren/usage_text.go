@@ -34,7 +34,7 @@ func describeUsage(u engine.KeyUsage) string {
 	}
 	add(u.Banned && !u.DryRun, "It is banned.")
 	add(u.Banned && u.DryRun, "It would be banned.")
-	add(u.Reset != 0 && (u.Used > 0 || u.Banned), "Whole again at "+time.Unix(u.Reset, 0).Format(time.RFC3339)+".")
+	add(u.Reset != 0 && (u.Used > 0 || u.Banned), "Resets fully at "+time.Unix(u.Reset, 0).Format(time.RFC3339)+".")
 	add(u.DryRun, "The limit is a dry run, and refuses nothing.")
 	add(u.PlanUnknown, "Its plan is not known, so these are the limit's own numbers; see --plan.")
 	add(u.Local, "This is one gateway's count, and each has its own.")

@@ -35,7 +35,15 @@ func (s *selector) turnsAwayStranger(r *rule.Rule) bool {
 		return false
 	}
 	missing := s.subject.MissingCallerPart(r)
-	return missing != nil && !s.countsWithoutKey(r, missing)
+	if missing == nil || s.countsWithoutKey(r, missing) {
+		return false
+	}
+	// A dry run tries out amounts, and must not hand the key to everyone meanwhile. Where
+	// another budget is enforced, that one says who may call.
+	if r.DryRun && !s.subject.Set().EnforcesTokens() && s.obstacle.rule == nil {
+		s.obstacle = obstacle{rule: r, reason: MissingKey, missingPart: missing}
+	}
+	return true
 }
 
 // setUntoldCost sets what a charge comes to if the response never tells its cost.

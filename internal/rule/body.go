@@ -34,12 +34,16 @@ func (s *Set) ReadsBodies() bool { return len(s.bodyPaths) > 0 }
 // CountsTokens reports whether a rule has cost: tokens.
 func (s *Set) CountsTokens() bool { return s.countsTokens }
 
+// EnforcesTokens reports whether such a rule is no dry run.
+func (s *Set) EnforcesTokens() bool { return s.enforcesTokens }
+
 func (s *Set) findBodyPaths() {
 	for _, r := range s.Rules {
 		paths := r.BodyPaths()
 		r.derived.mayReadBody = len(paths) > 0
 		s.bodyPaths = append(s.bodyPaths, paths...)
 		s.countsTokens = s.countsTokens || r.Cost.Tokens
+		s.enforcesTokens = s.enforcesTokens || (r.Cost.Tokens && !r.DryRun)
 	}
 	slices.Sort(s.bodyPaths)
 	s.bodyPaths = slices.Compact(s.bodyPaths)

@@ -65,6 +65,7 @@ type Set struct {
 	exposedHeaders string
 	replayParts    []replayPart
 	bodyPaths      []body.Path
+	enforcesTokens bool
 	countsTokens   bool
 	callerParts    []key.Part
 

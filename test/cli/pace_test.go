@@ -141,7 +141,7 @@ func TestWorkersShareOneBudgetThroughPace(t *testing.T) {
 		workers.Go(func() { proxy.Expect("200 200", "/") })
 	}
 	workers.Wait()
-	proxy.ReadUntil("the server's headers show no room")
+	proxy.ReadUntil("the server's headers say that the limit is used up")
 	proxy.Expect("200", "/last")
 	if log := gateway.ReadUntil("/last"); strings.Contains(log, "REJECTED") {
 		t.Errorf("the gateway refused some:\n%s", log)

@@ -18,6 +18,7 @@ var guides = map[string]string{
 	"protect.md":         "429",
 	"plans.md":           "hobby",
 	"llm.md":             "$0.01125", // 1,000 tokens in and out, at the guide's prices
+	"overload.md":        "} 200",
 	"redis.md":           "429",
 	"calling.md":         "200",
 }

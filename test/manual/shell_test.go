@@ -88,9 +88,9 @@ var trials = map[string]func(s shell, block string){
 		s.expect("curl -s "+s.start(strings.TrimSpace(block)+" --admin 127.0.0.1:0", `curl -i (http\S+)`), `"hello"`)
 	},
 	// Running it would run these tests again, so make only prints its commands.
-	"make quick": func(s shell, block string) {
+	"make test": func(s shell, block string) {
 		s.dir = norentest.Checkout(s)
-		s.expect(strings.TrimSpace(block)+" --dry-run", "go test -short")
+		s.expect(strings.TrimSpace(block)+" --dry-run", "go test -race")
 	},
 	"python3 -m http.server": func(s shell, block string) {
 		port := redistest.FreePort()
