@@ -71,6 +71,12 @@ func (t *timeline) step(tt *testing.T, stores [2]noren.Store, places []int) {
 	for _, i := range places {
 		ops = append(ops, t.nextOp(i))
 	}
+	t.apply(tt, stores, places, ops)
+}
+
+// apply holds both stores to the same decisions, and keeps the tickets.
+func (t *timeline) apply(tt *testing.T, stores [2]noren.Store, places []int, ops []noren.Op) {
+	tt.Helper()
 	out := [2][]noren.Decision{make([]noren.Decision, len(ops)), make([]noren.Decision, len(ops))}
 	for i, store := range stores {
 		if err := store.Apply(tt.Context(), t.now, ops, out[i]); err != nil {
@@ -131,6 +137,30 @@ func TestLuaDecidesAsGoDoes(t *testing.T) {
 		if line.tickets[0] = append(line.tickets[0], out[0][0].Ticket); out[0] != out[1] {
 			t.Fatalf("step %d, %+v\n Go: %+v\nLua: %+v", i, ops[0], out[0], out[1])
 		}
+	}
+}
+
+// The script reads a long log in pages, and changes it in place where it can.
+func TestLuaEditsALongLogAsGoDoes(t *testing.T) {
+	t.Parallel()
+	stores := [2]noren.Store{noren.NewMemoryStore(noren.MemoryOptions{}), healthy(t, single(t, redistest.Start(t).Addr), "").Store}
+	line := &timeline{Rand: rand.New(rand.NewPCG(1, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	for range 12 {
+		limit := noren.Limit{Name: "long", Rate: pick[int64](line, 60, 200, 400), Per: time.Second}
+		limit.CountRefused = line.IntN(3) == 0
+		limit.Ban = pick(line, 0, 0, 20*time.Millisecond)
+		line.limits[0] = limit.Resolved()
+		for range 200 {
+			line.now = line.now.Add(time.Duration(line.IntN(20_000)) * time.Microsecond)
+			op := line.nextOp(0)
+			if op.Action == noren.Take {
+				op.Cost = 1 + line.Int64N(5)
+			}
+			if op.Action != noren.Reset {
+				line.apply(t, stores, []int{0}, []noren.Op{op})
+			}
+		}
+		line.now = line.now.Add(pick(line, 0, 700*time.Millisecond))
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 var (
 	//go:embed lua/quota.lua
 	quotaLua string
+	//go:embed lua/events.lua
+	eventsLua string
 	//go:embed lua/counter.lua
 	counterLua string
 	//go:embed lua/holds.lua
@@ -36,9 +38,11 @@ var (
 	//go:embed lua/block.lua
 	blockLua string
 
+	accountingLua = "local function define_accounting()\n" + usageLua + grantsLua + accountLua + "end\n"
+
 	// The first line makes a replica, or a server out of memory, refuse the
 	// script before it starts.
-	applySource = "#!lua\n" + commonLua + quotaLua + counterLua + holdsLua + operationLua + storageLua + usageLua + grantsLua + accountLua + applyLua
+	applySource = "#!lua\n" + commonLua + quotaLua + eventsLua + counterLua + holdsLua + operationLua + storageLua + accountingLua + applyLua
 	applyDigest = sha1.Sum([]byte(applySource))
 	applySHA    = hex.EncodeToString(applyDigest[:])
 

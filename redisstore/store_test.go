@@ -294,3 +294,24 @@ func TestALocalFloodGuardShieldsRedis(t *testing.T) {
 		t.Errorf("%d calls reached Redis, want at most %d", calls, most)
 	}
 }
+
+func TestAForeignValueCountsAsNothingUsed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	limiter := noren.New(healthy(t, single(t, server.Addr), "").Store)
+	for _, rate := range []int64{10, 2000} { // the script reads a long window in another way
+		limit := noren.Limit{Name: "window-" + strconv.FormatInt(rate, 10), Rate: rate, Per: time.Hour}
+		expectFirstUse := func() {
+			if d, err := limiter.Allow(t.Context(), limit, "key"); err != nil || d.Used != 1 {
+				t.Fatalf("%s: %+v, %v", limit.Name, d, err)
+			}
+		}
+		expectFirstUse()
+		key := server.Client.Keys(t.Context(), "*:"+limit.Name).Val()[0]
+		for _, command := range []string{"LPUSH", "SET"} {
+			server.Do("DEL", key)
+			server.Do(command, key, strings.Repeat("x", 1000))
+			expectFirstUse()
+		}
+	}
+}

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -207,5 +209,37 @@ func TestBothStoresBillEachCallOnceToThePeriodThatAdmittedIt(t *testing.T) {
 	}
 	if eventCount < 100 {
 		t.Errorf("there were only %d events", eventCount)
+	}
+}
+
+func TestMergedCallersShareOneGrant(t *testing.T) {
+	t.Parallel()
+	store := healthy(t, single(t, redistest.Start(t).Addr), "").Store
+	account := &usage.Account{Label: usage.Label{Rule: "quota", Key: "acme"}, Limit: 10}
+	take := noren.Op{Limit: lifetime("quota", 10), Key: "acme", Cost: 1, Account: account}
+	apply := func(op noren.Op) bool {
+		var out [1]noren.Decision
+		if err := store.Apply(t.Context(), time.Time{}, []noren.Op{op}, out[:]); err != nil {
+			t.Error(err)
+		}
+		return out[0].Allowed
+	}
+	grant := take
+	grant.Action = usage.GrantAction
+	grant.Cost = 5
+	apply(grant)
+
+	var admitted atomic.Int64
+	var callers sync.WaitGroup
+	for range 300 {
+		callers.Go(func() {
+			if apply(take) {
+				admitted.Add(1)
+			}
+		})
+	}
+	callers.Wait()
+	if admitted.Load() != 15 {
+		t.Errorf("a quota of 10 with a grant of 5 admitted %d", admitted.Load())
 	}
 }

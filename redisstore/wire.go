@@ -16,9 +16,9 @@ import (
 //	limit     B kind, counts refused, on the server's clock
 //	          d rate, window or lease, burst, capacity, ban, period's start, end, longest length, months, days, fixed length
 //	          I a limit with another period of the same counter, or 0
-//	batch     d time (-1 for the server's), I ops, repeats, B refused elsewhere; then its ops
-//	op        I key, limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold,
-//	          I account or 0
+//	template  d time (-1 for the server's), I ops, B refused elsewhere; then its ops
+//	op        I limit, B action, reserves, dry run, overdraft, d cost, ticket's cost, until, at, hold, I account or 0
+//	batch     I repeats, template; then an I for the key of each op
 //	account   d limit, period's start, next length, zone's offset, B only for format 1;
 //	          then as texts: key, rule, plan, thresholds, grant's ID
 //	decision  B flags, d used, delay, retry, refill, reset, ticket's until, hold; then, if the op has an account,
@@ -72,33 +72,52 @@ var counterKinds = [...]counter.Kind{
 	noren.Concurrency:   counter.Holds,
 }
 
-// A message is the arguments of one script call. Keys, limits and whole batches
-// that recur are sent once.
+// A section is a list of packed entries, each of which it has once.
+type section struct {
+	packed  packed
+	indexes map[string]int
+}
+
+// indexOf adds an entry if it is new.
+func (s *section) indexOf(entry packed) int {
+	if i, known := s.indexes[string(entry)]; known {
+		return i
+	}
+	if s.indexes == nil {
+		s.indexes = map[string]int{}
+	}
+	i := len(s.indexes) + 1
+	s.indexes[string(entry)] = i
+	s.packed = append(s.packed, entry...)
+	return i
+}
+
+// A message is the arguments of one script call. Whatever recurs is sent once. A
+// template is a batch without its keys, and most calls have only a few.
 type message struct {
-	keys     []string
-	limits   packed
-	accounts packed
-	batches  []batch
+	keys                        []string
+	limits, accounts, templates section
+	batches                     []batch
 
 	raisedEvents bool // says the reply
 
-	keyIndex, limitIndex, accountIndex, batchIndex map[string]int
-	scratch, limitScratch                          packed
+	keyIndex, batchIndex  map[string]int
+	scratch, limitScratch packed
 }
 
 // A batch is some ops, and the sub-batches that all ask for them.
 type batch struct {
-	ops        string // packed
+	ops        string // the packed indexes of their template and their keys
 	subBatches []*subBatch
 }
 
 // newMessage takes serverNow, a guess at the server's clock, to find calendar periods.
 func newMessage(subBatches []*subBatch, serverNow time.Time) *message {
 	m := &message{
-		keyIndex:     make(map[string]int, len(subBatches)),
-		limitIndex:   map[string]int{},
-		accountIndex: map[string]int{},
-		batchIndex:   make(map[string]int, len(subBatches)),
+		keys:       make([]string, 0, len(subBatches)),
+		batches:    make([]batch, 0, len(subBatches)),
+		keyIndex:   make(map[string]int, len(subBatches)),
+		batchIndex: make(map[string]int, len(subBatches)),
 	}
 	for _, sub := range subBatches {
 		m.add(sub, serverNow)
@@ -107,24 +126,11 @@ func newMessage(subBatches []*subBatch, serverNow time.Time) *message {
 }
 
 func (m *message) add(sub *subBatch, serverNow time.Time) {
-	at := int64(-1)
-	if !sub.now.IsZero() {
-		at = sub.now.UnixMicro()
-	}
-	b := m.scratch[:0].numbers(at)
-	b = b.index(len(sub.ops))
-	b = b.index(0) // args fills in the repeats
-	b = b.flags(sub.refusedElsewhere)
+	template := m.templateOf(sub, serverNow)
+	b := m.scratch[:0].index(template)
 	for i := range sub.ops {
-		op := &sub.ops[i]
-		b = b.index(m.keyOf(op))
-		b = b.index(m.limitOf(op, sub.now, serverNow))
-		b = append(b, byte(op.Action))
-		b = b.flags(op.Reserve, op.DryRun, op.Overdraft)
-		b = b.numbers(op.Cost, op.Ticket.Cost, op.Ticket.Until, op.Ticket.At, op.Ticket.Hold)
-		b = b.index(m.accountOf(op, cmp.Or(sub.now, serverNow)))
+		b = b.index(m.keyOf(&sub.ops[i]))
 	}
-	m.scratch = b
 	i, known := m.batchIndex[string(b)]
 	if !known {
 		i = len(m.batches)
@@ -132,6 +138,27 @@ func (m *message) add(sub *subBatch, serverNow time.Time) {
 		m.batchIndex[m.batches[i].ops] = i
 	}
 	m.batches[i].subBatches = append(m.batches[i].subBatches, sub)
+}
+
+// templateOf returns the index of sub's template.
+func (m *message) templateOf(sub *subBatch, serverNow time.Time) int {
+	at := int64(-1)
+	if !sub.now.IsZero() {
+		at = sub.now.UnixMicro()
+	}
+	b := m.scratch[:0].numbers(at)
+	b = b.index(len(sub.ops))
+	b = b.flags(sub.refusedElsewhere)
+	for i := range sub.ops {
+		op := &sub.ops[i]
+		b = b.index(m.limitOf(op, sub.now, serverNow))
+		b = append(b, byte(op.Action))
+		b = b.flags(op.Reserve, op.DryRun, op.Overdraft)
+		b = b.numbers(op.Cost, op.Ticket.Cost, op.Ticket.Until, op.Ticket.At, op.Ticket.Hold)
+		b = b.index(m.accountOf(op, cmp.Or(sub.now, serverNow)))
+	}
+	m.scratch = b
+	return m.templates.indexOf(b)
 }
 
 // keyOf returns the index of op's key.
@@ -161,11 +188,7 @@ func (m *message) limit(l *noren.Limit, previous int, given, serverNow time.Time
 	b = b.period(l.Period, cmp.Or(given, serverNow))
 	b = b.index(previous)
 	m.limitScratch = b
-	if m.limitIndex[string(b)] == 0 {
-		m.limits = append(m.limits, b...)
-		m.limitIndex[string(b)] = len(m.limitIndex) + 1
-	}
-	return m.limitIndex[string(b)]
+	return m.limits.indexOf(b)
 }
 
 // accountOf returns the index of op's account, or 0.
@@ -181,26 +204,21 @@ func (m *message) accountOf(op *noren.Op, now time.Time) int {
 	b = b.index(numberBytes * len(account.Thresholds)).numbers(account.Thresholds...)
 	b = b.text(account.GrantID)
 	m.limitScratch = b
-	if m.accountIndex[string(b)] == 0 {
-		m.accounts = append(m.accounts, b...)
-		m.accountIndex[string(b)] = len(m.accountIndex) + 1
-	}
-	return m.accountIndex[string(b)]
+	return m.accounts.indexOf(b)
 }
 
 // args returns what follows the script in EVAL or EVALSHA.
 func (m *message) args(receipt string, deadline time.Time) []any {
-	const repeatsAt = 12
 	var batches packed
 	for _, b := range m.batches {
-		start := len(batches)
+		batches = batches.index(len(b.subBatches))
 		batches = append(batches, b.ops...)
-		binary.LittleEndian.PutUint32(batches[start+repeatsAt:], uint32(len(b.subBatches)))
 	}
-	args := make([]any, 0, len(m.keys)+6)
+	args := make([]any, 0, len(m.keys)+7)
 	args = append(args, len(m.keys)+1) // the receipt is a key too
 	for _, key := range m.keys {
 		args = append(args, key)
 	}
-	return append(args, receipt, deadline.UnixMicro(), []byte(m.limits), []byte(batches), []byte(m.accounts))
+	args = append(args, receipt, deadline.UnixMicro())
+	return append(args, []byte(m.limits.packed), []byte(m.accounts.packed), []byte(m.templates.packed), []byte(batches))
 }

@@ -16,7 +16,7 @@ local function is_charge_from_outage(op)
 end
 
 -- Is prepare for an op with an account. It also readies the running period's row, and
--- raises the op's limit by what has been granted.
+-- sets op.raised_limit, which includes what has been granted.
 local function prepare_with_account(c, l, now, op)
   local is_format_1 = c.kind == QUOTA and c.length_code == 0
   prepare(c, l, now, op)
@@ -35,8 +35,8 @@ local function prepare_with_account(c, l, now, op)
   end
   if op.granted > 0 then
     l = setmetatable({ burst = l.burst + op.granted, capacity = l.capacity + op.granted }, { __index = l })
-    op.limit = l
   end
+  op.raised_limit = l
   return fits(c, l, now, op)
 end
 
@@ -85,8 +85,9 @@ local function post_use(r, now, op, admitted, used_before, used_up)
   return true
 end
 
--- Is run for an op with an account.
-local function run_with_account(c, l, now, op, admitted)
+-- Is run for an op with an account, under its raised limit.
+local function run_with_account(c, _, now, op, admitted)
+  local l = op.raised_limit
   local rows = rows_of(c)
   local running = op.row
   local used_before = c.used
@@ -104,3 +105,9 @@ local function run_with_account(c, l, now, op, admitted)
   if running.changed and op.action ~= PEEK then rows.running = running end
   return decision .. pack('<dB', op.granted, op.raised_event and 1 or 0)
 end
+
+local function save_all_rows()
+  for _, rows in pairs(open_rows) do save_rows(rows) end
+end
+
+return { unpack_accounts = unpack_accounts, prepare = prepare_with_account, run = run_with_account, save = save_all_rows }

@@ -1,10 +1,10 @@
 -- These files make one script, which mirrors internal/counter. A test holds the
 -- two to the same decisions, field for field. Times are Unix microseconds. Every
--- number is an integer below 2^53, where Lua's floats are exact.
+-- number is an integer below 2^53, where Lua's floats are exact, and so is %.
 --
 -- Throughout, c is a counter, l is a limit and h is a counter's holds.
 
-local fmod, min, max = math.fmod, math.min, math.max
+local min, max = math.min, math.max
 local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
 local call, setmetatable = redis.call, setmetatable
 
@@ -18,4 +18,10 @@ local CLOCK_SLACK = 10 * SECOND
 
 -- An event is a time and a number of units.
 local EVENT, EVENT_BYTES = '<dd', 16
+
+-- What comes before the events in a counter's string; see storage.lua.
+local COUNTER_BYTES, HEADER_BYTES = 33, 65
+
+-- Redis is slow to format a number that a command is given.
+local function decimal(number) return string.format('%d', number) end
 

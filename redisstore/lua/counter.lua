@@ -1,14 +1,13 @@
 -- The algorithms.
 --
 -- A counter has the fields of a count in entry.go: at, used, and by its kind one of
--- newest_units, fraction and period_end. A sliding window's older events are packed
--- in the string c.events, from the offset c.head on.
+-- newest_units, fraction and period_end. events.lua has a sliding window's older events.
 
 local LONGEST_REFILL = 100 * 365 * 24 * 3600e6
 local EXACT_EVENTS, WINDOW_SLICES = 1024, 1000
 
 local function divide(a, b)
-  local remainder = fmod(a, b)
+  local remainder = a % b
   return (a - remainder) / b, remainder
 end
 
@@ -23,7 +22,7 @@ local function mul_add_div(a, b, add, divisor, ceiling)
   local sum = a * b + add
   local quotient, remainder
   if sum < 2 ^ 53 then
-    remainder = fmod(sum, divisor)
+    remainder = sum % divisor
     quotient = (sum - remainder) / divisor
   elseif sum / divisor > ceiling * 1.01 then
     return ceiling, 0
@@ -44,19 +43,11 @@ local function mul_add_div(a, b, add, divisor, ceiling)
   return quotient, remainder
 end
 
--- Replaces the event at an offset, or with no units removes it.
-local function replace_event(c, offset, at, units)
-  local event = units > 0 and pack(EVENT, at, units) or ''
-  c.events = sub(c.events, c.head + 1, offset) .. event .. sub(c.events, offset + EVENT_BYTES + 1)
-  c.head = 0
-  c.saved_bytes = 0
-end
-
 -- Forgets all history, and counts the used units as charged at the given time.
 local function restart(c, l, at, used)
   c.at = at
   c.used = used
-  if c.events ~= '' then
+  if events_end(c) > 0 then
     c.events = ''
     c.head = 0
     c.saved_bytes = 0
@@ -98,14 +89,14 @@ local function advance(c, l, now)
     end
   elseif kind == SLIDING then
     if c.at + window <= now then return restart(c, l, c.at, 0) end
-    while c.head < #c.events do
-      local at, units = unpack_at(EVENT, c.events, c.head + 1)
+    for offset = c.head, events_end(c) - 1, EVENT_BYTES do
+      local at, units = event_at(c, offset)
       if at + window > now then break end
       c.used = c.used - units
-      c.head = c.head + EVENT_BYTES
+      c.head = offset + EVENT_BYTES
     end
   elseif kind == FIXED then
-    if now >= c.at - fmod(c.at, window) + window then c.used = 0 end
+    if now >= c.at - c.at % window + window then c.used = 0 end
     if now > c.at then c.at = now end
   else
     enter_period(c, l, now)
@@ -121,15 +112,15 @@ local function free_at(c, l, units)
     return c.at + mul_add_div(units - 1, window, window - c.fraction + rate - 1, rate, LONGEST_REFILL)
   elseif kind == SLIDING then
     if units <= c.used - c.newest_units then
-      for offset = c.head, #c.events - 1, EVENT_BYTES do
-        local at, event_units = unpack_at(EVENT, c.events, offset + 1)
+      for offset = c.head, events_end(c) - 1, EVENT_BYTES do
+        local at, event_units = event_at(c, offset)
         units = units - event_units
         if units <= 0 then return at + window end
       end
     end
     return c.at + window
   elseif kind == FIXED then
-    return c.at - fmod(c.at, window) + window
+    return c.at - c.at % window + window
   end
   return c.period_end
 end
@@ -146,12 +137,18 @@ local function slice_length(l)
   return (divide(l.window + WINDOW_SLICES - 1, WINDOW_SLICES))
 end
 
+-- Returns whether a charge at a later time is kept apart from the newest event.
+local function starts_event(c, l, now)
+  if c.newest_units == 0 then return false end
+  if (events_end(c) - c.head) / EVENT_BYTES + 1 < EXACT_EVENTS then return true end
+  return now - now % slice_length(l) > c.at
+end
+
 local function charge(c, l, now, cost)
   if cost > MAX_USED - c.used then cost = MAX_USED - c.used end
   if l.kind == SLIDING and cost > 0 then
     if now > c.at then
-      local exact = (#c.events - c.head) / EVENT_BYTES + 1 < EXACT_EVENTS
-      if c.newest_units > 0 and (exact or divide(now, slice_length(l)) ~= divide(c.at, slice_length(l))) then
+      if starts_event(c, l, now) then
         c.events = c.events .. pack(EVENT, c.at, c.newest_units)
         c.newest_units = 0
       end
@@ -166,8 +163,8 @@ end
 
 local function drop_oldest(c, units)
   c.used = c.used - units
-  while c.head < #c.events do
-    local at, event_units = unpack_at(EVENT, c.events, c.head + 1)
+  while c.head < events_end(c) do
+    local at, event_units = event_at(c, c.head)
     if event_units > units then
       if units > 0 then replace_event(c, c.head, at, event_units - units) end
       return
@@ -189,12 +186,9 @@ end
 
 -- Refunds units of the sliding window's charge that was made at a time.
 local function refund_event(c, l, charged_at, units)
-  local offset = #c.events -- of the first event that is not earlier; refunds are mostly recent
-  while offset > c.head and unpack_at('<d', c.events, offset - EVENT_BYTES + 1) >= charged_at do
-    offset = offset - EVENT_BYTES
-  end
-  if offset < #c.events then
-    local at, event_units = unpack_at(EVENT, c.events, offset + 1)
+  local offset = first_event_from(c, charged_at)
+  if offset < events_end(c) then
+    local at, event_units = event_at(c, offset)
     if at < charged_at + slice_length(l) then
       units = min(units, event_units)
       c.used = c.used - units
@@ -205,7 +199,7 @@ local function refund_event(c, l, charged_at, units)
     c.used = c.used - units
     c.newest_units = c.newest_units - units
     if c.newest_units == 0 and offset > c.head then
-      c.at, c.newest_units = unpack_at(EVENT, c.events, offset - EVENT_BYTES + 1)
+      c.at, c.newest_units = event_at(c, offset - EVENT_BYTES)
       replace_event(c, offset - EVENT_BYTES, 0, 0)
     end
   end

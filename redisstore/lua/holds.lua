@@ -73,7 +73,7 @@ local function held_units(c, now, op)
 end
 
 local function add(h, lease_end, units)
-  call('ZADD', h.key, string.format('%d', lease_end), pack(EVENT, lease_end, units)) -- Redis formats a number slowly
+  call('ZADD', h.key, decimal(lease_end), pack(EVENT, lease_end, units))
 end
 
 -- Adds a hold, and returns the time that identifies it.

@@ -120,7 +120,7 @@ local function finish(c, l, now, op, change)
     needed_until = max(needed_until, other_periods_end(c))
   end
   local rounded = needed_until + SECOND - 1
-  c.expires = needed_until < END_OF_TIME and rounded - fmod(rounded, SECOND) or END_OF_TIME
+  c.expires = needed_until < END_OF_TIME and rounded - rounded % SECOND or END_OF_TIME
   return reset_at
 end
 

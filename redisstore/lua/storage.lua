@@ -7,8 +7,7 @@
 --   events   a sliding window's; for a quota, its length code and its other periods
 --
 -- Format 1 had no events for a quota, and leaves them alone.
-local COUNTER, COUNTER_BYTES = '<Bdddd', 33
-local EXTRAS, HEADER_BYTES = '<dddI4I4', COUNTER_BYTES + 32
+local COUNTER, EXTRAS = '<Bdddd', '<dddI4I4'
 local PERIOD, PERIOD_BYTES = '<dddd', 32
 
 -- A caller that hands the time in may let it stand still.
@@ -22,8 +21,7 @@ local defaults = {
   __index = {
     newest_units = 0, fraction = 0,
     banned_until = 0, next_ban_at = 0,
-    events = '', head = 0,
-    saved_bytes = 0, -- of the events, which Redis still has at the same offsets
+    events = '', head = 0, saved_bytes = 0,
     inline_holds = '',
     length_code = 0, other_periods = NO_PERIODS,
   },
@@ -54,39 +52,73 @@ local function pack_periods(c)
 end
 
 -- Whatever else an operator may have put under a counter's key counts as nothing used.
-local function is_counter(value)
-  if not value then return false end
-  local has_extras = #value >= HEADER_BYTES and (#value - HEADER_BYTES) % EVENT_BYTES == 0
-  return (#value == COUNTER_BYTES or has_extras) and string.byte(value) <= HOLDS
+local function is_counter(value, size)
+  local has_extras = size >= HEADER_BYTES and (size - HEADER_BYTES) % EVENT_BYTES == 0
+  return (size == COUNTER_BYTES or has_extras) and string.byte(value) <= HOLDS
 end
 
--- The counter's field now is the time of its last op, or false if it needs no saving.
-local function load(key, value)
-  if not is_counter(value) then
-    return setmetatable({ key = key, kind = SLIDING, at = 0, used = 0, expires = 0, stored = value, now = false }, defaults)
+-- Unpacks a string of some size, of which value may be only the start. The counter's
+-- field now is the time of its last op, or false if it needs no saving.
+local function load(key, value, size)
+  if not is_counter(value, size) then
+    return setmetatable({ key = key, kind = SLIDING, at = 0, used = 0, expires = 0, size = size, now = false }, defaults)
   end
   local kind, at, used, third, expires = unpack_at(COUNTER, value)
-  local c = { key = key, kind = kind, at = at, used = used, expires = expires, stored = value, now = false }
-  c[THIRD_FIELD[kind]] = third
-  setmetatable(c, defaults)
-  if #value == COUNTER_BYTES then return c end
+  if size == COUNTER_BYTES then
+    return setmetatable({
+      key = key, kind = kind, at = at, used = used, [THIRD_FIELD[kind]] = third, expires = expires, size = size, now = false,
+    }, defaults)
+  end
 
   local banned_until, next_ban_at, _, hold_bytes, head = unpack_at(EXTRAS, value, COUNTER_BYTES + 1)
+  local c = setmetatable({
+    key = key, kind = kind, at = at, used = used, [THIRD_FIELD[kind]] = third, expires = expires, size = size, now = false,
+    banned_until = banned_until, next_ban_at = next_ban_at,
+    events = '', head = head, saved_bytes = 0, page = '', page_offset = 0,
+  }, defaults)
+  if #value < size then
+    if kind == SLIDING and hold_bytes == 0 then
+      c.saved_bytes = size - HEADER_BYTES
+      return c
+    end
+    value = call('GET', key)
+  end
+
   local events = sub(value, HEADER_BYTES + hold_bytes + 1)
-  c.banned_until = banned_until
-  c.next_ban_at = next_ban_at
   if kind ~= QUOTA then
     c.events = events
-    c.head = head
-    c.saved_bytes = #events
   elseif events ~= '' then
     unpack_periods(c, events)
   end
-  if hold_bytes > 0 then
-    c.inline_holds = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes)
-    c.saved_bytes = 0
-  end
+  if hold_bytes > 0 then c.inline_holds = sub(value, HEADER_BYTES + 1, HEADER_BYTES + hold_bytes) end
   return c
+end
+
+-- Reads all the counters whole, with few commands.
+local function load_whole(count)
+  local counters = {}
+  for first = 1, count, 1000 do
+    local values = call('MGET', unpack(KEYS, first, min(first + 999, count)))
+    for i = first, first + #values - 1 do
+      local value = values[i - first + 1] or ''
+      counters[i] = load(KEYS[i], value, #value)
+    end
+  end
+  return counters
+end
+
+-- Reads the counters one by one, and leaves a log of 16 events or more in Redis.
+local function load_starts(count)
+  local start_bytes = HEADER_BYTES + 16 * EVENT_BYTES
+  local last_byte = decimal(start_bytes - 1)
+  local counters = {}
+  for i = 1, count do
+    local key = KEYS[i]
+    local value = redis.pcall('GETRANGE', key, '0', last_byte)
+    if value.err then return load_whole(count) end -- only MGET passes over a key that is no string
+    counters[i] = load(key, value, #value == start_bytes and call('STRLEN', key) or #value)
+  end
+  return counters
 end
 
 local function copy_of(c)
@@ -101,9 +133,15 @@ local ttl_texts = {} -- expiries are whole seconds, so a call has few
 local function time_to_live(needed_until, now)
   if needed_until >= END_OF_TIME then return false end
   local lifetime = needed_until - now + (now == server_now and 0 or GIVEN_TIME_SLACK)
-  local text = ttl_texts[lifetime] or string.format('%d', lifetime / 1000 + 2)
+  local text = ttl_texts[lifetime] or decimal(lifetime / 1000 + 2)
   ttl_texts[lifetime] = text
   return text
+end
+
+-- Returns whether the counter's string can be changed in place. That cannot shorten it,
+-- so it is written anew once half of its events have left the window.
+local function can_patch(c)
+  return c.head < c.saved_bytes / 2 and HEADER_BYTES + events_end(c) >= c.size
 end
 
 local function save(c)
@@ -117,27 +155,22 @@ local function save(c)
     needed_until = max(needed_until, holds_end + 1)
   end
   if needed_until <= c.now then
-    if c.stored then call('DEL', key) end
+    if c.size > 0 then call('DEL', key) end
     return
   end
 
   local ttl = time_to_live(needed_until, c.now)
   local value = pack(COUNTER, c.kind, c.at, c.used, c[THIRD_FIELD[c.kind]], c.expires)
   if c.kind == QUOTA then c.events = pack_periods(c) end
-  if c.banned_until > 0 or hold_units > 0 or c.head < #c.events then
-    -- A long log is patched in place, which spares replicas and the disk.
-    local patch = c.saved_bytes > 512 and c.head < c.saved_bytes / 2 and ttl
-    if not patch and c.head > 0 then
-      c.events = sub(c.events, c.head + 1)
-      c.head = 0
-    end
-    value = value .. pack(EXTRAS, c.banned_until, c.next_ban_at, hold_units, #holds, c.head)
-    if patch then
-      call('SETRANGE', key, '0', value)
-      if #c.events > c.saved_bytes then call('APPEND', key, sub(c.events, c.saved_bytes + 1)) end
+  if c.banned_until > 0 or hold_units > 0 or c.head < events_end(c) then
+    if ttl and can_patch(c) then
+      call('SETRANGE', key, '0', value .. pack(EXTRAS, c.banned_until, c.next_ban_at, 0, 0, c.head))
+      if c.events ~= '' then call('SETRANGE', key, decimal(HEADER_BYTES + c.saved_bytes), c.events) end
       return call('PEXPIRE', key, ttl)
     end
-    value = value .. holds .. c.events
+    load_events_from(c, c.head)
+    local extras = pack(EXTRAS, c.banned_until, c.next_ban_at, hold_units, #holds, 0)
+    value = value .. extras .. holds .. sub(c.events, c.head - c.saved_bytes + 1)
   end
   if ttl then call('PSETEX', key, ttl, value) else call('SET', key, value) end
 end
