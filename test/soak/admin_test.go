@@ -64,20 +64,26 @@ func (r *rig) metric(g *gateway, name string) int {
 	return int(value)
 }
 
-// used returns what a key has spent. It waits out an outage, in which nobody knows.
+// used returns what a key has spent.
 func (r *rig) used(d *deployment, limit, key string) int {
 	r.t.Helper()
 	var usage struct{ Used int }
+	r.awaitJSON(d, "/api/usage", fmt.Sprintf(`{"limit": %q, "key": %q}`, limit, key), &usage)
+	return usage.Used
+}
+
+// awaitJSON asks a deployment's admin API. It waits out an outage, in which nobody knows.
+func (r *rig) awaitJSON(d *deployment, path, body string, answer any) {
+	r.t.Helper()
 	var err error
 	if !within(patience, func() bool {
 		var page []byte
-		page, err = r.fetch(d.gateways[0].running(), "/api/usage", fmt.Sprintf(`{"limit": %q, "key": %q}`, limit, key))
+		page, err = r.fetch(d.gateways[0].running(), path, body)
 		if err == nil {
-			err = json.Unmarshal(page, &usage)
+			err = json.Unmarshal(page, answer)
 		}
 		return err == nil
 	}) {
 		r.t.Fatal(err)
 	}
-	return usage.Used
 }

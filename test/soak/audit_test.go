@@ -61,10 +61,10 @@ func (a *audit) findings(deployments []*deployment) (all []finding) {
 	a.mu.Unlock()
 	for _, c := range checks {
 		for _, d := range deployments {
-			if c.where&d.store == 0 {
+			f := finding{subject: subject{c, d}}
+			if c.where&d.place == 0 && len(claims[f.subject]) == 0 {
 				continue
 			}
-			f := finding{subject: subject{c, d}}
 			for _, made := range claims[f.subject] {
 				switch {
 				case c.unless != 0 && d.timeline.count(c.unless, made.span) > 0:
@@ -81,7 +81,9 @@ func (a *audit) findings(deployments []*deployment) (all []finding) {
 	return all
 }
 
-func (f finding) isUntested() bool { return f.held == 0 && len(f.failures) == 0 }
+func (f finding) isUntested() bool {
+	return f.where&f.deployment.place != 0 && f.held == 0 && len(f.failures) == 0
+}
 
 func (a *audit) untested(p phase, deployments ...*deployment) (subjects []string) {
 	for _, f := range a.findings(deployments) {

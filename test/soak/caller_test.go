@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -17,18 +18,30 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc"
 )
 
-// A request is written by hand, because net/http would tidy its path, and would
-// send it again after a failure.
+// A protocol is how a caller speaks to a gateway.
+type protocol string
+
+const (
+	overHTTP1 protocol = ""
+	overHTTP2 protocol = "HTTP/2"
+	overGRPC  protocol = "gRPC"
+)
+
+// A request in HTTP/1.1 is written by hand, because net/http would tidy its path, and
+// would send it again after a failure.
 type request struct {
-	via     *gateway // by default, any that is serving
-	turn    int      // which of those
-	target  string
-	header  []string
-	body    string // makes it a POST
-	chunked bool
-	due     []int // by default, 200 or 429
+	via      *gateway // by default, any that is serving
+	turn     int      // which of those
+	protocol protocol
+	target   string
+	header   []string
+	body     string // makes it a POST
+	chunked  bool
+	due      []int // by default, 200 or 429
 
 	upstream behaviour
 	release  chan struct{}
@@ -40,18 +53,22 @@ type request struct {
 }
 
 func (q *request) method() string {
-	if q.body != "" {
+	if q.body != "" || q.protocol == overGRPC {
 		return http.MethodPost
 	}
 	return http.MethodGet
 }
 
-func (q *request) encode(id int) (head, body string) {
-	lines := append([]string{
-		q.method() + " " + q.target + " HTTP/1.1", "Host: soak.test",
-		callHeader + ": " + strconv.Itoa(id), behaviourHeader + ": " + string(cmp.Or(q.upstream, answers)),
+func (q *request) headerLines(id int) []string {
+	return append([]string{
+		callHeader + ": " + strconv.Itoa(id),
+		behaviourHeader + ": " + string(cmp.Or(q.upstream, answers)),
 		lengthHeader + ": " + strconv.Itoa(len(q.body)),
 	}, q.header...)
+}
+
+func (q *request) encode(id int) (head, body string) {
+	lines := append([]string{q.method() + " " + q.target + " HTTP/1.1", "Host: soak.test"}, q.headerLines(id)...)
 	if body = q.body; q.chunked {
 		lines, body = append(lines, "Transfer-Encoding: chunked"), fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", len(body), body)
 	} else if body != "" {
@@ -77,7 +94,7 @@ func (r *rig) route(d *deployment, q *request) *process {
 }
 
 func (r *rig) send(d *deployment, q request) *call {
-	c := &call{gateway: d.gateways[0], method: q.method(), target: q.target, due: q.due, release: q.release}
+	c := &call{gateway: d.gateways[0], protocol: q.protocol, method: q.method(), target: q.target, due: q.due, release: q.release}
 	if c.due == nil {
 		c.due = []int{http.StatusOK, http.StatusTooManyRequests}
 	}
@@ -91,7 +108,18 @@ func (r *rig) send(d *deployment, q request) *call {
 }
 
 func (r *rig) exchange(p *process, q *request, c *call) error {
-	conn, err := p.connections.take(r.t.Context(), p.address)
+	switch q.protocol {
+	case overHTTP2:
+		return r.exchangeHTTP2(p, q, c)
+	case overGRPC:
+		return r.exchangeGRPC(p, q, c)
+	default:
+		return r.exchangeHTTP1(p, q, c)
+	}
+}
+
+func (r *rig) exchangeHTTP1(p *process, q *request, c *call) error {
+	conn, err := p.connections.take(r.t.Context(), p.address, p.gateway.tls)
 	if err != nil {
 		return err
 	}
@@ -110,21 +138,32 @@ func (r *rig) exchange(p *process, q *request, c *call) error {
 	if err != nil {
 		return err
 	}
-	var content []byte
-	if q.receive == nil {
-		content, err = io.ReadAll(response.Body)
-	} else {
-		content, err = q.receive(response.Body)
-	}
-	if err != nil {
+	if err := r.readResponse(response, q, c); err != nil {
 		return err
 	}
 	reusable = response.Body.Close() == nil && unsent == nil && !response.Close
+	return nil
+}
+
+// readResponse checks that the response is whole and is the call's own, and notes what it says.
+func (r *rig) readResponse(response *http.Response, q *request, c *call) error {
+	receive := io.ReadAll
+	if q.receive != nil {
+		receive = q.receive
+	}
+	content, err := receive(response.Body)
+	if err != nil {
+		return err
+	}
+	end := responseEnd
+	if q.upstream == chats {
+		end = chatChunk + chatEnd // the caller did not ask for the usage
+	}
 
 	if echoed := response.Header.Get(callHeader); echoed == "" {
 		own, _ := httputil.DumpResponse(response, false)
 		r.search.look(ownAnswers, append(own, content...))
-	} else if echoed != strconv.Itoa(c.id) || !bytes.HasSuffix(content, []byte(responseEnd)) {
+	} else if echoed != strconv.Itoa(c.id) || !bytes.HasSuffix(content, []byte(end)) {
 		r.t.Errorf("call %d got the response to call %s, with %d bytes", c.id, echoed, len(content))
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
@@ -137,6 +176,7 @@ var errHungUp = errors.New("the caller hung up")
 
 type connection struct {
 	net.Conn
+	tcp    *net.TCPConn // beneath any TLS
 	reader *bufio.Reader
 }
 
@@ -145,13 +185,15 @@ func (c *connection) write(text string) error {
 	return err
 }
 
-// connections are the idle ones to a process.
+// connections are those that callers keep to a process.
 type connections struct {
-	mu   sync.Mutex
-	idle []*connection
+	mu    sync.Mutex
+	idle  []*connection
+	http2 *http.Transport
+	grpc  *grpc.ClientConn // nil until it is needed
 }
 
-func (cs *connections) take(ctx context.Context, address string) (*connection, error) {
+func (cs *connections) take(ctx context.Context, address string, config *tls.Config) (*connection, error) {
 	cs.mu.Lock()
 	if len(cs.idle) > 0 {
 		defer cs.mu.Unlock()
@@ -161,7 +203,14 @@ func (cs *connections) take(ctx context.Context, address string) (*connection, e
 	}
 	cs.mu.Unlock()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	return &connection{conn, bufio.NewReader(conn)}, err
+	if err != nil {
+		return nil, err
+	}
+	tcp := conn.(*net.TCPConn)
+	if config != nil {
+		conn = tls.Client(conn, config)
+	}
+	return &connection{conn, tcp, bufio.NewReader(conn)}, nil
 }
 
 func (cs *connections) giveBack(conn *connection, reusable bool) {
@@ -181,4 +230,9 @@ func (cs *connections) close() {
 		_ = conn.Close()
 	}
 	cs.idle = nil
+	cs.http2.CloseIdleConnections()
+	if cs.grpc != nil {
+		_ = cs.grpc.Close()
+		cs.grpc = nil
+	}
 }

@@ -8,7 +8,8 @@
 //
 // Without flags, each fault strikes once.
 //
-//	-duration D   go on for this long; from 5m, also check that resources level off
+//	-duration D   go on for this long, and strike more of the gateways; from 5m,
+//	              also check that resources level off
 //	-seed N       the order of the faults, and the callers' choices
 //	-binary PATH  soak this noren, such as one built with -race
 package soak

@@ -22,23 +22,35 @@ import (
 type fault struct {
 	name   string
 	where  where
-	stops  bool // a gateway
+	later  where // where it also strikes in a long run
+	stops  bool  // a gateway
 	strike func(*story)
 }
 
 var faults = []fault{
-	{"reloads", onBoth, false, reload},
-	{"a clean restart", onBoth, true, restart},
-	{"kill -9", onBoth, true, kill},
-	{"a flood of one-off keys", onBoth, false, flood},
-	{"the upstream goes down", onFile, false, stopUpstream}, // once, for it strikes both
-	{"Redis stalls", onRedis, false, stallRedis},
-	{"Redis is killed", onRedis, false, killRedis},
-	{"Redis drops its connections", onRedis, false, dropRedisConnections},
-	{"a stop while Redis is down", onRedis, true, stopWithoutRedis},
+	{name: "reloads", where: onBoth, later: onReplicated | behindNginx, strike: reload},
+	{name: "a clean restart", where: onBoth, later: onReplicated, stops: true, strike: restart},
+	{name: "kill -9", where: onBoth, later: onReplicated, stops: true, strike: kill},
+	{name: "a flood of one-off keys", where: onBoth, strike: flood},
+	{name: "Redis stalls", where: onRedis, strike: stallRedis},
+	{name: "Redis is killed", where: onRedis, strike: killRedis},
+	{name: "Redis drops its connections", where: onRedis, strike: dropRedisConnections},
+	{name: "a stop while Redis is down", where: onRedis, stops: true, strike: stopWithoutRedis},
+
+	// One strike of these meets several deployments.
+	{name: "Sentinel and Cluster fail over", where: onSentinel, strike: failOver},
+	{name: "the upstream goes down", where: onFile, strike: stopUpstream},
+	{name: "a replica goes down", where: onFile, strike: stopReplica},
 }
 
-// victim chooses a gateway to stop. The first of the fleet lives through the whole run.
+func (f fault) targets() where {
+	if *duration > 0 {
+		return f.where | f.later
+	}
+	return f.where
+}
+
+// victim chooses a gateway to stop. The first of several lives through the whole run.
 func (s *story) victim() *gateway {
 	gateways := s.deployment.gateways
 	return gateways[len(gateways)-1-s.random.IntN(max(1, len(gateways)-1))]
@@ -72,6 +84,9 @@ func (s *story) keepsCounts(c *check, targets []string, strike func()) {
 	for _, target := range targets {
 		calls := slices.Concat(before[target], s.askAtOnce(s.requests(allowance, target)))
 		s.claim(c, admitted(allowance, calls), calls)
+		if target == "/quota" {
+			s.claimQuota(quotaKeeps, calls)
+		}
 	}
 	calls := s.askEach("/ban")
 	s.claim(c, banned && every(calls, isBanned), calls)
@@ -137,9 +152,8 @@ func restart(s *story) {
 		_, finish := s.hold(g)
 		stop := g.terminate()
 		g.running().awaitSaying("Stopping", 1)
-		if held := finish(); !held.timedOut() {
-			s.claim(stopDrains, held.passed(), []*call{held})
-		}
+		held := finish()
+		s.claim(stopDrains, held.passed(), []*call{held})
 		g.awaitCleanExit(stop)
 		g.start()
 	})
@@ -147,7 +161,7 @@ func restart(s *story) {
 
 func kill(s *story) {
 	kept := everyCounter
-	if s.deployment.store == onFile {
+	if s.deployment.place == onFile {
 		kept = []string{"/quota"}
 	}
 	s.keepsCounts(killKeeps, kept, func() {
@@ -156,9 +170,7 @@ func kill(s *story) {
 		g.kill()
 		cut := finish()
 		g.start()
-		if !cut.timedOut() {
-			inFlight.claim(killKeeps, cut.status == noAnswer && s.used(s.deployment, "quota", inFlight.key) == 1, []*call{cut})
-		}
+		inFlight.claim(quotaKeeps, cut.status == noAnswer && s.used(s.deployment, "quota", inFlight.key) == 1, []*call{cut})
 	})
 }
 
@@ -196,8 +208,21 @@ func (s *story) pour(g *gateway) {
 	callers.Wait()
 }
 
+// disturbAll notes that requests may get 502 everywhere, until end is called.
+func (r *rig) disturbAll() (end func()) {
+	var disturbances []*disturbance
+	for _, d := range r.all {
+		disturbances = append(disturbances, d.timeline.begin(upstreamDown, time.Now()))
+	}
+	return func() {
+		for _, d := range disturbances {
+			d.end(time.Now())
+		}
+	}
+}
+
 func stopUpstream(s *story) {
-	disturbances := []*disturbance{s.fleet.timeline.begin(upstreamDown, time.Now()), s.solo.timeline.begin(upstreamDown, time.Now())}
+	defer s.disturbAll()()
 	s.upstream.stop()
 	for _, g := range s.gateways() {
 		redistest.Eventually(s.t, g.name+" to answer 502", func() bool {
@@ -206,7 +231,19 @@ func stopUpstream(s *story) {
 	}
 	s.awaitTraffic()
 	s.upstream.start()
-	for _, d := range disturbances {
-		d.end(time.Now())
+}
+
+// stopReplica may cost only the requests that are in flight as it stops.
+func stopReplica(s *story) {
+	replica := s.upstream.replicas[1]
+	end := s.disturbAll()
+	replica.stop()
+	end()
+	for _, d := range s.deployments(onGateways) {
+		own := s.newStory(d, s.random)
+		calls := own.askAtOnce(own.requests(crowd, "/"))
+		own.claim(replicaCovers, every(calls, (*call).passed), calls)
 	}
+	s.awaitTraffic()
+	replica.start()
 }

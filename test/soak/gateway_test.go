@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"crypto/tls"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/noren/noren/internal/norentest"
@@ -20,12 +20,11 @@ import (
 
 // A gateway is a folder with a config, and the processes that run it in turn.
 type gateway struct {
-	t           *testing.T
-	name, dir   string
-	program     string
-	environment []string
-	config      string
-	deployment  *deployment
+	*rig
+	name, dir  string
+	config     string
+	tls        *tls.Config // for its callers; nil if it serves none
+	deployment *deployment
 
 	serving   atomic.Pointer[process] // nil from a signal until the next start, as a load balancer sees it
 	processes []*process
@@ -46,7 +45,7 @@ type process struct {
 }
 
 var (
-	listening = regexp.MustCompile(`Listening on http://([\d.:]+)`)
+	listening = regexp.MustCompile(`(?:Listening|forward_auth) on https?://([\d.:]+)`)
 	adminAt   = regexp.MustCompile(`probes are at http://([\d.:]+)`)
 )
 
@@ -55,9 +54,7 @@ func (g *gateway) running() *process { return g.processes[len(g.processes)-1] }
 func (g *gateway) writeConfig(text string) {
 	g.t.Helper()
 	draft := filepath.Join(g.dir, "draft")
-	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
-		g.t.Fatal(err)
-	}
+	writeFile(g.t, draft, text)
 	if err := os.Rename(draft, filepath.Join(g.dir, "noren.yaml")); err != nil {
 		g.t.Fatal(err)
 	}
@@ -68,13 +65,17 @@ func (g *gateway) start() {
 	cmd := exec.CommandContext(g.t.Context(), g.program, "serve", "-c", filepath.Join(g.dir, "noren.yaml"))
 	cmd.Env = g.environment
 	p := &process{gateway: g, finished: make(chan struct{})}
+	p.connections.http2 = newHTTP2Transport(g.tls)
 	p.Process = norentest.StartWatching(g.t, cmd, p.note)
 	go p.endOutageAtExit()
 	g.t.Cleanup(func() { <-p.finished })
 	g.processes = append(g.processes, p)
 
-	p.awaitSaying("Listening on", 1)
+	p.awaitSaying(" limits.", 1) // the end of the line that says where it listens
 	p.address, p.admin = listening.FindStringSubmatch(p.Output())[1], adminAt.FindStringSubmatch(p.Output())[1]
+	if g.deployment.place == behindNginx {
+		p.address = g.nginx.address
+	}
 	g.serving.Store(p)
 }
 
@@ -98,17 +99,13 @@ func (g *gateway) awaitCleanExit(stop *disturbance) {
 func (g *gateway) kill() {
 	g.t.Helper()
 	edges := crash
-	if g.deployment.store == onFile {
+	if g.deployment.place == onFile {
 		edges |= ratesLost
 	}
 	p, death := g.serving.Swap(nil), g.deployment.timeline.begin(edges, time.Now())
 	p.Signal(syscall.SIGKILL)
 	p.awaitExit()
 	death.end(time.Now())
-	// The last charges of an outage leave just after its end.
-	if last := p.outage; last != nil && time.Since(last.span().to) < 2*time.Second {
-		g.deployment.timeline.begin(chargesLost, last.span().from).end(time.Now())
-	}
 }
 
 func (p *process) hasExited() bool {

@@ -15,6 +15,7 @@ import (
 type call struct {
 	id             int
 	gateway        *gateway
+	protocol       protocol
 	method, target string
 	due            []int // the statuses that it may get; noAnswer is one
 	span           span  // from the first byte sent to the last one read
@@ -41,18 +42,19 @@ func (c *call) unavailable() bool { return c.status == http.StatusServiceUnavail
 
 func (c *call) refused() bool { return c.status >= 400 && c.status < 500 || c.unavailable() }
 
-// timedOut reports whether the gateway gave up on the upstream or the key lookup,
-// which a busy machine can bring about.
+// timedOut reports whether the gateway gave up on connecting to the upstream or on the
+// key lookup, which a busy machine can bring about.
 func (c *call) timedOut() bool {
-	return c.status >= http.StatusServiceUnavailable && c.span.length() >= upstreamTimeout
+	const shortestTimeout = 2 * time.Second
+	return c.status >= http.StatusBadGateway && c.span.length() >= shortestTimeout
 }
 
 // inDoubt reports whether the call may have been charged without arriving.
 func (c *call) inDoubt() bool { return !c.arrived() && !c.passed() && !c.refused() }
 
 func (c *call) String() string {
-	return fmt.Sprintf("\n\t#%d %s %s %s at %s for %v: status %d, remaining %d, retry after %v, arrived %d times, trouble %v",
-		c.id, c.gateway.name, c.method, c.target, c.span.from.Format("05.000"), c.span.length().Round(time.Millisecond),
+	return fmt.Sprintf("\n\t#%d %s %s %s %s at %s for %v: status %d, remaining %d, retry after %v, arrived %d times, trouble %v",
+		c.id, c.gateway.name, c.protocol, c.method, c.target, c.span.from.Format("05.000"), c.span.length().Round(time.Millisecond),
 		c.status, c.remaining, c.retryAfter, c.arrivals.Load(), c.trouble)
 }
 

@@ -4,7 +4,6 @@ package soak
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -60,16 +59,24 @@ var kinds = []kind{
 	{"a hang-up in the head", false, request{deliver: leaveInHead, due: cutOff}},
 	{"a hang-up in the body", true, request{body: strings.Repeat("b", 100_000), chunked: true, deliver: leaveInBody, due: cutOff}},
 	{"a hang-up in a queue", false, request{target: "queue", deliver: leaveSoon, due: cutOff}},
-	{"a reset before the response", true, request{upstream: stalls, deliver: resetOnArrival, due: cutOff}},
+	{"a reset before the response", true, request{target: "impatient", upstream: stalls, deliver: resetOnArrival, due: cutOff}},
 	{"a hang-up in the response", true, request{upstream: holds, receive: readNothing, due: cutOff}},
 	{"a hang-up before the cost", true, request{target: "costly", upstream: trickles, receive: readNothing, due: cutOff}},
 
 	{"a slow upstream", true, request{upstream: dawdles}},
-	{"an upstream that times out", true, request{upstream: stalls, due: []int{http.StatusGatewayTimeout}}},
+	{"an upstream that times out", true, request{target: "impatient", upstream: stalls, due: []int{http.StatusGatewayTimeout}}},
 	{"an upstream that vanishes", true, request{upstream: vanishes, body: "not to be sent again", due: badGateway}},
 	{"an upstream that breaks off", true, request{upstream: breaksOff, due: cutOff}},
 	{"a garbled response", true, request{upstream: garbles, body: "not to be sent again", due: badGateway}},
 	{"oversized response headers", true, request{upstream: overreaches, due: badGateway}},
+
+	{"a large upload over HTTP/2", true, request{protocol: overHTTP2, body: strings.Repeat("l", 300_000)}},
+	{"a slow reader over HTTP/2", true, request{protocol: overHTTP2, upstream: gushes, receive: readLate}},
+	{"a refused body over HTTP/2", false, request{protocol: overHTTP2, target: "closed", body: smuggled, due: limited}},
+	{"a hang-up over HTTP/2", true, request{protocol: overHTTP2, upstream: holds, receive: readNothing, due: cutOff}},
+	{"a break over HTTP/2", true, request{protocol: overHTTP2, upstream: breaksOff, due: cutOff}},
+	{"a gRPC stream", true, request{protocol: overGRPC}},
+	{"a cancelled gRPC stream", true, request{protocol: overGRPC, upstream: holds, due: cutOff}},
 }
 
 func cookieOf(bytes int) string {
@@ -114,9 +121,8 @@ func leaveSoon(conn *connection, _ *call, head, body string) error {
 func resetOnArrival(conn *connection, c *call, head, body string) error {
 	_ = conn.write(head + body)
 	within(time.Second, c.arrived)
-	if tcp, ok := conn.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
+	_ = conn.tcp.SetLinger(0)
+	_ = conn.tcp.Close() // before TLS can say goodbye
 	return errHungUp
 }
 

@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"net/http"
 	"slices"
 	"time"
 )
@@ -11,16 +12,13 @@ const crowd = 2*allowance + 5
 
 func crowdsALimit(s *story) {
 	target := pick(s, "/sliding", "/fixed", "/bucket", "/quota")
-	calls := s.askAtOnce(s.requests(crowd, target))
+	calls := s.askAtOnce(s.someOverGRPC(s.requests(crowd, target)))
 	if target == "/fixed" && !s.began.Truncate(time.Minute).Equal(time.Now().Truncate(time.Minute)) {
 		s.claim(exactRate, count(calls, (*call).arrived) <= 2*allowance, calls)
 		return
 	}
 	if target == "/quota" {
-		s.claim(neverOverspent, count(calls, (*call).arrived) <= allowance, calls)
-		if count(calls, (*call).unavailable) == 0 {
-			s.claim(exactQuota, admitted(allowance, calls), calls)
-		}
+		s.claimQuota(exactQuota, calls)
 	} else {
 		s.claim(exactRate, admitted(allowance, calls), calls)
 	}
@@ -46,6 +44,29 @@ func crowdsSlots(s *story) {
 	// A gateway that gives up on the upstream frees the slot, though the work goes on.
 	if refused := count(calls, (*call).limited); refused > 0 && refused+count(calls, (*call).passed) == len(calls) {
 		s.claim(exactSlots, s.upstream.peak(s.key) <= slots && len(calls)-refused >= slots, calls)
+	}
+}
+
+const shedRequest = "a request that is shed"
+
+// overloadsABackend sends one gateway more than its backend can do before their wait ends.
+// The account shows that those which are shed spend nothing.
+func overloadsABackend(s *story) {
+	const slots = 4 // as in the config
+	g := s.deployment.gateways[s.random.IntN(len(s.deployment.gateways))]
+	requests := via(g, s.requests(3*slots, "/mixed/scarce"))
+	for i := range requests {
+		requests[i].body, requests[i].chunked = "", false // a slow body would give its slot back
+		requests[i].upstream = labours
+		requests[i].due = []int{http.StatusOK, http.StatusServiceUnavailable}
+	}
+	calls := s.askAtOnce(requests)
+	s.closeAccount(calls)
+	if count(calls, (*call).passed) >= slots {
+		s.claim(withinCapacity, s.upstream.peak(s.key) <= slots, calls)
+		if count(calls, (*call).unavailable) > 0 {
+			s.events.count(shedRequest)
+		}
 	}
 }
 
@@ -79,6 +100,7 @@ func meetsTwoLimits(s *story) {
 	first := s.askAtOnce(s.requests(narrow+allowance, "/wide/narrow"))
 	both := slices.Concat(first, s.askAtOnce(s.requests(allowance, "/wide/")))
 	s.claim(allOrNothing, admitted(narrow, first) && admitted(allowance, both), both)
+	s.claim(neverOverspent, count(both, (*call).arrived) <= allowance, both)
 }
 
 func obeysRetryAfter(s *story) {

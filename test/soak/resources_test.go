@@ -114,8 +114,9 @@ func medians(samples []resources) resources {
 // checkReturnToIdle closes the connections that a gateway may rightly keep, and
 // waits for it to hold no more than before any traffic.
 func (r *rig) checkReturnToIdle() {
-	const spareGoroutines = 4                                     // the first count is of a process that is still starting
-	spareDescriptors := map[where]float64{onFile: 0, onRedis: 12} // its pool of connections varies
+	const spareGoroutines = 4 // the first count is of a process that is still starting
+	// There is a pool of connections for each server, sentinel or shard, and its size varies.
+	spareDescriptors := map[where]float64{onRedis: 12, behindNginx: 12, onSentinel: 2 * 12, onCluster: 3 * 12}
 
 	r.upstream.stop()
 	r.upstream.start()
@@ -125,11 +126,12 @@ func (r *rig) checkReturnToIdle() {
 		r.send(g.deployment, request{via: g, target: "/", upstream: closes})
 		g.running().connections.close()
 	}
+	r.nginx.Kill()
 	for _, g := range r.gateways() {
 		var held resources
 		if !within(patience/2, func() bool {
 			held = r.mustMeasure(g)
-			return held.goroutines <= g.idle.goroutines+spareGoroutines && held.descriptors <= g.idle.descriptors+spareDescriptors[g.deployment.store]
+			return held.goroutines <= g.idle.goroutines+spareGoroutines && held.descriptors <= g.idle.descriptors+spareDescriptors[g.deployment.place]
 		}) {
 			r.t.Errorf("BROKEN: %s does not return to idle", g.name)
 		}

@@ -52,6 +52,7 @@ func TestSoak(t *testing.T) {
 	}
 	r.checkReturnToIdle()
 	r.judgeAccounts()
+	r.judgeBills()
 	r.searchPages()
 	r.searchStores()
 	for _, g := range r.gateways() {
@@ -61,7 +62,7 @@ func TestSoak(t *testing.T) {
 	r.searchLogs()
 	r.judgeCalls()
 
-	r.audit.report(t, r.fleet, r.solo)
+	r.audit.report(t, r.all...)
 	r.events.report(t, expectedEvents())
 	r.search.report(t)
 }
@@ -69,7 +70,7 @@ func TestSoak(t *testing.T) {
 // round lets each of some faults strike once, with a calm after each.
 func (r *rig) round(random *rand.Rand, faults []fault) {
 	for _, i := range random.Perm(len(faults)) {
-		for _, d := range r.deployments(faults[i].where) {
+		for _, d := range r.deployments(faults[i].targets()) {
 			r.t.Logf("%s on %s: %s", time.Now().Format(clockFormat), d.name, faults[i].name)
 			faults[i].strike(r.newStory(d, random))
 			r.events.count(faults[i].name)
@@ -91,7 +92,7 @@ func (r *rig) awaitMaterial() bool {
 	var lacking []string
 	if !within(15*time.Second, func() bool {
 		r.awaitTraffic()
-		lacking = append(r.audit.untested(duringRun, r.fleet, r.solo), r.events.missing(expectedEvents())...)
+		lacking = append(r.audit.untested(duringRun, r.all...), r.events.missing(expectedEvents())...)
 		return len(lacking) == 0
 	}) {
 		r.t.Logf("still without material: %q", lacking)
@@ -106,8 +107,8 @@ func expectedEvents() (names []string) {
 	for _, k := range kinds {
 		names = append(names, k.name)
 	}
-	return append(names, usedFastLane, usedStandardLane)
+	return append(names, usedFastLane, usedStandardLane, shedRequest)
 }
 
 // holds reports whether nothing has failed so far, and so whether to go on.
-func (r *rig) holds() bool { return !r.t.Failed() && !r.audit.anyBroken(r.fleet, r.solo) }
+func (r *rig) holds() bool { return !r.t.Failed() && !r.audit.anyBroken(r.all...) }

@@ -39,25 +39,43 @@ func (r *rig) freshAddress() string {
 	return fmt.Sprintf("10.%d.%d.%d", byte(n>>16), byte(n>>8), byte(n))
 }
 
-// startTraffic tells each story over and over, until stop is called.
+// A plot is told over and over, by some tellers in each deployment.
+type plot struct {
+	tell    func(*story)
+	where   where
+	tellers int
+}
+
+var plots = []plot{
+	{crowdsALimit, everywhere, 1},
+	{keepsAWindowFull, everywhere, 1},
+	{meetsTwoLimits, everywhere, 1},
+	{obeysRetryAfter, everywhere, 4},
+	{crowdsSlots, onGateways, 1},
+	{triesDisguises, onGateways, 1},
+	{overloadsABackend, onGateways, 1},
+	{billsAUser, onGateways, 1},
+	{spendsTokens, onGateways, 1},
+	{runsAnAccount, onBoth, 5},
+	{runsAnAccount, onReplicated, 2},
+	{bringsOneOffKeys, onBoth, 1},
+}
+
+// startTraffic tells the plots until stop is called.
 func (r *rig) startTraffic() (stop func()) {
-	plots := slices.Concat(
-		[]func(*story){crowdsALimit, crowdsSlots, keepsAWindowFull, meetsTwoLimits, triesDisguises, bringsOneOffKeys},
-		slices.Repeat([]func(*story){obeysRetryAfter}, 4),
-		slices.Repeat([]func(*story){runsAnAccount}, 5),
-	)
 	stopping := make(chan struct{})
 	var tellers sync.WaitGroup
-	for i, plot := range plots {
-		for _, d := range r.deployments(onBoth) {
-			random := rand.New(rand.NewPCG(*seed, uint64(i)<<8|uint64(d.store)))
+	seeds := rand.New(rand.NewPCG(*seed, 1))
+	for _, p := range plots {
+		for _, d := range slices.Repeat(r.deployments(p.where), p.tellers) {
+			random := rand.New(rand.NewPCG(seeds.Uint64(), 0))
 			tellers.Go(func() {
 				for {
 					select {
 					case <-stopping:
 						return
-					case <-time.After(time.Duration(100+random.IntN(400)) * time.Millisecond): // leaves some CPU to others
-						plot(r.newStory(d, random))
+					case <-time.After(time.Duration(200+random.IntN(1000)) * time.Millisecond): // leaves some CPU to others
+						p.tell(r.newStory(d, random))
 					}
 				}
 			})
@@ -68,11 +86,14 @@ func (r *rig) startTraffic() (stop func()) {
 	return stop
 }
 
-// request returns one with the story's key, for any gateway and either lane.
+// request returns one with the story's key, for any gateway, either lane and either version of HTTP.
 func (s *story) request(target string) request {
 	q := request{target: target, header: []string{keyHeader + ": " + s.key}, turn: s.random.IntN(len(s.deployment.gateways))}
 	if form := s.random.IntN(6); form < 3 {
 		q.body, q.chunked = "some body", form == 0
+	}
+	if s.deployment.place != behindNginx && s.random.IntN(4) == 0 {
+		q.protocol = overHTTP2
 	}
 	return q
 }
@@ -81,6 +102,16 @@ func (s *story) requests(n int, target string) []request {
 	requests := make([]request, n)
 	for i := range requests {
 		requests[i] = s.request(target)
+	}
+	return requests
+}
+
+// someOverGRPC makes about a quarter of the requests gRPC calls.
+func (s *story) someOverGRPC(requests []request) []request {
+	for i := range requests {
+		if s.deployment.place != behindNginx && s.random.IntN(4) == 0 {
+			requests[i].protocol = overGRPC
+		}
 	}
 	return requests
 }
@@ -118,6 +149,15 @@ func (s *story) askEach(target string) (calls []*call) {
 func (s *story) claim(c *check, held bool, calls []*call) {
 	if over := since(s.began); over.length() < shortestWindow {
 		s.audit.add(c, s.deployment, over, held, func() string { return fmt.Sprint(calls) })
+	}
+}
+
+// claimQuota claims that more than enough calls got just the allowance of a quota. An
+// outage excuses nothing, though its 503s may leave some of the quota unspent.
+func (s *story) claimQuota(c *check, calls []*call) {
+	s.claim(neverOverspent, count(calls, (*call).arrived) <= allowance, calls)
+	if count(calls, (*call).unavailable) == 0 {
+		s.claim(c, admitted(allowance, calls), calls)
 	}
 }
 

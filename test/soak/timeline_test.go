@@ -14,7 +14,6 @@ const (
 	outage       edge = 1 << iota // a gateway does without Redis
 	crash                         // a gateway is killed, with its requests in flight
 	ratesLost                     // a gateway with a state file is killed
-	chargesLost                   // a gateway is killed while it keeps charges for Redis
 	cleanStop                     // a gateway takes no new requests
 	upstreamDown                  // requests get 502
 )

@@ -3,7 +3,9 @@
 package soak
 
 import (
+	"crypto/tls"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/noren/noren/internal/redistest"
+	"google.golang.org/grpc"
 )
 
 const (
@@ -22,9 +24,8 @@ const (
 	lengthHeader    = "X-Length"
 	keyHeader       = "X-Key"
 
-	responseEnd     = `{"cost": 3}`
-	responseCost    = 3
-	upstreamTimeout = 2 * time.Second // as in the config
+	responseEnd  = `{"cost": 3}`
+	responseCost = 3
 )
 
 // A behaviour is what a caller asks the upstream to do.
@@ -34,6 +35,8 @@ const (
 	answers     behaviour = "answer"
 	closes      behaviour = "close"    // its connection, after the answer
 	occupies    behaviour = "occupy"   // a slot of its key for a moment
+	labours     behaviour = "labour"   // in such a slot, for over half of capacity's wait
+	chats       behaviour = "chat"     // as a language model
 	dawdles     behaviour = "dawdle"   // before the response
 	trickles    behaviour = "trickle"  // the response's body
 	holds       behaviour = "hold"     // the response's end back until it is released
@@ -48,11 +51,13 @@ const (
 // An upstream notes each arrival in the journal. It takes nothing from the
 // gateway's word. Beside it is the service that looks up API keys.
 type upstream struct {
-	t       *testing.T
-	journal *journal
-	address string
-	server  *http.Server
-	lookup  *httptest.Server
+	t        *testing.T
+	journal  *journal
+	replicas [2]*server
+	provider *server // with TLS
+	scarce   *server // with a small capacity
+	grpc     *grpc.Server
+	lookup   *httptest.Server
 
 	mu        sync.Mutex
 	occupancy map[string]occupancy // by key
@@ -60,8 +65,14 @@ type upstream struct {
 
 type occupancy struct{ now, peak int }
 
-func startUpstream(t *testing.T, j *journal) *upstream {
-	u := &upstream{t: t, journal: j, address: "127.0.0.1:" + redistest.FreePort(), occupancy: map[string]occupancy{}}
+func startUpstream(t *testing.T, j *journal, c certificate) *upstream {
+	u := &upstream{t: t, journal: j, occupancy: map[string]occupancy{}}
+	newServer := func() *server { return &server{t: t, handler: u, address: freeAddress()} }
+	u.replicas = [2]*server{newServer(), newServer()}
+	u.scarce = newServer()
+	u.provider = newServer()
+	u.provider.tls = c.serverConfig()
+	u.grpc = grpc.NewServer(grpc.UnknownServiceHandler(serveStream))
 	u.lookup = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-API-Key") != lookedUpKey {
 			http.Error(w, "unknown key "+r.Header.Get("X-API-Key"), http.StatusNotFound)
@@ -74,18 +85,50 @@ func startUpstream(t *testing.T, j *journal) *upstream {
 	return u
 }
 
+func (u *upstream) servers() []*server {
+	return []*server{u.replicas[0], u.replicas[1], u.provider, u.scarce}
+}
+
 func (u *upstream) start() {
-	listener, err := new(net.ListenConfig).Listen(u.t.Context(), "tcp", u.address)
-	if err != nil {
-		u.t.Fatal(err)
+	for _, s := range u.servers() {
+		s.start()
 	}
-	server := &http.Server{Handler: u}
-	u.server = server
-	go func() { _ = server.Serve(listener) }()
+}
+
+func (u *upstream) stop() {
+	for _, s := range u.servers() {
+		s.stop()
+	}
+}
+
+// A server is one port of the upstream.
+type server struct {
+	t       *testing.T
+	handler http.Handler
+	address string
+	tls     *tls.Config // may be nil
+	running *http.Server
+}
+
+func (s *server) start() {
+	listener, err := new(net.ListenConfig).Listen(s.t.Context(), "tcp", s.address)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
+	}
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	protocols.SetUnencryptedHTTP2(true)
+	// It would log each handshake that a fault cuts off.
+	running := &http.Server{Handler: s.handler, Protocols: protocols, ErrorLog: log.New(io.Discard, "", 0)}
+	s.running = running
+	go func() { _ = running.Serve(listener) }()
 }
 
 // stop closes the port and every connection.
-func (u *upstream) stop() { _ = u.server.Close() }
+func (s *server) stop() { _ = s.running.Close() }
 
 func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id, err := strconv.Atoi(r.Header.Get(callHeader))
@@ -95,14 +138,22 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := u.journal.find(id)
 	c.arrivals.Add(1)
-	length, err := io.Copy(io.Discard, r.Body)
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+		u.grpc.ServeHTTP(w, r)
+		return
+	}
+	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	if sent := r.Header.Get(lengthHeader); sent != strconv.FormatInt(length, 10) {
-		u.t.Errorf("call %d sent a body of %s bytes, and %d arrived as if they were all", id, sent, length)
-	}
 	w.Header().Set(callHeader, strconv.Itoa(id))
+	if behaviour(r.Header.Get(behaviourHeader)) == chats { // the gateway edits this body
+		chat(w, body)
+		return
+	}
+	if sent := r.Header.Get(lengthHeader); sent != strconv.Itoa(len(body)) {
+		u.t.Errorf("call %d sent a body of %s bytes, and %d arrived as if they were all", id, sent, len(body))
+	}
 	w.Header().Set("Set-Cookie", "session="+planted("from-upstream"))
 	w.Header().Set("Content-Type", "application/json")
 	u.behave(w, r, c)
@@ -117,13 +168,13 @@ func (u *upstream) behave(w http.ResponseWriter, r *http.Request, c *call) {
 		_ = control.Flush()
 	}
 	switch behaviour(r.Header.Get(behaviourHeader)) {
-	case answers:
+	case answers, chats:
 	case closes:
 		w.Header().Set("Connection", "close")
 	case occupies:
-		u.occupy(r.Header.Get(keyHeader), +1)
-		time.Sleep(30 * time.Millisecond)
-		u.occupy(r.Header.Get(keyHeader), -1)
+		u.occupyFor(r.Header.Get(keyHeader), 30*time.Millisecond)
+	case labours:
+		u.occupyFor(r.Header.Get(keyHeader), 600*time.Millisecond)
 	case dawdles:
 		time.Sleep(200 * time.Millisecond)
 	case trickles:
@@ -169,6 +220,12 @@ func garbled(choice int, secret string) string {
 		"HTTP/1.1 200 OK\r\nTransfer-Encoding: " + secret + "\r\n\r\n",
 	}
 	return responses[choice%len(responses)]
+}
+
+func (u *upstream) occupyFor(key string, length time.Duration) {
+	u.occupy(key, +1)
+	time.Sleep(length)
+	u.occupy(key, -1)
 }
 
 func (u *upstream) occupy(key string, change int) {
