@@ -44,6 +44,8 @@ type estimator struct {
 	last        measurement
 	isSaturated bool // in the last round, the limit was in use and the backend had no room
 
+	lastQuickAnswer time.Time // one that took less than troubleRatio
+
 	// The rounds since the limit was last in use.
 	calm       average
 	calmLength float64
@@ -77,6 +79,9 @@ func (e *estimator) advance(inFlight int, isQueueing bool, now time.Time) {
 }
 
 func (e *estimator) observe(s sample, now time.Time) {
+	if s.outcome != Unmeasured && s.latency < troubleRatio*e.meanBaseline {
+		e.lastQuickAnswer = now
+	}
 	e.round.add(s)
 	if e.round.isComplete(e.spread) {
 		e.endRound(now)
@@ -98,8 +103,8 @@ func (e *estimator) endRound(now time.Time) {
 	if m.ratioTo(&e.baseline) < unloadedRatio { // a wait at the backend varies less than the work does
 		e.spread += (ended.spread() - e.spread) * min(1, ended.all.count/1000)
 	}
-	if m.ratioTo(&e.baseline) < troubleRatio {
-		m.lateShare = 0
+	if now.Sub(e.lastQuickAnswer).Seconds() < ended.all.mean() {
+		m.lateShare = 0 // a backlog delays every request, so this is one slow endpoint or an impatient caller
 	}
 
 	// A small backend is far past its knee before it has idleLimit requests.

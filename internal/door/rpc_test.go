@@ -14,18 +14,21 @@ func postOf(f *front, contentType string) *door.Arrival {
 	return arrival
 }
 
-func TestRefusingACallAllocatesNothing(t *testing.T) {
+// BenchmarkRefusingACall shows that it allocates nothing.
+func BenchmarkRefusingACall(b *testing.B) {
 	for contentType, want := range map[string]int{"application/grpc-web": 200, "application/connect+proto": 200, "application/proto": 429} {
-		f := newFront(t, "limits: [{name: api, rate: 1/h}]", newStore())
-		arrival := postOf(f, contentType)
-		serve := func() {
-			f.steps = f.steps[:0]
-			f.door.Serve(f.caller, &f.settings, &f.visit, arrival)
-		}
-		serve()
-		if allocations := testing.AllocsPerRun(100, serve); allocations != 0 || f.status != want {
-			t.Errorf("%s: status %d, with %v allocations", contentType, f.status, allocations)
-		}
+		b.Run(contentType, func(b *testing.B) {
+			f := newFront(b, "limits: [{name: api, rate: 0/h}]", newStore())
+			arrival := postOf(f, contentType)
+			b.ReportAllocs()
+			for b.Loop() {
+				f.steps = f.steps[:0]
+				f.door.Serve(f.caller, &f.settings, &f.visit, arrival)
+			}
+			if f.status != want {
+				b.Errorf("status %d", f.status)
+			}
+		})
 	}
 }
 

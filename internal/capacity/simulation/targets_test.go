@@ -1,3 +1,7 @@
+// A simulation is one goroutine, which the race detector only slows tenfold. "make test" runs it without.
+
+//go:build !race
+
 package simulation
 
 import (
@@ -142,6 +146,20 @@ func TestALoneTenantHasTheWholeBackendWhateverItsWeight(t *testing.T) {
 			t.Errorf("it had %.0f%% of the workers' time", 100*got)
 		}
 	})
+}
+
+func TestOneEndpointThatTimesOutIsNoOverload(t *testing.T) {
+	for _, rate := range []float64{2, 10, 40} {
+		s := Scenario{Length: time.Minute, Backend: Backend{Workers: Always(1000), Work: Usual().Work}, Tenants: []Tenant{
+			{Name: "healthy", Rate: Always(10)},
+			{Name: "timing out", Rate: Always(0).Then(Onset, rate), Work: LogNormal(2500*ms, 0)},
+		}}
+		eachSeed(s, func(results Results) {
+			if shed := results.ShedShare(); shed > 0 {
+				t.Errorf("at %g a second, %.1f%% were shed", rate, 100*shed)
+			}
+		})
+	}
 }
 
 func TestLongPollsDoNotKeepAllTheSlots(t *testing.T) {

@@ -2,8 +2,7 @@
 listen: 127.0.0.1:0
 upstream: ["http://${REPLICA_1}", "http://${REPLICA_2}"]
 upstream_ca: ${CERTIFICATE}
-# The upstream never answers that route, and capacity would take its timeouts for an overload.
-capacity: {except: {route: impatient}}
+capacity: auto
 access_log: access.log
 admin: {listen: "127.0.0.1:0", token: "${ADMIN_TOKEN}"}
 trusted_proxies: 127.0.0.1
