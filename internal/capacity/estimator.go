@@ -17,6 +17,9 @@ const (
 	unloadedRatio = 1.25 // below it, requests hardly wait at the backend
 	troubleRatio  = 2    // above it, callers that leave may do so because of the backend
 
+	// shortSpell is how long, in seconds, all requests may be slow without that being a backlog.
+	shortSpell = 3
+
 	// calmLength is how long, in seconds, the backend must cope before an overload is over.
 	calmLength = 10
 )
@@ -103,12 +106,12 @@ func (e *estimator) endRound(now time.Time) {
 	if m.ratioTo(&e.baseline) < unloadedRatio { // a wait at the backend varies less than the work does
 		e.spread += (ended.spread() - e.spread) * min(1, ended.all.count/1000)
 	}
-	if now.Sub(e.lastQuickAnswer).Seconds() < ended.all.mean() {
-		m.lateShare = 0 // a backlog delays every request, so this is one slow endpoint or an impatient caller
+	if now.Sub(e.lastQuickAnswer).Seconds() < max(ended.all.mean(), shortSpell) {
+		m.lateShare = 0 // a backlog delays every request, and it lasts
 	}
 
 	// A small backend is far past its knee before it has idleLimit requests.
-	callersGiveUp := m.lateShare >= 0.1
+	callersGiveUp := m.lateShare > 0.5
 	switch {
 	case e.dip != nil:
 		e.continueDip(now)

@@ -14,7 +14,8 @@ func (a *Answer) isRPCError() bool { return a.call.Protocol != rpc.None }
 // rpcError returns the answer as such an error. Its message is built in buffer.
 func (a *Answer) rpcError(buffer []byte) rpc.Error {
 	e := rpc.Error{Code: rpc.CodeFor(a.Status)}
-	e.Message = append(buffer, a.detail...)
+	buffer = append(buffer, a.detail...)
+	e.Message = buffer
 	e.Message = a.appendAdvice(e.Message)
 	if a.retryAfter != noren.Never {
 		e.RetryAfter = a.retryAfter

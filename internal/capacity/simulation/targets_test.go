@@ -162,6 +162,19 @@ func TestOneEndpointThatTimesOutIsNoOverload(t *testing.T) {
 	}
 }
 
+func TestASlowSpellIsNoOverloadThoughSomeCallersLeave(t *testing.T) {
+	spell := Usual().Work.Then(Onset, LogNormal(500*ms, 0.2)).Then(Onset+2*second, Usual().Work)
+	s := Scenario{Length: Onset + 10*second, Backend: Backend{Workers: Always(1000), Work: spell}, Tenants: []Tenant{
+		{Name: "patient", Rate: Always(100)},
+		{Name: "impatient", Rate: Always(150), Patience: 100 * ms},
+	}}
+	eachSeed(s, func(results Results) {
+		if shed := results.ShedShare(); shed > 0 {
+			t.Errorf("%.1f%% were shed", 100*shed)
+		}
+	})
+}
+
 func TestLongPollsDoNotKeepAllTheSlots(t *testing.T) {
 	s := Scenario{Length: 30 * second, Backend: Backend{Workers: Always(10_000), Work: Usual().Work}, Tenants: []Tenant{
 		{Name: "polls", Rate: Always(0).Then(10*second, 500).Then(11*second, 0), Work: LogNormal(time.Hour, 0)},
