@@ -17,6 +17,9 @@ const (
 	unloadedRatio = 1.25 // below it, requests hardly wait at the backend
 	troubleRatio  = 2    // above it, callers that leave may do so because of the backend
 
+	// minBacklog is the fewest requests in flight that are ever taken for an overload.
+	minBacklog = 32
+
 	// shortSpell is how long, in seconds, all requests may be slow without that being a backlog.
 	shortSpell = 3
 
@@ -111,7 +114,7 @@ func (e *estimator) endRound(now time.Time) {
 	}
 
 	// A small backend is far past its knee before it has idleLimit requests.
-	callersGiveUp := m.lateShare > 0.5
+	callersGiveUp := m.lateShare > 0.5 && m.inFlight >= minBacklog
 	switch {
 	case e.dip != nil:
 		e.continueDip(now)

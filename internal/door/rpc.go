@@ -15,8 +15,7 @@ func (a *Answer) isRPCError() bool { return a.call.Protocol != rpc.None }
 func (a *Answer) rpcError(buffer []byte) rpc.Error {
 	e := rpc.Error{Code: rpc.CodeFor(a.Status)}
 	buffer = append(buffer, a.detail...)
-	e.Message = buffer
-	e.Message = a.appendAdvice(e.Message)
+	e.Message = a.appendAdvice(buffer)
 	if a.retryAfter != noren.Never {
 		e.RetryAfter = a.retryAfter
 	}

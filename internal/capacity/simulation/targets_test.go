@@ -162,6 +162,15 @@ func TestOneEndpointThatTimesOutIsNoOverload(t *testing.T) {
 	}
 }
 
+func TestAFewRequestsThatAllTimeOutAreNoOverload(t *testing.T) {
+	hangs := Usual().Work.Then(Onset, LogNormal(2500*ms, 0))
+	eachSeed(Offer(Always(5), Backend{Workers: Always(1000), Work: hangs}, time.Minute), func(results Results) {
+		if shed := results.ShedShare(); shed > 0 {
+			t.Errorf("%.1f%% were shed", 100*shed)
+		}
+	})
+}
+
 func TestASlowSpellIsNoOverloadThoughSomeCallersLeave(t *testing.T) {
 	spell := Usual().Work.Then(Onset, LogNormal(500*ms, 0.2)).Then(Onset+2*second, Usual().Work)
 	s := Scenario{Length: Onset + 10*second, Backend: Backend{Workers: Always(1000), Work: spell}, Tenants: []Tenant{
