@@ -39,7 +39,7 @@ type Capacity struct {
 // describe returns the capacity in the form that a config gives one.
 func (c *Capacity) describe() *rule.Capacity {
 	described := &rule.Capacity{
-		Backend:     "the handler",
+		Backend:     rule.HandlerBackend,
 		Routes:      []*match.Route{nil},
 		Concurrency: c.Concurrency,
 		Wait:        cmp.Or(c.Wait, rule.DefaultCapacityWait),

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
@@ -20,9 +19,6 @@ import (
 const (
 	maxConcurrency  = 1_000_000
 	maxCapacityWait = time.Minute
-
-	// handlerBackend names the one backend of the middleware.
-	handlerBackend = "the handler"
 )
 
 // readCapacities gives each backend a capacity: its route's, else a copy of the top-level
@@ -69,9 +65,9 @@ func (rd *reader) readCapacities(top value, forMiddleware bool) {
 }
 
 func (rd *reader) giveAllRoutes(c *rule.Capacity) {
-	rd.addToBackend(nil, handlerBackend, c)
+	rd.addToBackend(nil, rule.HandlerBackend, c)
 	for _, route := range rd.Routes {
-		rd.addToBackend(&route.Route, handlerBackend, c)
+		rd.addToBackend(&route.Route, rule.HandlerBackend, c)
 	}
 }
 
@@ -153,18 +149,11 @@ func parseCapacityWait(text string) (time.Duration, error) {
 
 func (rd *reader) readWeights(v value) map[string]float64 {
 	weights := map[string]float64{}
-	rd.planUses.startList()
-	for _, entry := range v.entries(identity.FoldPlan) {
-		plan, err := rd.parsePlanName(entry.label)
-		if err != nil {
-			entry.failf("plan %q: %v", entry.label, err)
-			continue
-		}
-		rd.planUses.addToList(plan, entry)
+	rd.readByPlan(v, func(plan string, entry value) {
 		var weight float64
 		parseInto(&weight, entry, parseWeight)
 		weights[plan] = weight
-	}
+	})
 	return weights
 }
 

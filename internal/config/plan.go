@@ -46,6 +46,15 @@ func (rd *reader) readPlanCondition(v value) []string {
 
 // readPlanLimits reads a rule's plans. One given as "default" keeps the rule's own limit.
 func (rd *reader) readPlanLimits(r *rule.Rule, v value) {
+	rd.readByPlan(v, func(plan string, entry value) {
+		if !saysDefault(entry) {
+			r.ByPlan[plan] = rd.readOverride(entry, r, r.Limit)
+		}
+	})
+}
+
+// readByPlan calls read for each entry of a mapping whose name is a valid plan.
+func (rd *reader) readByPlan(v value, read func(plan string, entry value)) {
 	rd.planUses.startList()
 	for _, entry := range v.entries(identity.FoldPlan) {
 		plan, err := rd.parsePlanName(entry.label)
@@ -54,9 +63,7 @@ func (rd *reader) readPlanLimits(r *rule.Rule, v value) {
 			continue
 		}
 		rd.planUses.addToList(plan, entry)
-		if !saysDefault(entry) {
-			r.ByPlan[plan] = rd.readOverride(entry, r, r.Limit)
-		}
+		read(plan, entry)
 	}
 }
 

@@ -1,6 +1,7 @@
 package door_test
 
 import (
+	"math"
 	"net/http"
 	"testing"
 
@@ -14,21 +15,22 @@ func postOf(f *front, contentType string) *door.Arrival {
 	return arrival
 }
 
-// BenchmarkRefusingACall shows that it allocates nothing.
-func BenchmarkRefusingACall(b *testing.B) {
+func TestRefusingACallAllocatesNothing(t *testing.T) {
 	for contentType, want := range map[string]int{"application/grpc-web": 200, "application/connect+proto": 200, "application/proto": 429} {
-		b.Run(contentType, func(b *testing.B) {
-			f := newFront(b, "limits: [{name: api, rate: 0/h}]", newStore())
-			arrival := postOf(f, contentType)
-			b.ReportAllocs()
-			for b.Loop() {
-				f.steps = f.steps[:0]
-				f.door.Serve(f.caller, &f.settings, &f.visit, arrival)
-			}
-			if f.status != want {
-				b.Errorf("status %d", f.status)
-			}
-		})
+		f := newFront(t, "limits: [{name: api, rate: 1/h}]", newStore())
+		arrival := postOf(f, contentType)
+		serve := func() {
+			f.steps = f.steps[:0]
+			f.door.Serve(f.caller, &f.settings, &f.visit, arrival)
+		}
+		serve()
+		allocations := math.Inf(1)
+		for range 50 { // under the race detector, a sync.Pool drops items at random
+			allocations = min(allocations, testing.AllocsPerRun(1, serve))
+		}
+		if allocations != 0 || f.status != want {
+			t.Errorf("%s: status %d, with %v allocations", contentType, f.status, allocations)
+		}
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 // DefaultCapacityWait is how long a request waits for a slot unless told otherwise.
 const DefaultCapacityWait = time.Second
 
+// HandlerBackend names the one backend of the middleware.
+const HandlerBackend = "the handler"
+
 // A Capacity says how a backend's slots are found and shared. Rules say what a caller may
 // have, and this says what the backend can take.
 type Capacity struct {

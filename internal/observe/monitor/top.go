@@ -71,13 +71,9 @@ func uncountedID(s *rule.Subject, effect engine.Effect) string {
 func (t *topKeys) count(id string, s *rule.Subject, effect engine.Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	top := t.current[id]
+	top := t.findOrAdd(id, func() *TopKey { return newTopKey(id, s, effect) })
 	if top == nil {
-		if !t.admit(id) {
-			return
-		}
-		top = newTopKey(id, s, effect)
-		t.add(top)
+		return
 	}
 	if last := &top.Value.Caller; last.Plan != s.Caller.Plan || last.Client != s.Caller.Client || last.User != s.Caller.User {
 		*last = s.Caller
@@ -89,15 +85,20 @@ func (t *topKeys) count(id string, s *rule.Subject, effect engine.Effect) {
 func (t *topKeys) countNamed(id, shown string, wasRefused bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	top := t.findOrAdd(id, func() *TopKey { return &TopKey{ID: id, Value: key.Value{Shown: shown}} })
+	if top != nil {
+		top.count(wasRefused)
+	}
+}
+
+// findOrAdd returns nil for a new key that may not enter the table. t.mu must be locked.
+func (t *topKeys) findOrAdd(id string, create func() *TopKey) *TopKey {
 	top := t.current[id]
-	if top == nil {
-		if !t.admit(id) {
-			return
-		}
-		top = &TopKey{ID: id, Value: key.Value{Shown: shown}}
+	if top == nil && t.admit(id) {
+		top = create()
 		t.add(top)
 	}
-	top.count(wasRefused)
+	return top
 }
 
 func (top *TopKey) count(wasRefused bool) {
