@@ -42,6 +42,9 @@ type charge struct {
 	// toldCost is what the response itself said, or Untold, if soughtCost.
 	toldCost   int64
 	soughtCost bool
+
+	// costToLearn, unless it is zero, is for the rule's estimate once it is settled.
+	costToLearn int64
 }
 
 // endOp returns the index after the charge's last op.

@@ -29,7 +29,7 @@ func (l *learnedEstimate) learn(cost int64) {
 		l.newer = 0
 		l.count = 0
 	}
-	l.newer = max(l.newer, cost, 1)
+	l.newer = max(l.newer, cost)
 	l.count++
 	if l.firstCost != nil {
 		l.endFirstCost()
@@ -87,6 +87,17 @@ func (d *decider) awaitFirstCall(ctx, firstCost context.Context, c *charge) bool
 	}
 	d.charges.firstCalls = append(d.charges.firstCalls, release)
 	return true
+}
+
+// learnCosts must follow the settlement. A first cost lets the waiting requests go, and
+// they would otherwise spend the room that it is about to take.
+func (cs *Charges) learnCosts() {
+	for i := range cs.open.charges {
+		if c := &cs.open.charges[i]; c.costToLearn != 0 {
+			cs.open.engine.estimates[c.rule.Index()].learn(c.costToLearn)
+			c.costToLearn = 0
+		}
+	}
 }
 
 // releaseFirstCalls lets the next request of each key go, if this one was its only one.

@@ -53,7 +53,9 @@ func (cs *Charges) settle(ctx context.Context, outcome *Outcome, when stage) err
 		b.decisions[op].Ticket = noren.Ticket{} // even if the store fails: nothing is settled twice
 	}
 	b.updateCharges()
-	return b.applyFollowUp(ctx)
+	err := b.applyFollowUp(ctx)
+	cs.learnCosts()
+	return err
 }
 
 // A price is what an op comes to: the highest cost among the charges that share it.
@@ -92,7 +94,7 @@ func (cs *Charges) priceOps(outcome *Outcome, when stage) {
 		}
 		isFreeError := cost == 0 && outcome.Status >= http.StatusBadRequest // it says nothing of what an answer costs
 		if how == told && c.rule.Cost.LearnsEstimate && !isFreeError {
-			cs.open.engine.estimates[c.rule.Index()].learn(cost)
+			c.costToLearn = max(cost, 1)
 		}
 		if how == estimated {
 			cs.estimated = c.rule

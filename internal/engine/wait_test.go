@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/noren/noren"
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/llm"
@@ -152,9 +153,19 @@ func finishWithCost(t *testing.T, ev *engine.Evaluation, cost string) {
 	}
 }
 
+// overtakenSettlements is a store at which a settlement arrives after all takes that can be sent.
+type overtakenSettlements struct{ noren.Store }
+
+func (s overtakenSettlements) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []noren.Decision) error {
+	if ops[0].Action == noren.Settle {
+		time.Sleep(time.Millisecond)
+	}
+	return s.Store.Apply(ctx, now, ops, out)
+}
+
 func TestWithoutAnEstimateCallsWaitForTheFirstAndReserveWhatItCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := build(t, learning, newStore())
+		e := build(t, learning, overtakenSettlements{newStore()})
 		var callers sync.WaitGroup
 		for range 20 {
 			callers.Go(func() {
