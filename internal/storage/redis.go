@@ -26,7 +26,7 @@ var quietRedis = sync.OnceFunc(logging.Disable)
 
 type redisStore struct {
 	*redisstore.Store
-	client redis.UniversalClient
+	client redisClient
 	log    *diagnostics.Log
 
 	// The search for risky settings runs in the background.
@@ -44,7 +44,7 @@ func (s redisStore) Shutdown(ctx context.Context) error {
 	if s.Outage() != nil && s.Backlog() > 0 {
 		s.log.Warn("Waiting for Redis until shutdown_timeout is up, to hand it the quota charges and refunds that it has missed.", "charges", s.Backlog())
 	}
-	return errors.Join(s.Store.Shutdown(ctx), s.client.Close())
+	return errors.Join(s.Store.Shutdown(ctx), s.client.close())
 }
 
 func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
@@ -55,7 +55,7 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 	}
 	serving := make(chan struct{})
 	firstServing := sync.OnceFunc(func() { close(serving) })
-	opened, err := redisstore.New(client, redisstore.Options{
+	opened, err := redisstore.New(client.commands, redisstore.Options{
 		Prefix:   c.Prefix,
 		Timeout:  c.Timeout,
 		Wait:     c.Wait,
@@ -69,16 +69,16 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 		},
 	})
 	if err != nil {
-		return nil, errors.Join(err, client.Close())
+		return nil, errors.Join(err, client.close())
 	}
 	refusal, _ := errors.AsType[redis.Error](opened.Outage())
 	if redis.IsAuthError(refusal) || redis.IsPermissionError(refusal) {
 		// Waiting would not help, and the gateway would count alone for ever.
 		err := fmt.Errorf("store.redis: its username or password is wrong, or lacks a right: %w", refusal)
-		return nil, errors.Join(err, opened.Close(), client.Close())
+		return nil, errors.Join(err, opened.Close(), client.close())
 	}
 	if isRedirect(opened.Outage()) && !c.Redis.Cluster {
-		if err := errors.Join(opened.Close(), client.Close()); err != nil {
+		if err := errors.Join(opened.Close(), client.close()); err != nil {
 			return nil, err
 		}
 		asCluster := *c.Redis
@@ -113,7 +113,7 @@ func logRedisChange(log *diagnostics.Log, c *config.Redis, cause error) {
 func (s redisStore) logRisks(ctx context.Context, timeout time.Duration) {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	risks, err := findRisks(bounded, s.client)
+	risks, err := findRisks(bounded, s.client.commands)
 	if err != nil && ctx.Err() == nil {
 		s.log.Warn("Redis does not show whether its settings could lose quotas.", slog.Any("cause", err))
 	}
@@ -133,13 +133,40 @@ func isRedirect(err error) bool {
 	return isReply && redis.HasErrorPrefix(reply, "MOVED")
 }
 
-func newRedisClient(c *config.Redis, storeTimeout time.Duration) (redis.UniversalClient, error) {
+// A redisClient is all the connections to Redis.
+type redisClient struct {
+	commands redis.UniversalClient
+	guard    *failoverGuard // nil without Sentinel
+}
+
+func newRedisClient(c *config.Redis, storeTimeout time.Duration) (redisClient, error) {
+	options, err := redisOptions(c, redisTimeout(storeTimeout))
+	if err != nil {
+		return redisClient{}, err
+	}
+	if c.Master == "" {
+		return redisClient{commands: redis.NewUniversalClient(options)}, nil
+	}
+	guard := newFailoverGuard(options)
+	commands := redis.NewUniversalClient(options)
+	commands.AddHook(guard)
+	return redisClient{commands: commands, guard: guard}, nil
+}
+
+func (c redisClient) close() error {
+	err := c.commands.Close()
+	if c.guard != nil {
+		err = errors.Join(err, c.guard.close())
+	}
+	return err
+}
+
+func redisOptions(c *config.Redis, timeout time.Duration) (*redis.UniversalOptions, error) {
 	tlsConfig, err := c.TLSConfig()
 	if err != nil {
 		return nil, err
 	}
-	timeout := redisTimeout(storeTimeout)
-	return redis.NewUniversalClient(&redis.UniversalOptions{
+	return &redis.UniversalOptions{
 		Addrs:            c.Addresses,
 		MasterName:       c.Master,
 		IsClusterMode:    c.Cluster,
@@ -164,5 +191,5 @@ func newRedisClient(c *config.Redis, storeTimeout time.Duration) (redis.Universa
 
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	}), nil
+	}, nil
 }

@@ -187,12 +187,13 @@ func forEachProgram(t *testing.T, test func(*testing.T, redistest.Program)) {
 	}
 }
 
-// failOver kills a primary for good.
-func (f *fleet) failOver(primary, replica *redistest.Server) {
+// failOver kills a primary.
+func (f *fleet) failOver(primary, replica *redistest.Server, oncePromoted func()) {
 	f.underLoad(func(*load) {
 		primary.KillOnceReplicated(replica)
 		f.allSay("Redis is unavailable")
 		redistest.Eventually(f, "the promotion", func() bool { return strings.HasPrefix(replica.Do("ROLE"), "[master") })
+		oncePromoted()
 		f.allSay("Redis answers")
 		f.admitsExactlyFifty("afterwards")
 	})
@@ -201,7 +202,22 @@ func (f *fleet) failOver(primary, replica *redistest.Server) {
 func TestSentinelFailsOverUnderLoad(t *testing.T) {
 	forEachProgram(t, func(t *testing.T, program redistest.Program) {
 		primary, replica, sentinel := program.StartSentinelSet(t)
-		launchFleet(t, 3, fmt.Sprintf("{sentinels: [%q], master: %s}", sentinel.Addr, redistest.MasterName)).failOver(primary, replica)
+		launchFleet(t, 3, watchedBy(sentinel.Addr)).failOver(primary, replica, func() {})
+	})
+}
+
+func watchedBy(sentinels ...string) string {
+	return fmt.Sprintf(`{sentinels: ["%s"], master: %s}`, strings.Join(sentinels, `", "`), redistest.MasterName)
+}
+
+func TestAPrimaryThatReturnsInMidFailoverGetsNoCharges(t *testing.T) {
+	forEachProgram(t, func(t *testing.T, program redistest.Program) {
+		primary, replica, sentinel := program.StartSentinelSet(t)
+		deadSentinel := "127.0.0.1:" + redistest.FreePort()
+		launchFleet(t, 3, watchedBy(deadSentinel, sentinel.Addr)).failOver(primary, replica, func() {
+			replica.Do("CLIENT", "PAUSE", 1500, "ALL") // so the sentinel goes on naming the old primary
+			primary.Restart()
+		})
 	})
 }
 
@@ -213,7 +229,7 @@ func TestAClusterFailsOverUnderLoad(t *testing.T) {
 		f := launchFleet(t, 3, "{"+clusterAt(cluster.Addrs)+"}")
 		f.node(0).Expect("200", "/thousand")
 		primary, _ := cluster.ShardWith("*:thousand") // every request needs a global limit
-		f.failOver(primary, cluster.AddReplica(primary))
+		f.failOver(primary, cluster.AddReplica(primary), func() {})
 	})
 }
 
