@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/noren/noren/internal/engine"
 )
 
 const (
@@ -200,5 +202,18 @@ func TestACustomFormatIsAStringADirectiveOrTheNamesOfMembers(t *testing.T) {
 	}
 	if _, err := ParseFormat(` - [] ""`); err == nil || !strings.Contains(err.Error(), "single quotes") {
 		t.Errorf("a format that the shell has emptied: %v", err)
+	}
+}
+
+func TestNorensOwnLogIsRecognisedWhateverTheResult(t *testing.T) {
+	const line = `{"time":"2030-03-01T12:00:05Z","ip":"192.0.2.1","method":"GET","path":"/","limit":%q}`
+	for _, result := range []engine.Result{
+		engine.Passed, engine.Delayed, engine.Rejected, engine.Shed,
+		engine.DelayedDryRun, engine.RejectedDryRun, engine.ShedDryRun,
+	} {
+		_, summaries, err := readWith(describeRequest, nil, fmt.Sprintf(line, result))
+		if err != nil || !slices.Equal(summaries[0].Formats, []string{"noren"}) {
+			t.Errorf("%s: got %+v, %v", result, summaries, err)
+		}
 	}
 }

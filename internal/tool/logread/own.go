@@ -13,7 +13,7 @@ import (
 )
 
 // ownResult matches the values of limit in noren's log. In an application's, that may be a page's size.
-var ownResult = regexp.MustCompile(`^(PASSED|SHED|(DELAYED|REJECTED)(_DRY_RUN)?)$`)
+var ownResult = regexp.MustCompile(`^(PASSED|(DELAYED|REJECTED|SHED)(_DRY_RUN)?)$`)
 
 // isOwn reports whether a JSON object with such members is a line of noren's access log.
 func isOwn(members []member) bool {
