@@ -44,7 +44,6 @@ func (p *pacer) stopWaiting(a *attempt) {
 	}
 	a.timedOut = true
 	if cancelled {
-		a.admitted = false
 		p.queue = slices.Delete(p.queue, i, i+1)
 	}
 	p.dispatch(time.Now())

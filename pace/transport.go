@@ -8,7 +8,6 @@
 package pace
 
 import (
-	"cmp"
 	"net/http"
 	"time"
 
@@ -152,5 +151,3 @@ func (t *Transport) base() http.RoundTripper {
 	}
 	return t.Base
 }
-
-func (t *Transport) maxWait() time.Duration { return cmp.Or(t.MaxWait, DefaultMaxWait) }

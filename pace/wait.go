@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -10,9 +11,13 @@ import (
 // give up when the server asks for a wait of exactly MaxWait.
 const maxWaitGrace = 100 * time.Millisecond
 
+func (t *Transport) longestWait() time.Duration {
+	return cmp.Or(t.MaxWait, DefaultMaxWait) + maxWaitGrace
+}
+
 // giveUpAt returns the latest time at which a wait that begins now may end.
 func (t *Transport) giveUpAt(r *http.Request) time.Time {
-	at := time.Now().Add(t.maxWait() + maxWaitGrace)
+	at := time.Now().Add(t.longestWait())
 	if deadline, ok := r.Context().Deadline(); ok {
 		return earlier(at, deadline.Add(-time.Nanosecond))
 	}
@@ -107,7 +112,7 @@ func (t *Transport) queueTimeout(a *attempt) time.Duration {
 	deadline, ok := a.request.Context().Deadline()
 	if ok && deadline.Sub(a.giveUpAt) <= time.Nanosecond {
 		// Let the deadline end the wait first, so that the caller gets the context's error.
-		return t.maxWait() + maxWaitGrace
+		return t.longestWait()
 	}
 	return time.Until(a.giveUpAt)
 }

@@ -36,12 +36,7 @@ as the gateway would, which may ask the client lookup or fetch the JWKS.`,
 		Example: `  noren explain /orders/42
   noren explain -X POST -H 'X-API-Key: demo' --ip 203.0.113.7 https://api.example.com/orders
   noren explain -H 'Authorization: Bearer demo' -d @call.json /v1/chat/completions`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("give one URL or path, as in: noren explain /orders/42")
-			}
-			return nil
-		},
+		Args:              requireOneArg("give one URL or path, as in: noren explain /orders/42"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              o.run,
 	}

@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-func printJSON[T any](w io.Writer, value T) error {
+func printJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)

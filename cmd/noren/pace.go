@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -37,12 +36,7 @@ the API would refuse them, and retries those that it refuses all the same.`,
 		Example: `  noren pace https://api.github.com
   noren pace https://api.example.com/v1 --listen 9090 --max-wait 10m --retry-unsafe
   noren pace https://api.example.com --rate 25/s --redis redis://10.0.0.5:6379`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("give the API's base URL, as in: noren pace https://api.example.com")
-			}
-			return nil
-		},
+		Args:              requireOneArg("give the API's base URL, as in: noren pace https://api.example.com"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              o.run,
 	}

@@ -50,8 +50,8 @@ func (o *suggestOptions) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 
-	brief := replay.SuggestOptions{Upstream: o.upstream, TrustedProxies: o.trustedProxies, Spare: spare}
-	suggestion, err := replay.Suggest(cmd.Context(), logs.options, brief)
+	options := replay.SuggestOptions{Upstream: o.upstream, TrustedProxies: o.trustedProxies, Spare: spare}
+	suggestion, err := replay.Suggest(cmd.Context(), logs.options, options)
 	logs.close()
 	if err != nil {
 		return err

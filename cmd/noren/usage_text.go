@@ -20,24 +20,26 @@ func describeUsage(u engine.KeyUsage) string {
 	}
 	amount := func(n int64) string { return describeAmount(&u, n) }
 	sentences := []string{fmt.Sprintf("%s has used %s of %s under %s, and has %s left.", who, amount(u.Used), amount(u.Limit), u.Name, amount(u.Remaining))}
-	add := func(holds bool, sentence string) {
-		if holds {
+	addIf := func(applies bool, sentence string) {
+		if applies {
 			sentences = append(sentences, sentence)
 		}
 	}
 
-	add(u.Granted > 0, "That includes "+amount(u.Granted)+" granted.")
-	if overage := u.Overage; overage != nil && overage.Remaining != nil {
-		add(true, "It may use "+amount(*overage.Remaining)+" more as overage.")
-	} else {
-		add(overage != nil, "It may go on beyond that, as overage.")
+	addIf(u.Granted > 0, "That includes "+amount(u.Granted)+" granted.")
+	switch {
+	case u.Overage == nil:
+	case u.Overage.Remaining == nil:
+		sentences = append(sentences, "It may go on beyond that, as overage.")
+	default:
+		sentences = append(sentences, "It may use "+amount(*u.Overage.Remaining)+" more as overage.")
 	}
-	add(u.Banned && !u.DryRun, "It is banned.")
-	add(u.Banned && u.DryRun, "It would be banned.")
-	add(u.Reset != 0 && (u.Used > 0 || u.Banned), "Resets fully at "+time.Unix(u.Reset, 0).Format(time.RFC3339)+".")
-	add(u.DryRun, "The limit is a dry run, and refuses nothing.")
-	add(u.PlanUnknown, "Its plan is not known, so these are the limit's own numbers; see --plan.")
-	add(u.Local, "This is one gateway's count, and each has its own.")
+	addIf(u.Banned && !u.DryRun, "It is banned.")
+	addIf(u.Banned && u.DryRun, "It would be banned.")
+	addIf(u.Reset != 0 && (u.Used > 0 || u.Banned), "Resets fully at "+time.Unix(u.Reset, 0).Format(time.RFC3339)+".")
+	addIf(u.DryRun, "The limit is a dry run, and refuses nothing.")
+	addIf(u.PlanUnknown, "Its plan is not known, so these are the limit's own numbers; see --plan.")
+	addIf(u.Local, "This is one gateway's count, and each has its own.")
 	return strings.Join(sentences, " ")
 }
 

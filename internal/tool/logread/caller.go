@@ -20,7 +20,8 @@ func parseAddr(text string) (netip.Addr, bool) {
 	return withPort.Addr(), err == nil
 }
 
-func isInternal(addr netip.Addr) bool { return addr.IsPrivate() || addr.IsLoopback() }
+// IsInternal reports whether addr is private or loopback, as a site's own proxies are.
+func IsInternal(addr netip.Addr) bool { return addr.IsPrivate() || addr.IsLoopback() }
 
 // The last label of a name begins with a letter, which tells it from a damaged address.
 var (
@@ -58,7 +59,7 @@ func (e *Entry) setCallerFromList(list string) bool {
 		}
 		e.Addr = addr
 		list = list[:max(comma, 0)]
-		if !isInternal(addr) {
+		if !IsInternal(addr) {
 			e.Header.add(request.XForwardedFor, list)
 			return true
 		}
@@ -101,8 +102,8 @@ func (e *Entry) setVirtualHost(text string) error {
 		return errFormat
 	case !isAddress || hasPort(text):
 		e.Host = text
-	case isInternal(other.Addr) && !isInternal(e.Addr), other.Addr == e.Addr:
-	case isInternal(e.Addr) && !isInternal(other.Addr):
+	case IsInternal(other.Addr) && !IsInternal(e.Addr), other.Addr == e.Addr:
+	case IsInternal(e.Addr) && !IsInternal(other.Addr):
 		e.setCaller(text)
 	default:
 		return errTwoAddresses

@@ -56,9 +56,5 @@ func (p *Proxy) localURL(reference string, from *url.URL, host string) string {
 }
 
 func sameOrigin(a, b *url.URL) bool {
-	return a.Scheme == b.Scheme && strings.EqualFold(hostPort(a), hostPort(b))
-}
-
-func hostPort(u *url.URL) string {
-	return u.Hostname() + ":" + request.Port(u)
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && request.Port(a) == request.Port(b)
 }

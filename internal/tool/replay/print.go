@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/noren/noren/internal/tool/logread"
 )
 
 // A terminal aligns the cells of neighbouring rows.
@@ -36,15 +38,7 @@ var trailingSpaces = regexp.MustCompile(`(?m) +$`)
 
 func (r *Report) logNames() string {
 	const maxListed = 5
-	var names []string
-	for _, log := range r.Logs[:min(len(r.Logs), maxListed)] {
-		names = append(names, printable(log.Name))
-	}
-	text := strings.Join(names, ", ")
-	if more := len(r.Logs) - maxListed; more > 0 {
-		text += english.Sprintf(" and %d more", more)
-	}
-	return text
+	return listFirst(maxListed, r.Logs, func(log logread.Summary) string { return printable(log.Name) })
 }
 
 func (t terminal) printLimits(limits []RuleReport) {

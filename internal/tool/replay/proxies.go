@@ -47,20 +47,18 @@ func (p *proxyTraffic) observe(e *logread.Entry, view *request.View) {
 		return
 	}
 	caller := callerBehind(e, view)
-	isSomeonesOwnProxy := isInternal(caller) && !isInternal(view.Addr)
+	isSomeonesOwnProxy := logread.IsInternal(caller) && !logread.IsInternal(view.Addr)
 	if !caller.IsValid() || caller == view.Addr || isSomeonesOwnProxy {
 		return
 	}
 	p.untrustedRequests++
-	p.hasInternalProxy = p.hasInternalProxy || isInternal(view.Addr)
+	p.hasInternalProxy = p.hasInternalProxy || logread.IsInternal(view.Addr)
 	p.firstCaller = cmp.Or(p.firstCaller, caller)
 	p.hasSeveralCallers = p.hasSeveralCallers || caller != p.firstCaller
 	if len(p.untrusted) < maxProxies || p.untrusted[view.Addr] > 0 {
 		p.untrusted[view.Addr]++
 	}
 }
-
-func isInternal(addr netip.Addr) bool { return addr.IsPrivate() || addr.IsLoopback() }
 
 // callerBehind returns the address that a line has behind the one that was counted, if any.
 func callerBehind(e *logread.Entry, view *request.View) netip.Addr {
@@ -115,15 +113,7 @@ func (p *proxyTraffic) busiestUntrusted() string {
 	all := slices.SortedFunc(maps.Keys(p.untrusted), func(a, b netip.Addr) int {
 		return cmp.Or(cmp.Compare(p.untrusted[b], p.untrusted[a]), a.Compare(b))
 	})
-	var listed []string
-	for _, addr := range all[:min(len(all), maxListed)] {
-		listed = append(listed, addr.String())
-	}
-	text := strings.Join(listed, ", ")
-	if len(all) > maxListed {
-		text += english.Sprintf(" and %d more", len(all)-maxListed)
-	}
-	return text
+	return listFirst(maxListed, all, netip.Addr.String)
 }
 
 // trustedInUse returns the trusted proxies that have named a caller or, if they are many,

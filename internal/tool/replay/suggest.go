@@ -39,23 +39,23 @@ type SuggestOptions struct {
 	Spare          float64 // the share of addresses to leave untouched
 }
 
-func (b SuggestOptions) settings() string {
-	text := "upstream: " + strconv.Quote(b.Upstream) + "\n"
-	if len(b.TrustedProxies) > 0 {
-		list, _ := json.Marshal(b.TrustedProxies)
+func (o SuggestOptions) settings() string {
+	text := "upstream: " + strconv.Quote(o.Upstream) + "\n"
+	if len(o.TrustedProxies) > 0 {
+		list, _ := json.Marshal(o.TrustedProxies)
 		text += "trusted_proxies: " + string(list) + "\n"
 	}
 	return text
 }
 
 // Suggest fits limits by address to logged traffic.
-func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Suggestion, error) {
+func Suggest(ctx context.Context, logs Options, options SuggestOptions) (*Suggestion, error) {
 	// Unless proxies are named, an internal peer that forwards for others is taken for one.
-	findsProxies := len(brief.TrustedProxies) == 0
+	findsProxies := len(options.TrustedProxies) == 0
 	if findsProxies {
-		brief.TrustedProxies = internalRanges
+		options.TrustedProxies = internalRanges
 	}
-	text := []byte(brief.settings() + "limits:\n")
+	text := []byte(options.settings() + "limits:\n")
 	for _, w := range windows {
 		text = fmt.Appendf(text, "  - {name: %s, rate: 1000000000M/%s}\n", w.ruleName, w.per)
 	}
@@ -63,7 +63,7 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 	if err != nil {
 		return nil, err
 	}
-	stats, report, err := replay(ctx, unbounded, options)
+	stats, report, err := replay(ctx, unbounded, logs)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +74,11 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 	}
 	notes := traffic.untrustedNotes(report.Requests, "--trusted-proxies")
 	if findsProxies {
-		brief.TrustedProxies = traffic.trustedInUse()
+		options.TrustedProxies = traffic.trustedInUse()
 	} else {
 		notes = append(notes, traffic.unnamedNotes()...)
 	}
-	if findsProxies && len(brief.TrustedProxies) > 0 {
+	if findsProxies && len(options.TrustedProxies) > 0 {
 		notes = append(notes, "The callers were read from X-Forwarded-For. Check that trusted_proxies, below, are your proxies.")
 	}
 
@@ -90,12 +90,12 @@ func Suggest(ctx context.Context, options Options, brief SuggestOptions) (*Sugge
 	if len(callers) == 0 {
 		return nil, errors.New("the logs hold no request that a limit could count")
 	}
-	amounts := fit(callers, brief.Spare)
-	return &Suggestion{Config: suggestedConfig(report, callers, amounts, brief, notes), Report: report}, nil
+	amounts := fit(callers, options.Spare)
+	return &Suggestion{Config: suggestedConfig(report, callers, amounts, options, notes), Report: report}, nil
 }
 
 // suggestedConfig writes the config, below comments that say whom it would stop.
-func suggestedConfig(report *Report, callers []caller, amounts []int64, brief SuggestOptions, notes []string) string {
+func suggestedConfig(report *Report, callers []caller, amounts []int64, options SuggestOptions, notes []string) string {
 	stopped := outliers(callers, amounts)
 	slices.SortFunc(stopped, func(a, b caller) int {
 		return cmp.Or(cmp.Compare(b.peaks[0], a.peaks[0]), cmp.Compare(a.address, b.address))
@@ -103,10 +103,10 @@ func suggestedConfig(report *Report, callers []caller, amounts []int64, brief Su
 	var text strings.Builder
 	line := func(format string, args ...any) { text.WriteString(english.Sprintf(format, args...) + "\n") }
 
-	line("# Fitted to %s, from %s to %s UTC.", config.Plural(report.Requests, "request"), report.From.Format(minuteLayout), report.To.Format(minuteLayout))
+	line("# Fitted to %s, from %s to %s UTC.", requestCount(report.Requests), report.From.Format(minuteLayout), report.To.Format(minuteLayout))
 	untouched := len(callers) - len(stopped)
 	line("# These limits leave %d of %d addresses untouched (%s).", untouched, len(callers), percent(int64(untouched), int64(len(callers))))
-	if len(callers) < 100 && len(brief.TrustedProxies) == 0 {
+	if len(callers) < 100 && len(options.TrustedProxies) == 0 {
 		line("# Those are few to go by. If they are your load balancers, name them with --trusted-proxies.")
 	}
 	for _, note := range notes {
@@ -128,7 +128,7 @@ func suggestedConfig(report *Report, callers []caller, amounts []int64, brief Su
 		line("#   and %d more", more)
 	}
 
-	text.WriteString("\n" + brief.settings())
+	text.WriteString("\n" + options.settings())
 	line("\n# Only log who would be refused. Remove this line to enforce the limits.\ndry_run: true\n\nlimits:")
 	for i, amount := range amounts {
 		if i+1 < len(amounts) && amount >= amounts[i+1] {

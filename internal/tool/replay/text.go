@@ -38,6 +38,19 @@ func abbreviate(n int64) string {
 	}
 }
 
+// listFirst names the first n items, and says how many more there are.
+func listFirst[T any](n int, items []T, name func(T) string) string {
+	var names []string
+	for _, item := range items[:min(len(items), n)] {
+		names = append(names, name(item))
+	}
+	text := strings.Join(names, ", ")
+	if more := len(items) - n; more > 0 {
+		text += english.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
 // describeSpan writes a bucket's width, as in "3 hours".
 func describeSpan(seconds int64) string {
 	switch {

@@ -131,7 +131,7 @@ func (p *policyReader) readQuota() (limits []limit) {
 	p.limit.status = http.StatusForbidden
 	p.readIncrements()
 	p.readPeriod(parseQuotaPeriod)
-	p.readStart(p.period)
+	p.readStart()
 
 	calls, hasCalls := p.optional("calls")
 	if hasCalls {
@@ -140,7 +140,7 @@ func (p *policyReader) readQuota() (limits []limit) {
 
 	kilobytes, hasBandwidth := p.optional("bandwidth")
 	if hasBandwidth {
-		limits = append(limits, p.readBandwidth(kilobytes, p.period))
+		limits = append(limits, p.readBandwidth(kilobytes))
 		if !hasCalls && p.limit.cost > 1 {
 			p.differs(importer.Changed, "increment-count is not applied: a bandwidth limit counts bytes alone")
 		}
@@ -197,8 +197,8 @@ func (p *policyReader) readConcurrency() []limit {
 	return []limit{p.limit.withAmount(rule.Concurrency, fmt.Sprint(p.readPositive(count)))}
 }
 
-func (p *policyReader) readBandwidth(kilobytes attribute, period string) limit {
-	amount := fmt.Sprintf("%dKB/%s", p.readPositive(kilobytes), period)
+func (p *policyReader) readBandwidth(kilobytes attribute) limit {
+	amount := fmt.Sprintf("%dKB/%s", p.readPositive(kilobytes), p.period)
 	l := p.limit.withAmount(rule.Bandwidth, amount)
 	l.name += "-bytes"
 	l.cost = 0
@@ -207,9 +207,9 @@ func (p *policyReader) readBandwidth(kilobytes attribute, period string) limit {
 }
 
 // readStart reads the instant from which a quota's periods are counted.
-func (p *policyReader) readStart(period string) {
+func (p *policyReader) readStart() {
 	if !p.limit.byKey {
-		if period != lifetime {
+		if p.period != lifetime {
 			p.limit.addNote("Azure counts periods from the start of each subscription: give each client its starts.")
 		}
 		return
@@ -222,7 +222,7 @@ func (p *policyReader) readStart(period string) {
 		}
 		start = instant.UTC().Format(time.RFC3339Nano)
 	}
-	if period == lifetime {
+	if p.period == lifetime {
 		return
 	}
 	p.limit.starts = start

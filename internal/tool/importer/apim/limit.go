@@ -9,9 +9,6 @@ import (
 	"github.com/noren/noren/internal/tool/importer"
 )
 
-// maxLimits is the most that a config may have.
-const maxLimits = 1000
-
 // A limit is one entry of the config's limits.
 type limit struct {
 	origin string   // FILE:LINE
@@ -62,8 +59,8 @@ func (l *limit) countsAlike(other *limit) bool {
 
 // checkLimit leaves the element out if a config cannot hold l, which is one of count limits.
 func (p *policyReader) checkLimit(l limit, count int) {
-	if len(p.limits)+count > maxLimits {
-		p.leaveOut(fmt.Sprintf("a config holds at most %d limits", maxLimits))
+	if len(p.limits)+count > importer.MaxLimits {
+		p.leaveOut(fmt.Sprintf("a config holds at most %d limits", importer.MaxLimits))
 	} else if problem := p.problemWith(l); problem != "" {
 		p.leaveOut(problem)
 	}

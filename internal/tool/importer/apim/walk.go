@@ -104,9 +104,9 @@ func (t *translator) walkChoice(choose *element, s scope) {
 		inside := s
 		if branch.name == "when" {
 			selection, ok := t.parseCondition(branch.value("condition"))
-			others, hasOthers := selection.Not()
+			others, hasOthers := negate(selection, ok)
 			inside.narrow(selection, ok, branch)
-			s.narrow(others, ok && hasOthers, branch)
+			s.narrow(others, hasOthers, branch)
 		}
 		t.walk(branch, inside)
 		// What only some branches have set is no longer known.

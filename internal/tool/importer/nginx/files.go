@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -74,11 +73,12 @@ func (d dump) open(path string) (io.ReadCloser, error) {
 }
 
 func (d dump) glob(pattern string) ([]string, error) {
-	differs := func(path string) bool {
-		matches, _ := filepath.Match(pattern, path)
-		return !matches
+	var paths []string
+	for path := range d {
+		if matches, _ := filepath.Match(pattern, path); matches {
+			paths = append(paths, path)
+		}
 	}
-	paths := slices.DeleteFunc(slices.Collect(maps.Keys(d)), differs)
 	slices.Sort(paths)
 	return paths, nil
 }

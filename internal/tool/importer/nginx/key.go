@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/tool/importer"
@@ -126,8 +125,4 @@ func (t *translator) addVariables(key *zoneKey, expression string) error {
 	return nil
 }
 
-func (k *zoneKey) addPart(part string) {
-	if !slices.Contains(k.parts, part) {
-		k.parts = append(k.parts, part)
-	}
-}
+func (k *zoneKey) addPart(part string) { k.parts = appendNew(k.parts, part) }

@@ -9,9 +9,6 @@ import (
 	"github.com/noren/noren/internal/tool/importer"
 )
 
-// maxLimits is the most that a config may have.
-const maxLimits = 1000
-
 // A rule is a limit_req or limit_conn with the settings that it inherits. Locations
 // whose rules are equal share one limit.
 type rule struct {
@@ -138,7 +135,7 @@ func (t *translator) addLimit(l *limit) {
 		switch {
 		case !ok:
 			t.lose("both its location and its zone's key test the path, and a match has one expression", l.sources...)
-		case len(t.limits) == maxLimits:
+		case len(t.limits) == importer.MaxLimits:
 			t.lose("there are more limits than a config may have", l.sources...)
 		default:
 			t.limits = append(t.limits, &entry)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -262,9 +263,9 @@ func (tb *lookupTable) exceptionalValues() (values []string, err error) {
 func (tb *lookupTable) exceptionalNetworks() (networks []string, err error) {
 	var exceptions, likeDefault []netip.Prefix
 	for _, row := range tb.rows {
-		network, ok := parseNetwork(row.input)
+		network, err := config.ParseNetwork(row.input)
 		rangeInMap := tb.name == "map" && strings.Contains(row.input, "/") // a map only compares text
-		if !ok || rangeInMap || row.regex != nil {
+		if err != nil || rangeInMap || row.regex != nil {
 			return nil, fmt.Errorf("lists %q, which is not an address that it can match", row.input)
 		}
 		if tb.isException(row) {

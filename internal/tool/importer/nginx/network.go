@@ -5,16 +5,6 @@ import (
 	"slices"
 )
 
-// parseNetwork reads a CIDR range, or one address as a range of its own.
-func parseNetwork(text string) (netip.Prefix, bool) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		network, err := address.Prefix(address.BitLen())
-		return network, err == nil
-	}
-	network, err := netip.ParsePrefix(text)
-	return network.Masked(), err == nil
-}
-
 // subtract returns the ranges that cover network except for the holes.
 func subtract(network netip.Prefix, holes []netip.Prefix) []netip.Prefix {
 	var inside []netip.Prefix

@@ -9,7 +9,6 @@
 package nginx
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
@@ -56,9 +55,6 @@ type translator struct {
 }
 
 func translate(files fileSystem, paths []string, options Options) (*importer.Result, error) {
-	if len(paths) == 0 {
-		return nil, errors.New("there is no file to import")
-	}
 	if options.Upstream != "" {
 		if _, err := config.ParseUpstream(options.Upstream); err != nil {
 			return nil, fmt.Errorf("--upstream: %w", err)

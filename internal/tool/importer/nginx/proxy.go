@@ -151,9 +151,8 @@ func (t *translator) serversOf(group *directive) (addresses []string) {
 		if d.hasOption("max_conns", "0") {
 			t.noteAs(importer.Serving, d, "max_conns", "noren does not bound the requests to one server; add a concurrency limit with key: global")
 		}
-		address := withDefaultPort(d.arg(0))
-		if !d.hasArg("backup") && !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
+		if !d.hasArg("backup") {
+			addresses = appendNew(addresses, withDefaultPort(d.arg(0)))
 		}
 	}
 	if len(addresses) > 1 { // the other directives are about the choice among them

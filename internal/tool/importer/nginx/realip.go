@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -47,7 +48,7 @@ func (t *translator) readRealIP(b *block, l *listener) {
 
 	t.clientIPHeader = header
 	for _, d := range b.inherited("set_real_ip_from") {
-		if network, ok := parseNetwork(d.arg(0)); ok {
+		if network, err := config.ParseNetwork(d.arg(0)); err == nil {
 			t.trustedProxies = append(t.trustedProxies, network.String())
 		} else {
 			t.noteInFull(importer.Changed, d, "noren trusts addresses and ranges only")

@@ -1,6 +1,7 @@
 package nginx
 
 import (
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,7 +63,6 @@ func (b *block) errorPage(status int) *directive {
 // fallback returns the location that l hands a request to if it does not answer that
 // from a file, or nil.
 func (s *site) fallback(l *location) *location {
-	const notFound = 404
 	var page *directive
 	switch {
 	case l.returnsEarly():
@@ -72,7 +72,7 @@ func (s *site) fallback(l *location) *location {
 	case l.own("try_files") != nil && !strings.HasPrefix(l.own("try_files").lastArg(), "="):
 		return s.find(l.own("try_files").lastArg())
 	default:
-		page = l.errorPage(notFound)
+		page = l.errorPage(http.StatusNotFound)
 	}
 	if target := page.lastArg(); strings.HasPrefix(target, "@") {
 		return s.find(target)
