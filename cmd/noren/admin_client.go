@@ -69,7 +69,7 @@ func (f *adminFlags) find() (base *url.URL, token string, err error) {
 	return &url.URL{Scheme: "http", Host: dialAddress(settings.Listen)}, settings.Token, nil
 }
 
-// postAdmin calls /api/ACTION with a body.
+// postAdmin posts request to /api/ACTION as JSON, and decodes the answer.
 func postAdmin[Answer, Request any](ctx context.Context, f *adminFlags, action string, request Request) (answer Answer, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -87,7 +87,7 @@ func requireTarget(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// run makes the call that has the command's name.
+// run posts to the admin API's action that is named like the command: block or unblock.
 func (o *blockOptions) run(cmd *cobra.Command, args []string, describe func(block.Block) string) error {
 	request := admin.BlockRequest{Kind: block.Kind(args[0]), Value: args[1], For: o.length}
 	if request.Value == "-" {

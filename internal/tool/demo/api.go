@@ -17,10 +17,10 @@ const (
 // An API greets the client that the gateway names. Like a real one, it has only so many workers.
 type API struct {
 	busy     chan struct{}
-	overload chan struct{} // asks the simulated callers for one
+	overload chan struct{} // tells SimulateTraffic to start a flood
 }
 
-// NewAPI returns an idle one.
+// NewAPI returns an API whose workers are all idle.
 func NewAPI() *API { return &API{busy: make(chan struct{}, workers), overload: make(chan struct{}, 1)} }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -43,7 +43,7 @@ const (
 )
 
 // SimulateTraffic sends the requests of a few simulated callers to the gateway at url, until
-// ctx ends. The API says when they are to overload it.
+// ctx ends. A POST to /overload makes one of them flood the API.
 func (a *API) SimulateTraffic(ctx context.Context, url string) {
 	transport := &http.Transport{MaxIdleConnsPerHost: 1024}
 	defer transport.CloseIdleConnections()

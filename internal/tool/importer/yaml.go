@@ -44,7 +44,7 @@ func (w *Writer) Comment(indent, text string) {
 	}
 }
 
-// BlankLine writes one.
+// BlankLine writes an empty line.
 func (w *Writer) BlankLine() { w.WriteString("\n") }
 
 // OneLine makes imported text safe in a comment and on a terminal.

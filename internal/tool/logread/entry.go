@@ -48,7 +48,7 @@ func (e *Entry) reset() {
 	*e = Entry{Header: e.Header[:0], ResponseHeader: e.ResponseHeader[:0], Costs: e.Costs[:0]}
 }
 
-// Values are names and values in turn. A pointer to them is a [request.Header].
+// Values is a list in which names and values alternate. *Values implements [request.Header].
 type Values []string
 
 // Values returns the first value of that name, if there is one.

@@ -12,7 +12,7 @@ const (
 	maxLag = 5 * time.Minute
 
 	// These bound the entries that are held to be put in order. A log of up to
-	// minPending lines may so be in any order at all.
+	// minPending lines may therefore be in any order at all.
 	minPending = 25_000
 	maxPending = 2_000_000
 )
@@ -81,7 +81,8 @@ func (m *merger) run() {
 	}
 }
 
-// isNextDue takes a time, in Unix microseconds, before which no more entries are expected.
+// isNextDue reports whether the earliest entry is to be visited now. No more entries are
+// expected before completeUntil, which is in Unix microseconds.
 func (m *merger) isNextDue(completeUntil int64) bool {
 	held := m.pending.size()
 	return held > maxPending || (held > minPending && m.pending.earliest().Time.UnixMicro() <= completeUntil)

@@ -22,7 +22,7 @@ var (
 type parser struct {
 	custom    Format      // may be empty
 	templates []*template // the built-in ones; the one that last fitted is first
-	format    string      // the name of the last line's
+	format    string      // the name of the last line's format
 
 	// From the #Fields directive of a W3C log.
 	columns     *layout
@@ -31,7 +31,7 @@ type parser struct {
 	layouts         map[string]*layout // of JSON, by the names of the members
 	rememberedBytes int
 
-	// Neighbouring lines are much alike, so these are kept of the last one.
+	// Neighbouring lines are much alike, so these are remembered from the last line.
 	wasBare   bool // it had no wrapper
 	lastStamp string
 	lastTime  time.Time

@@ -22,12 +22,12 @@ type template struct {
 type variable struct {
 	followedBy string
 	isQuoted   bool
-	ownSpaces  int // that an unquoted value always has
+	ownSpaces  int // how many spaces the value itself has, if it is not quoted
 }
 
 var variablePattern = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}`)
 
-// addressAndPortVariable replaces the two, since an IPv6 address has colons of its own.
+// addressAndPortVariable replaces $remote_addr:$remote_port, since an IPv6 address has colons of its own.
 const addressAndPortVariable = "remote_addr_and_port"
 
 var joinedVariables = strings.NewReplacer(

@@ -12,8 +12,8 @@ import (
 	"github.com/noren/noren/internal/tool/logread"
 )
 
-// callers works out who sent a logged request, according to the config that is replayed.
-type callers struct {
+// A callerFinder works out who sent a logged request, according to the config that is replayed.
+type callerFinder struct {
 	rules     *rule.Set
 	hasLookup bool
 	hasJWT    bool
@@ -26,8 +26,8 @@ type callers struct {
 	view request.View // scratch space
 }
 
-func newCallers(c *config.Config, rules *rule.Set, log *logTraits) *callers {
-	cs := &callers{
+func newCallerFinder(c *config.Config, rules *rule.Set, log *logTraits) *callerFinder {
+	f := &callerFinder{
 		rules:     rules,
 		hasLookup: c.Lookup != nil,
 		hasJWT:    c.JWT != nil,
@@ -38,10 +38,10 @@ func newCallers(c *config.Config, rules *rule.Set, log *logTraits) *callers {
 	}
 	for digest, client := range rules.Identity.Clients {
 		shown := key.ShowDigest(digest)
-		cs.byKey[shown] = append(cs.byKey[shown], client)
-		cs.byName[client.Client] = client
+		f.byKey[shown] = append(f.byKey[shown], client)
+		f.byName[client.Client] = client
 	}
-	return cs
+	return f
 }
 
 func keyFieldsOf(c *config.Config) (fields []string) {
@@ -54,16 +54,16 @@ func keyFieldsOf(c *config.Config) (fields []string) {
 	return fields
 }
 
-// ofOtherLog finds the client whose key is in another server's log. It returns nil
-// if the engine can do that by itself.
-func (cs *callers) ofOtherLog(logged *request.Request, e *logread.Entry) *identity.Caller {
+// ofOtherLog returns the caller of a line of another server's log that names a user. For
+// any other line it returns nil, and the engine finds the caller from the logged headers.
+func (f *callerFinder) ofOtherLog(logged *request.Request, e *logread.Entry) *identity.Caller {
 	user := e.User
 	if user == "" {
 		return nil
 	}
-	rules := cs.rules
-	_ = cs.view.Read(logged, &rules.Proxies) // the engine finds the same fault
-	credentials, _ := rules.Identity.Read(&cs.view)
+	rules := f.rules
+	_ = f.view.Read(logged, &rules.Proxies) // the engine finds the same fault
+	credentials, _ := rules.Identity.Read(&f.view)
 	caller, _ := rules.Identity.ResolveCached(credentials, e.Time)
 	caller.User = user
 	if rules.IsCredential(user) || looksLikeKey(user) {
@@ -83,13 +83,13 @@ func looksLikeKey(user string) bool {
 }
 
 // ofOwnLog prefers what the config now says of a caller to what was logged.
-func (cs *callers) ofOwnLog(own *accesslog.Record) *identity.Caller {
+func (f *callerFinder) ofOwnLog(own *accesslog.Record) *identity.Caller {
 	caller := identity.Caller{Plan: identity.Anonymous}
-	client := cs.clientOf(own)
+	client := f.clientOf(own)
 	if client != nil {
 		caller = *client
 	}
-	if !cs.hasJWT {
+	if !f.hasJWT {
 		return &caller
 	}
 
@@ -104,39 +104,39 @@ func (cs *callers) ofOwnLog(own *accesslog.Record) *identity.Caller {
 	if hadToken && (client == nil || client.Plan == "") {
 		caller.Plan = own.Plan
 	}
-	cs.log.hasTokenHolder = cs.log.hasTokenHolder || hadToken
+	f.log.hasTokenHolder = f.log.hasTokenHolder || hadToken
 	return &caller
 }
 
 // clientOf returns the owner of the request's API key, or nil.
-func (cs *callers) clientOf(own *accesslog.Record) *identity.Caller {
-	owner, hasKey := cs.ownerOfKey(own)
+func (f *callerFinder) clientOf(own *accesslog.Record) *identity.Caller {
+	owner, hasKey := f.ownerOfKey(own)
 	if !hasKey {
-		owner = cs.byName[own.Client] // an older log has no digests
+		owner = f.byName[own.Client] // an older log has no digests
 	}
 	switch {
 	case owner != nil:
 		return owner
-	case cs.hasLookup && own.Client != "":
-		cs.log.lookedUp++
+	case f.hasLookup && own.Client != "":
+		f.log.lookedUp++
 		return &identity.Caller{Client: own.Client, Group: own.Group, Plan: own.Plan}
-	case cs.hasLookup && hasKey:
-		cs.log.notLookedUp++
+	case f.hasLookup && hasKey:
+		f.log.notLookedUp++
 	case !hasKey:
-		cs.log.withoutAPIKey++
+		f.log.withoutAPIKey++
 	}
 	return nil
 }
 
-func (cs *callers) ownerOfKey(own *accesslog.Record) (owner *identity.Caller, hasKey bool) {
-	for _, field := range cs.keyFields {
+func (f *callerFinder) ownerOfKey(own *accesslog.Record) (owner *identity.Caller, hasKey bool) {
+	for _, field := range f.keyFields {
 		digest := own.Keys[field]
 		if digest == "" {
 			continue
 		}
 		hasKey = true
-		cs.log.hasKeyField[field] = true
-		for _, client := range cs.byKey[digest] {
+		f.log.hasKeyField[field] = true
+		for _, client := range f.byKey[digest] {
 			if owner == nil || client.Client == own.Client {
 				owner = client
 			}

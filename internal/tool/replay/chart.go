@@ -38,7 +38,7 @@ type Tick struct {
 	Percent float64 // of the chart's width
 	Label   string
 
-	// A narrow chart has no room for these.
+	// A narrow chart hides the ticks that have either of these set.
 	IsMinor bool // every other one
 	IsLast  bool // near the right edge
 }
@@ -50,7 +50,7 @@ func (r *Report) Traffic() Chart {
 	})
 }
 
-// Refusals charts those of one limit over time.
+// Refusals charts the refusals of one limit over time.
 func (r *Report) Refusals(limit int) Chart {
 	return r.chart("Refusals over time", func(b bucket) Counts { return Counts{Rejected: b.rejectedBy[limit]} }, func(c Counts) string {
 		return english.Sprintf("%d refused", c.Rejected)
@@ -132,7 +132,7 @@ func ticks(start, length, barWidth int64) (found []Tick) {
 // shareBounds are the upper ends of the columns in the chart of peaks.
 var shareBounds = [...]float64{0.1, 0.25, 0.5, 0.75, 0.9, 1}
 
-// A Column is one of the chart of peaks.
+// A Column is one column of the chart of peaks.
 type Column struct {
 	Label, Count string
 	Series       string // its colour, as a class of the style sheet

@@ -85,8 +85,8 @@ func (c *costs) fill(e *logread.Entry, o *openRequest) {
 	}
 }
 
-// costUnder reports false to leave the cost to the engine, which has the tokens, the bytes
-// and the estimate.
+// costUnder returns what the request cost under r. It reports false to leave the cost to the
+// engine, which has the tokens, the bytes and the estimate.
 func (c *costs) costUnder(r *rule.Rule, e *logread.Entry, status int) (cost int64, found bool) {
 	gaps := &c.byRule[r.Index()].gaps
 	seen := &c.averages[r.Index()]

@@ -22,7 +22,7 @@ func (n *notes) addIf(applies bool, format string, args ...any) {
 
 func requestCount(n int64) string { return config.Plural(n, "request") }
 
-// generalNotes concern no one rule.
+// generalNotes returns the notes that are not about a particular rule.
 func (s *statistics) generalNotes(evictions int64) (n notes) {
 	t := &s.log
 	n = append(n, s.proxies.untrustedNotes(t.requests, "trusted_proxies")...)
@@ -101,7 +101,7 @@ func (t *logTraits) conditionNotes(r *rule.Rule) (n notes) {
 	return n
 }
 
-// conditionsOf includes those of the routes, if r depends on them.
+// conditionsOf returns r's conditions, and those of the routes if r depends on them.
 func conditionsOf(r *rule.Rule, rules *rule.Set) match.Conditions {
 	conditions := slices.Concat(r.Match, r.Except)
 	namesRoute := slices.ContainsFunc(conditions, func(c match.Condition) bool { return len(c.Routes) > 0 })

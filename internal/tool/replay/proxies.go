@@ -91,7 +91,8 @@ func (p *proxyTraffic) hasUntrustedProxy(share float64, requests int64) bool {
 	return p.hasSeveralCallers && float64(p.untrustedRequests) >= share*float64(requests)
 }
 
-// untrustedNotes passes over a few public addresses, since some callers have proxies of their own.
+// untrustedNotes says that proxies were counted in place of callers. It says nothing of public
+// addresses that sent few of the requests, since some callers have proxies of their own.
 func (p *proxyTraffic) untrustedNotes(requests int64, setting string) []string {
 	if !p.hasInternalProxy && !p.hasUntrustedProxy(0.1, requests) {
 		return nil

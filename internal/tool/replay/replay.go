@@ -37,13 +37,13 @@ type run struct {
 	// for other logs counts such a request by address, where the config says to reject it.
 	forOwnLog, forOtherLogs *engine.Engine
 
-	callers *callers
+	callers *callerFinder
 	costs   *costs
 
 	open  openRequests
 	free  []*openRequest // finished ones, for reuse
 	stats *statistics
-	err   error // the first
+	err   error // the first that occurred
 }
 
 // Run replays logs under c, with its dry-run limits enforced. It changes c. It asks
@@ -89,7 +89,7 @@ func newRun(ctx context.Context, c *config.Config) (*run, error) {
 	r := &run{
 		ctx:     ctx,
 		store:   noren.NewMemoryStore(noren.MemoryOptions{MaxBytes: c.Store.MaxMemory}),
-		callers: newCallers(c, configured, &stats.log),
+		callers: newCallerFinder(c, configured, &stats.log),
 		costs:   newCosts(stats.byRule),
 		stats:   stats,
 	}
@@ -125,7 +125,7 @@ func (r *run) replayEntry(e *logread.Entry) {
 	heap.Push(&r.open, o)
 }
 
-// peaksOnceSettled reports whether a rule's charges are mere estimates until then.
+// peaksOnceSettled reports whether a rule's charges are only estimates until the request ends.
 func peaksOnceSettled(r *rule.Rule) bool { return r.Reserves() && r.Kind != rule.Concurrency }
 
 func wasShed(e *logread.Entry) bool { return e.Own != nil && e.Own.Limit == engine.Shed }

@@ -27,7 +27,7 @@ type bucket struct {
 	rejectedBy  []int64   // by rule
 }
 
-// bucketAt must be called in order of time.
+// bucketAt returns the bucket for a request. It must be called in order of time.
 func (t *timeline) bucketAt(at time.Time) *bucket {
 	if len(t.buckets) > maxBuckets {
 		*t = t.widenedTo(nextBucketWidth(t.width))
@@ -44,7 +44,7 @@ func (t *timeline) bucketAt(at time.Time) *bucket {
 // slotOf numbers the spans of one width since 1970.
 func (t *timeline) slotOf(at time.Time) int64 { return at.Unix() / t.width }
 
-// slots returns how many there are from the first bucket to the last.
+// slots returns how many slots there are from the first bucket to the last.
 func (t *timeline) slots() int64 {
 	return t.slotOf(t.buckets[len(t.buckets)-1].first) - t.slotOf(t.buckets[0].first) + 1
 }

@@ -74,8 +74,8 @@ func (p *policyReader) readIncrements() {
 // standardHeaders are those that noren sends by default, by their settings under header_names.
 var standardHeaders = map[string]string{"limit": "X-RateLimit-Limit", "remaining": "X-RateLimit-Remaining", "retry_after": "Retry-After"}
 
-// readOutput reads the header in which a policy reports one of l's
-// numbers. Its attribute starts with name, and header_names has the number as setting.
+// readOutput reads the attribute NAME-header-name, which names the header for one of l's
+// numbers. setting is that number's entry under header_names, or "" if noren has none.
 func (p *policyReader) readOutput(l *limit, name, setting string) {
 	p.allow(name + "-variable-name") // a policy that reads it is reported
 	a, given := p.optional(name + "-header-name")

@@ -53,6 +53,7 @@ func (t *translator) parseTest(e expression) (s importer.Selection, ok bool) {
 	return t.parseCall(e.String())
 }
 
+// negate returns the requests that are not in s. It fails if s was not understood, as ok tells.
 func negate(s importer.Selection, ok bool) (others importer.Selection, hasOthers bool) {
 	others, hasOthers = s.Not()
 	return others, ok && hasOthers

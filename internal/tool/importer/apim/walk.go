@@ -115,7 +115,7 @@ func (t *translator) walkChoice(choose *element, s scope) {
 	t.variables = after
 }
 
-// narrow keeps the scope to a selection, which is understood if ok.
+// narrow restricts the scope to a selection. ok is false if the condition was not understood.
 func (s *scope) narrow(selection importer.Selection, ok bool, when *element) {
 	if ok {
 		s.selection, ok = s.selection.And(selection)

@@ -56,7 +56,7 @@ func (t *translator) load(files fileSystem, paths []string) (*directive, error) 
 }
 
 // readArgument reads a file that the user has named. Of the output of nginx -T it returns
-// the main file, and has includes found among the others.
+// the main file, and includes are then looked up among the other files of that output.
 func (l *loader) readArgument(path string) (name, text string, err error) {
 	name = path
 	if path == "-" {

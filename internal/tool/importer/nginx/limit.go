@@ -21,8 +21,8 @@ type rule struct {
 	dryRun      bool
 }
 
-// closedZone is that of the limits which stand for locations that nginx refuses to
-// everyone. Without them, noren would forward those requests.
+// closedZone is the zone of the limits that stand for locations which nginx closes to
+// everyone. Without such a limit, noren would forward those requests.
 var closedZone = &zone{zoneName: "closed", unit: "s", key: &zoneKey{}}
 
 // A limit is one entry of the config's limits.

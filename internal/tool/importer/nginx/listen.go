@@ -53,7 +53,7 @@ func withDefaultPort(address string) string {
 	return address + ":80"
 }
 
-// listeners returns them in the order of their first mention.
+// listeners returns the addresses that servers listen on, in the order of their first mention.
 func (t *translator) listeners() (all []*listener) {
 	byAddress := map[string]*listener{}
 	for _, server := range t.servers {
@@ -106,7 +106,7 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// chooseListener picks the listener to import, and reports what the others take with them.
+// chooseListener picks the listener to import, and reports the limits that are lost with the others.
 func (t *translator) chooseListener() (*listener, error) {
 	var chosen *listener
 	var bestRank []int
@@ -170,7 +170,8 @@ func (t *translator) addListener(l *listener) {
 	}
 }
 
-// addCertificate takes that of the first server that forwards requests, and reports whether it could.
+// addCertificate gives the config the certificate of the first server that forwards
+// requests, and reports whether it could.
 func (t *translator) addCertificate(l *listener) bool {
 	site := l.defaultServer
 	if i := slices.IndexFunc(l.servers, (*block).forwards); i >= 0 {

@@ -16,8 +16,8 @@ type refusal struct {
 
 func isErrorStatus(status int) bool { return status >= 400 && status <= 599 }
 
-// readRefusal reads the limit_req_status or limit_conn_status that applies in b, which
-// may be nil, and the error_page for that status.
+// readRefusal reads d, the limit_req_status or limit_conn_status that applies in b, and
+// the error_page for that status. d is nil if there is none.
 func (t *translator) readRefusal(d *directive, b *block, s *site) refusal {
 	const closeConnection = 444 // nginx's own code for sending no response
 	status := parseCount(d.arg(0))
@@ -36,8 +36,9 @@ func (t *translator) readRefusal(d *directive, b *block, s *site) refusal {
 	return r
 }
 
-// readErrorPage returns the refusal that page makes of plain, whose status is sent. The
-// target is nil if the page is not in one of the server's locations.
+// readErrorPage returns what the refusal plain becomes under an error_page. sent is the
+// status that nginx sends without that page. target is the page's location, or nil if the
+// server has none for it.
 func (t *translator) readErrorPage(page *directive, target *location, sent int, plain refusal) refusal {
 	var answer *directive
 	if target != nil {

@@ -112,7 +112,7 @@ func (t *translator) reportDifference(d *directive) {
 	}
 }
 
-// reviewRewrites reports those that have nginx choose a location again, if limits differ
+// reviewRewrites reports the rewrites that make nginx choose a location again, if limits differ
 // by location. nginx then applies the limits of the new path, and noren those of the old.
 func (t *translator) reviewRewrites(b *block) {
 	rewrites := b.settings["rewrite"]

@@ -125,7 +125,8 @@ func (b *block) closedBy() (d *directive, status int) {
 	return denials[i], http.StatusForbidden
 }
 
-// closedBy is that of the route's location, unless its return only hands requests on.
+// closedBy is like [block.closedBy] for the route's location. If that location's return
+// only hands requests on, the last location of the chain counts instead.
 func (r *route) closedBy() (d *directive, status int) {
 	if r.isNotFound {
 		return r.directive, http.StatusNotFound

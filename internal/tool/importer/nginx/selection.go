@@ -65,7 +65,8 @@ func (s *routeSet) add(r *route, earlier []*route) bool {
 	return true
 }
 
-// conditionsOf leaves out each route that a later one covers. It returns nil if the last takes every request.
+// conditionsOf returns the routes' conditions, without those that a later route covers. It
+// returns nil if the last route takes every request.
 func conditionsOf(routes []*route) (conditions []importer.Condition) {
 	for i, r := range routes {
 		isCovered := slices.ContainsFunc(routes[i+1:], func(later *route) bool {
