@@ -10,18 +10,6 @@ import (
 	"time"
 )
 
-func (a *api) post(want int, path, body string) {
-	a.Helper()
-	a.do(want, a.request(a.Context(), http.MethodPost, path, strings.NewReader(body)))
-}
-
-func (a *api) received(want int) {
-	a.Helper()
-	if len(a.arrivals) != want {
-		a.Errorf("requests arrived at %v, want %d of them", a.arrivals, want)
-	}
-}
-
 func TestEachModelHasItsOwnBudget(t *testing.T) {
 	refusals := map[string][]string{
 		"headers":                    {"Retry-After: 432", "X-RateLimit-Limit-Requests: 200", "X-RateLimit-Remaining-Requests: 0", "X-RateLimit-Reset-Requests: 24h"},
@@ -161,7 +149,7 @@ func TestHeadersThatOnlyInformHoldNothingBack(t *testing.T) {
 	} {
 		simulate(t, lines, func(a *api) {
 			a.always(200, strings.Split(lines, "|")...)
-			a.crowd(1, 3)
+			a.getMany(1, 3)
 			a.tookNoTime()
 		})
 	}

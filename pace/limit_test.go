@@ -17,7 +17,8 @@ import (
 var tenASecond = noren.Limit{Name: "api", Rate: 10, Per: s, Queue: 100}
 
 func (a *api) keepTo(limit noren.Limit) {
-	a.Limiter, a.Limit = noren.New(noren.NewMemoryStore(noren.MemoryOptions{})), limit
+	a.Limiter = newLimiter()
+	a.Limit = limit
 }
 
 func (a *api) keptToTenASecond() {
@@ -33,8 +34,8 @@ func TestAGivenLimitIsKeptFromTheFirstRequestAndUsedFully(t *testing.T) {
 	for name, limit := range map[string]noren.Limit{"a queue": tenASecond, "no queue": {Name: "api", Rate: 10, Per: s, Burst: 1}} {
 		simulate(t, name, func(a *api) {
 			a.keepTo(limit)
-			a.handle = func(int, *http.Request) *http.Response { time.Sleep(s); return reply(200) }
-			a.crowd(50, 201)
+			a.takesASecond()
+			a.getMany(50, 201)
 			a.keptToTenASecond()
 			if last := a.arrivals[200]; last > 20*s+time.Millisecond {
 				a.Errorf("the last arrived at %v", last)
@@ -91,7 +92,7 @@ func TestRequestsThatWaitForTheLimitHeedWhatAnswersSayMeanwhile(t *testing.T) {
 				}
 				return reply(200)
 			}
-			a.crowd(20, 20)
+			a.getMany(20, 20)
 			a.keptToTenASecond()
 			if a.arrivals[1] < 10*s {
 				a.Errorf("requests arrived at %v", a.arrivals)
@@ -127,12 +128,9 @@ func TestNoRequestWaitsForTheLimitBeyondMaxWait(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 100 {
 			callers.Go(func() {
-				response, err := a.RoundTrip(a.request(a.Context(), http.MethodGet, "/", nil))
-				if err != nil {
+				if err := a.try(a.Context()); err != nil {
 					a.Error(err)
-					return
 				}
-				_ = response.Body.Close()
 			})
 		}
 		callers.Wait()
@@ -153,22 +151,22 @@ func TestCancelledRequestsGiveUpTheirPlaceAtTheLimit(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 100 {
 			callers.Go(func() {
-				_, err := a.RoundTrip(a.request(ctx, http.MethodGet, "/", nil)) //nolint:bodyclose // none is wanted
-				if !errors.Is(err, context.Canceled) {
+				if err := a.try(ctx); !errors.Is(err, context.Canceled) {
 					a.Errorf("got %v", err)
 				}
 			})
 		}
 		callers.Wait()
 		a.get(200, "/")
-		if a.received(2); a.arrivals[1] > s/5 {
+		a.received(2)
+		if a.arrivals[1] > s/5 {
 			a.Errorf("requests arrived at %v", a.arrivals)
 		}
 	})
 }
 
 func TestABadLimitIsAnError(t *testing.T) {
-	limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
+	limiter := newLimiter()
 	for want, test := range map[string]struct {
 		limiter *noren.Limiter
 		limit   noren.Limit
@@ -180,7 +178,7 @@ func TestABadLimitIsAnError(t *testing.T) {
 	} {
 		simulate(t, want, func(a *api) {
 			a.Limiter, a.Limit = test.limiter, test.limit
-			_, err := a.RoundTrip(a.request(a.Context(), http.MethodGet, "/", nil)) //nolint:bodyclose // none is wanted
+			err := a.try(a.Context())
 			if err == nil || !strings.Contains(err.Error(), want) {
 				a.Errorf("got %v", err)
 			}
@@ -196,9 +194,7 @@ func TestCallersThatGiveUpDoNotPushTheNextTurnFurtherOff(t *testing.T) {
 		for range 4 {
 			ctx, hangUp := context.WithCancel(a.Context())
 			time.AfterFunc(s, hangUp)
-			r, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://api.test/", nil)
-			if response, err := a.RoundTrip(r); err == nil {
-				_ = response.Body.Close()
+			if a.try(ctx) == nil {
 				a.Fatal("a request passed before its turn")
 			}
 		}

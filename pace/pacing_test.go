@@ -64,7 +64,7 @@ func TestHeadersFromACacheChangeNothing(t *testing.T) {
 	for _, mark := range []string{"Age: 30", "X-From-Cache: 1"} {
 		simulate(t, mark, func(a *api) {
 			a.always(200, mark, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 20")
-			a.crowd(1, 3)
+			a.getMany(1, 3)
 			a.tookNoTime()
 		})
 	}
@@ -115,16 +115,17 @@ func TestRequestsThatCostNothingAreNeverTurnedAway(t *testing.T) {
 			return reply(200, "X-RateLimit-Limit: 5000", "X-RateLimit-Remaining: 5", "X-RateLimit-Reset: 900")
 		}
 		a.get(200, "/")
-		a.crowd(20, 100)
+		a.getMany(20, 100)
 	})
 }
 
 func TestABudgetThatIsNoLongerMentionedIsNoLongerKept(t *testing.T) {
 	simulate(t, "", func(a *api) {
 		a.first(200, "X-RateLimit-Remaining: 0", "X-RateLimit-Reset: 5")
-		a.crowd(1, 2)
-		a.handle = func(int, *http.Request) *http.Response { time.Sleep(s); return reply(200) }
-		if a.crowd(50, 100); time.Since(a.began) > 8*s {
+		a.getMany(1, 2)
+		a.takesASecond()
+		a.getMany(50, 100)
+		if time.Since(a.began) > 8*s {
 			a.Errorf("it took %v", time.Since(a.began))
 		}
 	})
@@ -139,12 +140,15 @@ func TestASlotIsHeldUntilTheBodyEnds(t *testing.T) {
 			}
 			response := reply(200, "RateLimit: slots;a=1;w=1", `RateLimit-Policy: slots;q=3;qu="concurrent-requests"`)
 			body, writer := io.Pipe()
-			time.AfterFunc(2*s, func() { open.Add(-1); _ = writer.Close() })
+			time.AfterFunc(2*s, func() {
+				open.Add(-1)
+				_ = writer.Close()
+			})
 			response.Body = body
 			return response
 		}
 		a.get(200, "/")
-		a.crowd(10, 30)
+		a.getMany(10, 30)
 	})
 }
 
@@ -152,13 +156,16 @@ func TestALoneRefusalTeachesNoLastingRate(t *testing.T) {
 	for name, idle := range map[string]time.Duration{"after an idle hour": time.Hour, "after one success": 0} {
 		simulate(t, name, func(a *api) {
 			a.handle = func(n int, _ *http.Request) *http.Response {
-				return reply(map[bool]int{true: 429, false: 200}[n == 1], "Retry-After: 30")
+				if n == 1 {
+					return reply(429, "Retry-After: 30")
+				}
+				return reply(200, "Retry-After: 30")
 			}
 			a.get(200, "/")
 			time.Sleep(idle)
 			a.get(200, "/")
 			a.began = time.Now()
-			a.crowd(20, 200)
+			a.getMany(20, 200)
 			a.tookNoTime()
 		})
 	}
@@ -175,7 +182,7 @@ func TestAPauseKeepsItsScopeAndItsStatus(t *testing.T) {
 		a.first(503, "Retry-After: 600")
 		a.get(503, "/")
 		a.get(503, "/other")
-		a.gaps(0)
+		a.received(1)
 	})
 }
 
@@ -184,7 +191,7 @@ func TestOneRefusalPausesEveryGoroutine(t *testing.T) {
 		a.first(429, "Retry-After: 10")
 		go a.get(200, "/")
 		time.Sleep(s)
-		a.crowd(20, 20)
+		a.getMany(20, 20)
 		time.Sleep(5 * s)
 		synctest.Wait()
 		if len(a.arrivals) != 22 || a.arrivals[1] < 10*s {
@@ -206,7 +213,11 @@ func TestReorderedResponsesNeverRaiseWhatRemains(t *testing.T) {
 					used, windowEnd = 0, time.Now().Add(5*s)
 				}
 				used++
-				response := reply(map[bool]int{true: 200, false: 429}[used <= 5], "X-RateLimit-Limit: 5",
+				status := 200
+				if used > 5 {
+					status = 429
+				}
+				response := reply(status, "X-RateLimit-Limit: 5",
 					fmt.Sprint("X-RateLimit-Remaining: ", max(0, 5-used)), fmt.Sprint("X-RateLimit-Reset-After: ", time.Until(windowEnd).Seconds()))
 				latency := time.Duration(random.IntN(400)) * time.Millisecond
 				mu.Unlock()
@@ -214,7 +225,7 @@ func TestReorderedResponsesNeverRaiseWhatRemains(t *testing.T) {
 				return response
 			}
 			a.get(200, "/") // now the limit is known
-			a.crowd(50, 50)
+			a.getMany(50, 50)
 			if took := time.Since(a.began); a.refusals.Load() != 0 || took > 58*s {
 				a.Errorf("%d refusals in %v", a.refusals.Load(), took)
 			}
@@ -270,9 +281,10 @@ func TestItUsesNorensLimitsFullyAndIsRarelyRefused(t *testing.T) {
 			simulate(t, limit+dialect, func(a *api) {
 				const requests = 2000
 				a.limitedBy("headers: "+dialect+"\nlimits: [{name: api, "+limit+"}, {name: roomy, rate: 1M/h}]", 10*time.Millisecond)
-				a.crowd(50, requests)
+				a.getMany(50, requests)
 				used := float64(requests-test.atOnce) / test.perSecond / time.Since(a.began).Seconds()
-				if a.Logf("%d refusals, %.1f%% of the rate", a.refusals.Load(), 100*used); a.refusals.Load() > test.first+requests/200 || used < 0.9 {
+				a.Logf("%d refusals, %.1f%% of the rate", a.refusals.Load(), 100*used)
+				if a.refusals.Load() > test.first+requests/200 || used < 0.9 {
 					a.Fail()
 				}
 			})
@@ -295,10 +307,11 @@ func TestItSharesALimitWithOthersItCannotSee(t *testing.T) {
 				}
 			}
 		})
-		a.crowd(50, 2000)
+		a.getMany(50, 2000)
 		close(done)
 		other.Wait()
-		if a.Logf("%d refusals in %v", a.refusals.Load(), time.Since(a.began)); a.refusals.Load() > 40 {
+		a.Logf("%d refusals in %v", a.refusals.Load(), time.Since(a.began))
+		if a.refusals.Load() > 40 {
 			a.Fail()
 		}
 	})
@@ -317,7 +330,7 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 		simulate(t, name, func(a *api) {
 			pace.Seed(&a.Transport, 1)
 			const requests = 2000
-			limiter := noren.New(noren.NewMemoryStore(noren.MemoryOptions{}))
+			limiter := newLimiter()
 			test.limit.Name = "api"
 			a.handle = func(n int, _ *http.Request) *http.Response {
 				// No two responses share an instant, so the scheduler cannot reorder them.
@@ -332,7 +345,7 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 				}
 			}
 			a.MaxWait = 5 * time.Minute
-			a.crowd(50, requests)
+			a.getMany(50, requests)
 			used := requests / float64(test.limit.Rate) * test.limit.Per.Seconds() / time.Since(a.began).Seconds()
 			a.Logf("%d refusals, %.0f%% of the rate, in %v", a.refusals.Load(), 100*used, time.Since(a.began))
 			if a.refusals.Load() > 70 || used < 0.6 {
@@ -342,7 +355,7 @@ func TestWithoutHeadersItLearnsTheRate(t *testing.T) {
 			time.Sleep(5 * time.Minute)
 			a.always(200)
 			a.began = time.Now()
-			a.crowd(50, 500)
+			a.getMany(50, 500)
 			a.tookNoTime()
 		})
 	}

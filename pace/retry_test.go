@@ -94,7 +94,7 @@ func TestAWaitThatIsTooLongReturnsThe429AtOnce(t *testing.T) {
 			if body := a.get(429, "/"); !strings.Contains(body, "Not sent") {
 				a.Errorf("the next caller's body is %q", body)
 			}
-			a.gaps(0)
+			a.received(1)
 			a.tookNoTime()
 		})
 	}
@@ -126,7 +126,8 @@ func TestARetryIsReportedAsOneWaitWhateverItsJitter(t *testing.T) {
 			waits := 0
 			a.OnWait = func(pace.Wait) { waits++ }
 			a.first(429, "Retry-After: 0.1")
-			if a.get(200, "/"); waits != 1 {
+			a.get(200, "/")
+			if waits != 1 {
 				a.Errorf("%d waits", waits)
 			}
 		})
@@ -139,15 +140,15 @@ func TestCancellingEndsAWaitAndSendsNothingMore(t *testing.T) {
 		for range 2 { // first its own wait, then the shared pause
 			ctx, cancel := context.WithCancel(a.Context())
 			time.AfterFunc(s, cancel)
-			if response, err := a.RoundTrip(a.request(ctx, "GET", "/", nil)); response != nil || !errors.Is(err, context.Canceled) { //nolint:bodyclose // none is wanted
-				a.Errorf("got %v, %v", response, err)
+			if err := a.try(ctx); !errors.Is(err, context.Canceled) {
+				a.Errorf("got %v", err)
 			}
 		}
 		if took := time.Since(a.began); took != 2*s {
 			a.Errorf("it took %v", took)
 		}
 		time.Sleep(time.Hour)
-		a.gaps(0)
+		a.received(1)
 	})
 }
 
@@ -195,12 +196,15 @@ func TestA403IsRetriedOnlyIfItIsARateLimit(t *testing.T) {
 		if a.get(403, "/") != long {
 			a.Error("the body has changed")
 		}
-		a.gaps(0)
+		a.received(1)
 	})
 	simulate(t, "ordinary, with a slow body", func(a *api) {
 		a.handle = func(int, *http.Request) *http.Response {
 			body, writer := io.Pipe()
-			time.AfterFunc(time.Hour, func() { fmt.Fprint(writer, "late"); _ = writer.Close() })
+			time.AfterFunc(time.Hour, func() {
+				fmt.Fprint(writer, "late")
+				_ = writer.Close()
+			})
 			return &http.Response{StatusCode: 403, Body: body}
 		}
 		if body := a.get(403, "/"); body != "late" {
@@ -246,10 +250,12 @@ func TestWhatIsSentAgainDependsOnTheStatusTheMethodAndTheBody(t *testing.T) {
 				}
 				return reply([]int{test.status, test.status, 200}[n])
 			}
-			a.do(map[bool]int{true: 200, false: test.status}[test.want], a.request(a.Context(), test.method, "/", test.body(), test.header))
-			if attempts := len(a.arrivals); attempts != map[bool]int{true: 3, false: 1}[test.want] {
-				a.Errorf("%d attempts", attempts)
+			wantStatus, wantAttempts := test.status, 1
+			if test.want {
+				wantStatus, wantAttempts = 200, 3
 			}
+			a.do(wantStatus, a.request(a.Context(), test.method, "/", test.body(), test.header))
+			a.received(wantAttempts)
 		})
 	}
 }
@@ -280,9 +286,12 @@ func TestALargeUploadIsNeverBuffered(t *testing.T) {
 	simulate(t, "", func(a *api) {
 		var read int64
 		a.handle = func(_ int, r *http.Request) *http.Response {
-			for sent, piece := int64(0), make([]byte, 1<<20); ; {
+			var sent int64
+			piece := make([]byte, 1<<20)
+			for {
 				n, err := r.Body.Read(piece)
-				if sent += int64(n); read != sent {
+				sent += int64(n)
+				if read != sent {
 					a.Fatalf("%d bytes were read ahead", read-sent)
 				}
 				if err != nil {
@@ -306,7 +315,8 @@ func TestAnEndlessRefusalIsDrainedOnlySoFar(t *testing.T) {
 			}
 			return &http.Response{StatusCode: 429, Body: io.NopCloser(zeros{&read})}
 		}
-		if a.get(200, "/"); read > 64<<10 {
+		a.get(200, "/")
+		if read > 64<<10 {
 			a.Errorf("%d bytes were read", read)
 		}
 	})
@@ -315,8 +325,12 @@ func TestAnEndlessRefusalIsDrainedOnlySoFar(t *testing.T) {
 func TestAnAttemptThatHangsTimesOut(t *testing.T) {
 	simulate(t, "", func(a *api) {
 		a.AttemptTimeout = 5 * s
-		a.handle = func(_ int, r *http.Request) *http.Response { <-r.Context().Done(); return nil }
-		if _, err := a.RoundTrip(a.request(a.Context(), "GET", "/", nil)); !errors.Is(err, context.DeadlineExceeded) || time.Since(a.began) != 5*s { //nolint:bodyclose // none is wanted
+		a.handle = func(_ int, r *http.Request) *http.Response {
+			<-r.Context().Done()
+			return nil
+		}
+		err := a.try(a.Context())
+		if !errors.Is(err, context.DeadlineExceeded) || time.Since(a.began) != 5*s {
 			a.Errorf("got %v after %v", err, time.Since(a.began))
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/noren/noren"
 	"github.com/noren/noren/pace"
 )
 
@@ -31,6 +32,8 @@ type api struct {
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func newLimiter() *noren.Limiter { return noren.New(noren.NewMemoryStore(noren.MemoryOptions{})) }
 
 func simulate(t *testing.T, name string, test func(a *api)) {
 	t.Run(name, func(t *testing.T) {
@@ -82,6 +85,14 @@ func (a *api) always(status int, lines ...string) {
 	a.handle = func(int, *http.Request) *http.Response { return reply(status, lines...) }
 }
 
+// takesASecond makes the API answer every request with 200, after a second.
+func (a *api) takesASecond() {
+	a.handle = func(int, *http.Request) *http.Response {
+		time.Sleep(s)
+		return reply(200)
+	}
+}
+
 func (a *api) request(ctx context.Context, method, path string, body io.Reader, headers ...string) *http.Request {
 	r, err := http.NewRequestWithContext(ctx, method, "https://api.test"+path, body)
 	if err != nil {
@@ -112,8 +123,25 @@ func (a *api) get(want int, path string, headers ...string) string {
 	return a.do(want, a.request(a.Context(), http.MethodGet, path, nil, headers...))
 }
 
-// crowd has some goroutines share a number of requests, which must all succeed.
-func (a *api) crowd(goroutines, requests int) {
+func (a *api) post(want int, path, body string) {
+	a.Helper()
+	a.do(want, a.request(a.Context(), http.MethodPost, path, strings.NewReader(body)))
+}
+
+// try sends a GET, whatever its status may be, and returns the transport's error.
+func (a *api) try(ctx context.Context) error {
+	response, err := a.RoundTrip(a.request(ctx, http.MethodGet, "/", nil))
+	if response == nil {
+		return err
+	}
+	if err != nil {
+		a.Errorf("a response came with the error %v", err)
+	}
+	return response.Body.Close()
+}
+
+// getMany sends a number of requests from several goroutines. All must succeed.
+func (a *api) getMany(goroutines, requests int) {
 	var left atomic.Int64
 	left.Store(int64(requests))
 	var running sync.WaitGroup
@@ -125,6 +153,14 @@ func (a *api) crowd(goroutines, requests int) {
 		})
 	}
 	running.Wait()
+}
+
+// received checks how many requests have reached the API.
+func (a *api) received(want int) {
+	a.Helper()
+	if len(a.arrivals) != want {
+		a.Errorf("requests arrived at %v, want %d of them", a.arrivals, want)
+	}
 }
 
 // gaps checks the times between arrivals. Each may be longer than wanted by its

@@ -111,7 +111,8 @@ func BenchmarkUnlimitedAPI(b *testing.B) {
 func Example() {
 	refusals := 1
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if refusals--; refusals >= 0 {
+		if refusals > 0 {
+			refusals--
 			w.Header().Set("Retry-After", "0.1")
 			w.WriteHeader(http.StatusTooManyRequests)
 		}

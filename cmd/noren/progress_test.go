@@ -22,7 +22,8 @@ func TestProgressShowsTheShareReadOnlyOnATerminal(t *testing.T) {
 		bar := newProgressBar(&screen, terminal)
 		_, _ = io.ReadFull(bar.watch(file), make([]byte, 5))
 		_ = file.Close()
-		if bar.clear(); screen.String() != want {
+		bar.clear()
+		if screen.String() != want {
 			t.Errorf("got %q, want %q", &screen, want)
 		}
 	}

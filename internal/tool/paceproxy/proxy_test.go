@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/noren/noren/internal/tool/paceproxy"
 )
@@ -33,7 +34,8 @@ func (r *rig) send(method, target, body string, headers ...string) *httptest.Res
 	request := httptest.NewRequestWithContext(r.Context(), method, target, strings.NewReader(body))
 	request.Host = "localhost:8090"
 	for i := 0; i < len(headers); i += 2 {
-		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+		request.Header.Set(headers[i], headers[i+1])
+		if headers[i] == "Host" {
 			request.Host = headers[i+1]
 		}
 	}
@@ -83,7 +85,7 @@ func TestPagingAndRedirectsStayInside(t *testing.T) {
 	}
 }
 
-func TestAPostIsResentOnlyWithLeave(t *testing.T) {
+func TestAPostIsResentOnlyIfThatIsAllowed(t *testing.T) {
 	for name, test := range map[string]struct {
 		method, header string
 		unsafe         bool
@@ -97,7 +99,8 @@ func TestAPostIsResentOnlyWithLeave(t *testing.T) {
 	} {
 		attempts := 0
 		r := start(t, paceproxy.Options{RetryUnsafe: test.unsafe}, func(w http.ResponseWriter, req *http.Request) {
-			if attempts++; attempts == 1 {
+			attempts++
+			if attempts == 1 {
 				w.Header().Set("Retry-After", "0")
 				w.WriteHeader(http.StatusTooManyRequests)
 			}
@@ -114,7 +117,7 @@ func TestAPostIsResentOnlyWithLeave(t *testing.T) {
 }
 
 func TestAWaitBeyondTheCapIsHandedBack(t *testing.T) {
-	r := start(t, paceproxy.Options{MaxWait: 1e9}, func(w http.ResponseWriter, _ *http.Request) {
+	r := start(t, paceproxy.Options{MaxWait: time.Second}, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("RateLimit", "api;a=0;w=50")
 	})
 	r.send("GET", "/", "")

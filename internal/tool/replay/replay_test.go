@@ -25,11 +25,16 @@ func from(log io.Reader) Options { return Options{Inputs: []logread.Input{{Name:
 
 func replayed(tb testing.TB, configText string, log io.Reader) *Report {
 	tb.Helper()
+	return replayedWith(tb, configText, from(log))
+}
+
+func replayedWith(tb testing.TB, configText string, options Options) *Report {
+	tb.Helper()
 	c, err := config.Parse("test", []byte(configText))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	report, err := Run(tb.Context(), c, from(log))
+	report, err := Run(tb.Context(), c, options)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -57,9 +62,7 @@ func TestWhatTheLogCannotTellIsSaidBesideTheFigure(t *testing.T) {
 		"concurrency: 1":                      "no durations",
 	} {
 		report := replayed(t, limits+"[{name: l, "+limit+"}]\nclients: {a: {keys: [k]}}", strings.NewReader(strings.Repeat(combinedLine(1, 0, "/"), 9)))
-		if notes := strings.Join(report.Limits[0].Notes, " "); !strings.Contains(notes, want) || want == "" && notes != "" {
-			t.Errorf("%s: got %q, want %q", limit, notes, want)
-		}
+		expectNote(t, report.Limits[0].Notes, want)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/logread"
 )
 
@@ -93,14 +92,11 @@ func TestCostsAreReadFromAnyLog(t *testing.T) {
 		jsonLines(5, "192.0.2.1", `,"resp_headers":{"X-Cost":["40"]}`): nil,
 		strings.Repeat("1898596805.5 192.0.2.1 / 40\n", 5):             format,
 	} {
-		c, err := config.Parse("test", []byte(limits+"[{name: l, quota: 100/day, cost: {header: X-Cost, estimate: 1}}]"))
-		if err != nil {
-			t.Fatal(err)
-		}
 		options := from(strings.NewReader(log))
 		options.Format = format
-		if report, err := Run(t.Context(), c, options); err != nil || report.Rejected != 2 || report.Limits[0].Notes != nil {
-			t.Errorf("%s: got %+v, %v", log, report, err)
+		report := replayedWith(t, limits+"[{name: l, quota: 100/day, cost: {header: X-Cost, estimate: 1}}]", options)
+		if report.Rejected != 2 || report.Limits[0].Notes != nil {
+			t.Errorf("%s: got %+v", log, report)
 		}
 	}
 }
