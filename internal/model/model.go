@@ -2,15 +2,16 @@
 package model
 
 import (
-	"bufio"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"regexp"
+
+	"github.com/noren/noren/internal/jsonscan"
 )
 
-// maxNameBytes is how much of a name is read.
+// maxNameBytes is how much of a name in a form is read. A [jsonscan.Scanner] keeps as much.
 const maxNameBytes = 256
 
 // pathsWithName match the paths of Gemini and Vertex, of Azure OpenAI, and of Bedrock.
@@ -51,7 +52,7 @@ func InBody(body io.Reader, contentType string) string {
 	if media == "multipart/form-data" {
 		return inForm(multipart.NewReader(body, parameters["boundary"]))
 	}
-	return inJSON(bufio.NewReader(body))
+	return inJSON(body)
 }
 
 func inForm(form *multipart.Reader) string {
@@ -67,49 +68,31 @@ func inForm(form *multipart.Reader) string {
 	}
 }
 
-// inJSON scans for the top-level field "model", without checking the syntax. It avoids
-// encoding/json, which would hold each whole string in memory, even a large image.
-func inJSON(body *bufio.Reader) string {
-	var lastString []byte
-	modelIsNext := false
-	depth := 0
-	for {
-		c, err := body.ReadByte()
+// inJSON stops reading soon after the top-level field "model". It ignores faults in the syntax.
+func inJSON(body io.Reader) string {
+	var finder nameFinder
+	scanner := jsonscan.NewScanner(&finder)
+	piece := make([]byte, 4<<10)
+	for !finder.found {
+		n, err := body.Read(piece)
+		_, _ = scanner.Write(piece[:n])
 		if err != nil {
-			return ""
-		}
-		switch c {
-		case '"':
-			lastString = readString(body, lastString[:0])
-			if modelIsNext {
-				return string(lastString)
-			}
-		case ':':
-			modelIsNext = depth == 1 && string(lastString) == "model"
-		case '{', '[':
-			depth++
-			modelIsNext = false
-		case '}', ']':
-			depth--
-		case ',':
-			modelIsNext = false
+			break
 		}
 	}
+	return finder.name
 }
 
-// readString reads up to a string's closing quote, and appends its start to text.
-// It drops the backslash of an escape, so that "a\/b" is "a/b".
-func readString(body *bufio.Reader, text []byte) []byte {
-	for {
-		c, err := body.ReadByte()
-		if err != nil || c == '"' {
-			return text
-		}
-		if c == '\\' {
-			c, _ = body.ReadByte()
-		}
-		if len(text) < maxNameBytes {
-			text = append(text, c)
-		}
+// A nameFinder keeps the first string that is given for the top-level field "model".
+type nameFinder struct {
+	name  string
+	found bool
+}
+
+func (f *nameFinder) Visit(path []jsonscan.Step, value *jsonscan.Value) {
+	isModel := len(path) == 1 && path[0].Is("model") && value.Kind == jsonscan.String
+	if isModel && !f.found {
+		f.name = string(jsonscan.Unescape(value.Text))
+		f.found = true
 	}
 }

@@ -39,6 +39,12 @@ func TestOnlyTheTopLevelFieldIsTheModel(t *testing.T) {
 	}
 }
 
+func TestEscapesInAModelsNameAreDecoded(t *testing.T) {
+	if got := InBody(strings.NewReader(`{"model": "caf\u00e9\u002d1"}`), ""); got != "café-1" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestNoTextBeforeTheModelHidesIt(t *testing.T) {
 	pieces := []string{`"`, `\`, "{", "}", "[", "]", ":", ",", "model", "é"}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -64,7 +70,7 @@ func TestTheModelIsFoundInAForm(t *testing.T) {
 }
 
 func TestOnlyTheStartOfALongStringIsKept(t *testing.T) {
-	body := io.MultiReader(strings.NewReader(`{"model": "`), strings.NewReader(strings.Repeat("x", 1<<20)))
+	body := io.MultiReader(strings.NewReader(`{"model": "`), strings.NewReader(strings.Repeat("x", 1<<20)+`"}`))
 	if got := InBody(body, ""); len(got) != maxNameBytes {
 		t.Errorf("it kept %d bytes", len(got))
 	}
