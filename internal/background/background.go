@@ -15,12 +15,13 @@ import (
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/notify"
 	"github.com/noren/noren/internal/records"
+	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/storage"
 	"github.com/noren/noren/internal/usage"
 )
 
-// interval lets a block reach every gateway within two seconds.
-const interval = 500 * time.Millisecond
+// jobInterval lets a block reach every gateway within two seconds.
+const jobInterval = 500 * time.Millisecond
 
 // Jobs outlive reloads.
 type Jobs struct {
@@ -73,7 +74,9 @@ func (j *Jobs) Configure(c *config.Config, e *engine.Engine) {
 		j.refreshBlocks(ctx)
 	}
 	for _, job := range []func(context.Context){j.refreshBlocks, j.saveDirectory, j.sendEvents, j.adoptOldCounts} {
-		j.running.Go(func() { repeat(ctx, job) })
+		j.running.Go(func() {
+			RunEvery(ctx, jobInterval, func() { job(ctx) })
+		})
 	}
 }
 
@@ -92,7 +95,8 @@ func (j *Jobs) Stop() {
 
 func (j *Jobs) isStoreUp() bool { return j.store.Outage() == nil }
 
-func repeat(ctx context.Context, job func(context.Context)) {
+// RunEvery calls work once in each interval, until ctx ends.
+func RunEvery(ctx context.Context, interval time.Duration, work func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
@@ -100,7 +104,7 @@ func repeat(ctx context.Context, job func(context.Context)) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			job(ctx)
+			work()
 		}
 	}
 }
@@ -133,21 +137,27 @@ func (j *Jobs) sendEvents(ctx context.Context) {
 	}
 }
 
-// adoptOldCounts does its work once for each limit and store, and leaves a note of that.
+// adoptOldCounts adds to the reports what was counted before the store kept rows of usage.
 func (j *Jobs) adoptOldCounts(ctx context.Context) {
 	s := j.settings.Load()
 	for _, r := range s.engine.Rules().Rules {
-		name := "adopted\t" + r.Limit.Name
+		name := r.Limit.Name
 		if j.adopted[name] || !r.IsReported() || !s.config.Store.KeepsRecords() || !j.isStoreUp() {
 			continue
 		}
-		note, err := j.records.Note(ctx, j.now(), name)
-		if note == "" && err == nil {
-			err = s.engine.AdoptOldCounts(ctx, r)
-		}
-		if note == "" && err == nil {
-			err = j.records.SetNotes(ctx, j.now(), map[string]string{name: "yes"}, usage.KeptFor)
-		}
-		j.adopted[name] = err == nil
+		j.adopted[name] = j.adoptOnce(ctx, s.engine, r) == nil
 	}
+}
+
+// adoptOnce leaves a note in the store, so that no gateway does the work again.
+func (j *Jobs) adoptOnce(ctx context.Context, e *engine.Engine, r *rule.Rule) error {
+	name := "adopted\t" + r.Limit.Name
+	note, err := j.records.Note(ctx, j.now(), name)
+	if err != nil || note != "" {
+		return err
+	}
+	if err := e.AdoptOldCounts(ctx, r); err != nil {
+		return err
+	}
+	return j.records.SetNotes(ctx, j.now(), map[string]string{name: "yes"}, usage.KeptFor)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/network/admission"
 	"github.com/noren/noren/internal/network/budget"
 	"github.com/noren/noren/internal/network/httpserver"
@@ -59,7 +60,7 @@ func (s *Server) openAdmin(address string, descriptors int64) error {
 	// Sampling goes on while the gateway drains, since the dashboard is still served.
 	var sampling context.Context
 	sampling, a.stopSampling = context.WithCancel(context.Background())
-	a.running.Go(func() { runEvery(sampling, time.Second, a.monitor.Sample) })
+	a.running.Go(func() { background.RunEvery(sampling, time.Second, a.monitor.Sample) })
 	s.admin = a
 	return nil
 }

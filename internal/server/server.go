@@ -12,9 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/noren/noren/internal/capacity"
-
 	"github.com/noren/noren/internal/background"
+	"github.com/noren/noren/internal/capacity"
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/diagnostics/spool"
@@ -121,9 +120,7 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 		})
 	}
-	if s.admin != nil {
-		defer s.admin.close()
-	}
+	defer s.admin.close()
 	s.logAddresses()
 
 	<-ctx.Done()

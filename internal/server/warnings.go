@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/network/admission"
 )
 
@@ -14,7 +15,7 @@ const warningInterval = 10 * time.Second
 // reportShortage tells the operator when callers have used up descriptors or memory.
 func (s *Server) reportShortage(ctx context.Context) {
 	var reported admission.Stats
-	runEvery(ctx, warningInterval, func() {
+	background.RunEvery(ctx, warningInterval, func() {
 		stats := s.callers.Stats()
 		evicted := stats.Evictions - reported.Evictions
 		refused := stats.Refusals - reported.Refusals
@@ -31,7 +32,7 @@ func (s *Server) reportShortage(ctx context.Context) {
 // reportEvictions tells the operator when max_memory has become too small.
 func (s *Server) reportEvictions(ctx context.Context) {
 	var reported int64
-	runEvery(ctx, warningInterval, func() {
+	background.RunEvery(ctx, warningInterval, func() {
 		if evictions := s.store.State().Evictions; evictions > reported {
 			s.log.Warn("Memory for counters is full, so the least spent rate counters start afresh. If this is no flood, raise store.max_memory.",
 				"evicted", evictions-reported)

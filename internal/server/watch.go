@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/noren/noren/internal/background"
 	"github.com/noren/noren/internal/config"
 )
 
@@ -18,7 +19,7 @@ const watchInterval = 200 * time.Millisecond
 // for every write to a log or state file beside the config.
 func (s *Server) watch(ctx context.Context) {
 	var previous []config.File
-	runEvery(ctx, watchInterval, func() {
+	background.RunEvery(ctx, watchInterval, func() {
 		loaded := *s.watched.Load()
 		current := make([]config.File, len(loaded))
 		for i, file := range loaded {
@@ -31,17 +32,4 @@ func (s *Server) watch(ctx context.Context) {
 		}
 		previous = current
 	})
-}
-
-func runEvery(ctx context.Context, interval time.Duration, work func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work()
-		}
-	}
 }
