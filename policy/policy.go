@@ -36,12 +36,12 @@ type Options struct {
 
 // A Policy is the limits of one config file, and their counts.
 type Policy struct {
-	path       string
-	middleware *middleware.Middleware
-	store      storage.Store
-	jobs       *background.Jobs
-	settings   config.Store
-	options    Options
+	path          string
+	middleware    *middleware.Middleware
+	store         storage.Store
+	jobs          *background.Jobs
+	storeSettings config.Store // only a restart changes them
+	options       Options
 
 	mu      sync.Mutex
 	sources config.Sources
@@ -55,7 +55,7 @@ func Load(path string, options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{path: path, settings: c.Store, options: options, middleware: middleware.New(options.Logger)}
+	p := &Policy{path: path, storeSettings: c.Store, options: options, middleware: middleware.New(options.Logger)}
 	p.middleware.NamesCallers = true
 	p.middleware.AssignRequestIDs()
 	if p.store, err = storage.Open(c.Store, p.middleware.Log()); err != nil {
@@ -69,7 +69,7 @@ func Load(path string, options Options) (*Policy, error) {
 	return p, nil
 }
 
-// Middleware returns next behind the policy's limits. It finds the caller in
+// Middleware returns next behind the policy's limits. The handler finds the caller in
 // X-Noren-Client, X-Noren-User and X-Noren-Plan, and the request's id in X-Request-Id.
 func (p *Policy) Middleware(next http.Handler) http.Handler { return p.middleware.Wrap(next) }
 
@@ -82,7 +82,7 @@ func (p *Policy) Reload() error {
 	if err != nil {
 		return err
 	}
-	if !reflect.DeepEqual(c.Store, p.settings) {
+	if !reflect.DeepEqual(c.Store, p.storeSettings) {
 		p.middleware.Log().Warn("The change to store takes effect at the next restart.")
 	}
 	if err := p.apply(c); err != nil {

@@ -147,6 +147,9 @@ func FieldOf(path Path, text string) *Field {
 	return &Field{path: path, values: []value{{exact: text, folded: Fold(text)}}}
 }
 
+// Unknown returns a field that may have any value.
+func Unknown(path Path) *Field { return &Field{path: path, doubt: "is not known"} }
+
 // Fields are those that a set of rules reads.
 type Fields []Field
 

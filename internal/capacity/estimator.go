@@ -23,8 +23,8 @@ const (
 	// shortSpell is how long, in seconds, all requests may be slow without that being a backlog.
 	shortSpell = 3
 
-	// calmLength is how long, in seconds, the backend must cope before an overload is over.
-	calmLength = 10
+	// minCalmLength is how long, in seconds, the backend must cope before an overload is over.
+	minCalmLength = 10
 )
 
 // An estimator finds how many requests the backend can work on at once.
@@ -64,7 +64,7 @@ type estimator struct {
 	advancedAt time.Time
 }
 
-// restart keeps the baseline.
+// restart goes back to the idle limit. It keeps the baseline.
 func (e *estimator) restart(mayDip bool) {
 	e.mayDip = mayDip
 	e.dip = nil
@@ -72,7 +72,7 @@ func (e *estimator) restart(mayDip bool) {
 	e.setLimit(idleLimit)
 }
 
-// advance is told what has held since it was last called.
+// advance adds the time since its last call to the round. Its arguments describe that time.
 func (e *estimator) advance(inFlight int, isQueueing bool, now time.Time) {
 	e.inFlight = inFlight
 	if e.advancedAt.IsZero() {
@@ -135,7 +135,7 @@ func (e *estimator) relax(ended *round) {
 	if !e.hasBaseline && ended.lateShare() < 0.1 {
 		e.baseline = alike(e.calm.mean())
 	}
-	if e.calmLength >= calmLength {
+	if e.calmLength >= minCalmLength {
 		// A slight overload looks calm too, so a calm never raises a baseline that is known.
 		e.baseline = alike(min(e.baseline[0], e.calm.mean()))
 		e.hasBaseline = true

@@ -20,7 +20,7 @@ type Limiter struct {
 	inFlight  int // requests at the backend, which in a dry run need no slot
 }
 
-// Limiters are by the names of their backends.
+// Limiters holds a limiter for each backend, by its name.
 type Limiters map[string]*Limiter
 
 // NewLimiter returns a limiter that finds its number of slots by itself.

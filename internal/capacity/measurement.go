@@ -7,7 +7,8 @@ import "hash/crc32"
 // latencies. So latencies are kept by group of callers, and compared within each.
 const groups = 64
 
-// groupOf is for a request that has waited. Group 0 has the others, whose callers are not asked for.
+// groupOf is for a request that has waited. All others are in group 0, because the limiter
+// is not told their callers.
 func groupOf(key string) int { return 1 + int(crc32.ChecksumIEEE([]byte(key))%(groups-1)) }
 
 // latencies are means, in seconds.

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"container/heap"
 	"container/list"
 	"time"
@@ -55,7 +56,6 @@ func (p *place) own() *share {
 func (q *fairQueue) push(p *place, caller Caller, now time.Time) {
 	p.weight = caller.Weight
 	p.since = now
-	p.address = nil
 	if caller.IsAnonymous {
 		p.share = q.callers.join(anonymous, now)
 		p.address = q.addresses.join(caller.Key, now)
@@ -78,10 +78,8 @@ func (q *fairQueue) pop(now time.Time) *place {
 	}
 
 	p.since = now
-	p.charged = max(next.meanSlotTime, minSlotTime)
-	if next.meanSlotTime == 0 {
-		p.charged = max(q.meanSlotTime, minSlotTime)
-	}
+	usualTime := cmp.Or(next.meanSlotTime, q.meanSlotTime)
+	p.charged = max(usualTime, minSlotTime)
 	q.callers.begin(p.share, p.charged/p.weight)
 	if p.address != nil {
 		q.addresses.begin(p.address, p.charged/p.weight)

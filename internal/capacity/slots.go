@@ -27,7 +27,7 @@ func (s *slots) age(periodLength time.Duration, now time.Time) {
 	s.periodStart = now
 }
 
-// take returns what to give back.
+// take returns the current period, which giveBack needs.
 func (s *slots) take() (period int) {
 	s.current++
 	return s.period

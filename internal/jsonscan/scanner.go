@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// MaxDepth is how deep values may be nested. Deeper ones are not visited.
-	MaxDepth = 256
+	// maxDepth is how deep values may be nested. Deeper ones are not visited.
+	maxDepth = 256
 
 	// A name is kept up to maxNameBytes, which is enough for a long one spelt all in
 	// escapes. A value's text is kept up to maxTextBytes.
@@ -28,7 +28,7 @@ type Scanner struct {
 
 	path   []Step
 	starts []int64 // of the open objects and arrays
-	beyond int     // how many more are open, below MaxDepth
+	beyond int     // how many more are open, deeper than maxDepth
 	expect expectation
 
 	token   token
@@ -147,7 +147,7 @@ func (s *Scanner) fail(err error) {
 func (s *Scanner) expectsValue() bool { return s.expect == aValue || s.expect == firstElement }
 
 func (s *Scanner) open(isArray bool, offset int64) {
-	if len(s.path) == MaxDepth {
+	if len(s.path) == maxDepth {
 		s.beyond++
 		s.fail(ErrTooDeep)
 		return
@@ -173,7 +173,7 @@ func (s *Scanner) close(isArray bool, end int64) {
 	}
 	depth := len(s.path) - 1
 	if depth < 0 {
-		s.require(false)
+		s.fail(ErrSyntax)
 		return
 	}
 	s.require(isArray == s.path[depth].InArray)
@@ -207,7 +207,7 @@ func (s *Scanner) nextItem() {
 
 func (s *Scanner) beginScalar(c byte, offset int64) {
 	if len(s.path) == 0 { // text around the documents
-		s.require(false)
+		s.fail(ErrSyntax)
 		return
 	}
 	s.value = Value{Kind: String, Start: offset, Text: s.value.Text[:0]}
@@ -235,7 +235,7 @@ func (s *Scanner) scanString(p []byte, start int) int {
 	}
 	if lineEnd := bytes.IndexByte(text, '\n'); lineEnd >= 0 {
 		// No string spans lines, so this document was cut short.
-		s.require(false)
+		s.fail(ErrSyntax)
 		s.Restart()
 		return start + lineEnd + 1
 	}

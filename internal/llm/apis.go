@@ -9,9 +9,11 @@ type API struct {
 	// pathEnds are the ways in which its path may end.
 	pathEnds []string
 
-	// Fields of the request. The first caps each answer's tokens; an API without
-	// any writes no answer. The second says how many answers there are.
-	outputCaps   []string
+	// outputCaps are the request's fields that cap each answer's tokens. An API without
+	// any writes no answer.
+	outputCaps []string
+
+	// answerCounts are the request's fields that say how many answers there are.
 	answerCounts []string
 
 	// usageIsOptional means that a stream tells its usage only if the request asks.

@@ -37,17 +37,19 @@ func isUpgrade(r *request.View) bool {
 }
 
 func endpointAt(path *request.Path) Endpoint {
-	// Only a path with one meaning can be trusted to be free.
-	isPlain := !path.Unusual && len(path.Readings) == 1
-	reading := path.Readings[0]
-	if isPlain && slices.ContainsFunc(freePathEnds, func(end string) bool { return endsWith(reading, end) }) {
-		return Endpoint{IsFree: true}
-	}
 	if path.Unusual {
 		return Endpoint{}
 	}
+	reading := path.Readings[0]
+
+	// Only a path with one meaning can be trusted to be free.
+	if len(path.Readings) == 1 && slices.ContainsFunc(freePathEnds, func(end string) bool { return endsWith(reading, end) }) {
+		return Endpoint{IsFree: true}
+	}
+
+	lower := strings.ToLower(reading)
 	for _, api := range apis {
-		if slices.ContainsFunc(api.pathEnds, func(end string) bool { return endsWith(strings.ToLower(reading), strings.ToLower(end)) }) {
+		if slices.ContainsFunc(api.pathEnds, func(end string) bool { return strings.HasSuffix(lower, strings.ToLower(end)) }) {
 			return Endpoint{API: api}
 		}
 	}

@@ -21,9 +21,6 @@ type Scenario struct {
 	// Gateways gives each one's share of the traffic. The default is one gateway.
 	Gateways []float64
 
-	// ClockSkew is how far each gateway's clock is ahead of the previous one's.
-	ClockSkew time.Duration
-
 	// Patience is how long a caller waits for its response to begin. The default is 2 s.
 	Patience time.Duration
 }
@@ -60,8 +57,8 @@ func (s Schedule) Then(from time.Duration, value float64) Schedule {
 
 // A Gate is a concurrency limiter in one gateway.
 type Gate interface {
-	// Enter calls admit now, later or never. Leave is called once, when the response begins
-	// or when the request has waited for too long.
+	// Enter calls admit now, later or never. The function that it returns is called once,
+	// when the response begins or when the request has waited for too long.
 	Enter(caller capacity.Caller, now time.Time, admit func()) (leave func(capacity.Outcome, time.Time))
 }
 
@@ -158,31 +155,32 @@ func (w *world) arrive(t *Tenant) {
 		caller.Key = strconv.Itoa(len(w.results))
 	}
 	gateway := w.drawGateway()
-	clock := func() time.Time { return w.epoch.Add(w.now + time.Duration(gateway)*w.ClockSkew) }
 
 	var leave func(capacity.Outcome, time.Time)
 	respond := func() {
 		result.Latency = w.now - result.Arrival
 		result.WasServed = result.Latency <= cmp.Or(t.Patience, w.Patience)
 		if result.WasServed {
-			leave(capacity.Answered, clock())
+			leave(capacity.Answered, w.clock())
 		} else {
-			leave(capacity.TooLate, clock())
+			leave(capacity.TooLate, w.clock())
 		}
 	}
 	result.WasShed = true
-	leave = w.gates[gateway].Enter(caller, clock(), func() {
+	leave = w.gates[gateway].Enter(caller, w.clock(), func() {
 		result.WasShed = false
 		w.server.accept(job{work: result.Work, respond: respond})
 	})
 	if result.WasShed {
 		w.after(wait, func() {
 			if result.WasShed {
-				leave(capacity.Unmeasured, clock())
+				leave(capacity.Unmeasured, w.clock())
 			}
 		})
 	}
 }
+
+func (w *world) clock() time.Time { return w.epoch.Add(w.now) }
 
 func (w *world) drawWork(t *Tenant) time.Duration {
 	if t.Work != nil {

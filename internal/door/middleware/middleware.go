@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 
 	"github.com/noren/noren/internal/capacity"
-
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/door"
 	"github.com/noren/noren/internal/engine"

@@ -18,17 +18,21 @@ const (
 // NoRoomMessage is the text of the 503 for a caller that there is no room for.
 const NoRoomMessage = "The server has no room for this request now."
 
-const refusalBody = NoRoomMessage + "\n"
+// Refusal is the whole HTTP/1.1 response that carries [NoRoomMessage].
+var Refusal = closingResponse("503 Service Unavailable", NoRoomMessage, "Retry-After: 1\r\n")
 
-// Refusal is the whole HTTP/1.1 response that carries [NoRoomMessage]. It states its length,
-// so a caller knows that it is complete even if the close that follows is a TCP reset.
-var Refusal = "HTTP/1.1 503 Service Unavailable\r\n" +
-	"Retry-After: 1\r\n" +
-	"Connection: close\r\n" +
-	"Content-Type: text/plain; charset=utf-8\r\n" +
-	"Content-Length: " + strconv.Itoa(len(refusalBody)) + "\r\n" +
-	"\r\n" +
-	refusalBody
+// closingResponse returns the last response of a connection. It states its length, so a
+// caller knows that it is complete even if the close that follows is a TCP reset.
+func closingResponse(status, message, extraHeaders string) string {
+	body := message + "\n"
+	return "HTTP/1.1 " + status + "\r\n" +
+		extraHeaders +
+		"Connection: close\r\n" +
+		"Content-Type: text/plain; charset=utf-8\r\n" +
+		"Content-Length: " + strconv.Itoa(len(body)) + "\r\n" +
+		"\r\n" +
+		body
+}
 
 // A Port is a listener, with what its connections begin with.
 type Port struct {

@@ -4,21 +4,15 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"strconv"
 	"time"
 
 	"github.com/noren/noren/internal/network/proxyheader"
 	"github.com/noren/noren/internal/request"
 )
 
-const noHeaderBody = "A connection from this address must begin with a valid PROXY protocol header.\n"
+const noHeaderMessage = "A connection from this address must begin with a valid PROXY protocol header."
 
-var noHeaderResponse = "HTTP/1.1 400 Bad Request\r\n" +
-	"Connection: close\r\n" +
-	"Content-Type: text/plain; charset=utf-8\r\n" +
-	"Content-Length: " + strconv.Itoa(len(noHeaderBody)) + "\r\n" +
-	"\r\n" +
-	noHeaderBody
+var noHeaderResponse = closingResponse("400 Bad Request", noHeaderMessage, "")
 
 // AwaitsProxyHeader reports whether [Conn.ReadProxyHeader] has anything to read.
 func (c *Conn) AwaitsProxyHeader() bool { return c.awaitsProxyHeader }

@@ -43,11 +43,10 @@ func (s *settings) isProxy(c *Conn) bool { return s.proxies.TrustsPeer(c.peer, c
 
 // networkOf returns the addresses that count as the same caller as c's peer.
 func (s *settings) networkOf(c *Conn) netip.Prefix {
-	bits := c.peer.BitLen()
-	if c.peer.Is6() && !s.isProxy(c) {
-		bits = s.ipv6Prefix
+	if s.isProxy(c) {
+		return netip.PrefixFrom(c.peer, c.peer.BitLen())
 	}
-	return netip.PrefixFrom(c.peer, bits).Masked()
+	return request.NetworkOf(c.peer, s.ipv6Prefix)
 }
 
 // A caller is an IPv4 address or an IPv6 network, with the total that its connections hold.

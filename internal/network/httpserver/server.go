@@ -91,9 +91,9 @@ func New(handler http.HandlerFunc, log *diagnostics.Log) *Server {
 	return s
 }
 
-// TakeRPC fits the server for gRPC and its kin. It then speaks HTTP/2 without TLS to
-// callers that begin with it, and refuses a call with an error of the call's protocol.
-// That has the status 200, so this is not for a server whose 200 lets a request pass.
+// TakeRPC prepares the server for gRPC, gRPC-Web and Connect. It then speaks HTTP/2 without
+// TLS to callers that begin with it, and refuses a call with an error of the call's protocol.
+// Such an error may have the status 200, so do not use this where a 200 lets a request pass.
 func (s *Server) TakeRPC() {
 	s.takesRPC = true
 	s.HTTP.Protocols = new(http.Protocols)

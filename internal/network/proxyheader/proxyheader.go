@@ -14,11 +14,10 @@ import (
 	"github.com/pires/go-proxyproto"
 )
 
-// The errors of [Read] that its callers tell apart.
-var (
-	ErrSilent  = errors.New("the connection sent nothing")
-	ErrMissing = errors.New("the connection does not begin with a PROXY header")
-)
+// ErrSilent means that a connection ended or timed out before its first byte.
+var ErrSilent = errors.New("the connection sent nothing")
+
+var errMissing = errors.New("the connection does not begin with a PROXY header")
 
 const (
 	shortestBytes  = len("PROXY UNKNOWN\r\n")
@@ -88,7 +87,7 @@ func bytesMissing(raw []byte) (int, error) {
 	isV2 := mayBeginWith(raw, proxyproto.SIGV2)
 	switch {
 	case !isV1 && !isV2:
-		return 0, ErrMissing
+		return 0, errMissing
 	case len(raw) < shortestBytes:
 		return shortestBytes - len(raw), nil
 	case isV1:
@@ -128,8 +127,8 @@ func bytesMissingInV2(raw []byte) (int, error) {
 
 // Begins reports whether a connection's first five bytes or more look like a header's.
 func Begins(first []byte) bool {
-	const telling = 5
-	if len(first) < telling {
+	const minBytes = 5
+	if len(first) < minBytes {
 		return false
 	}
 	return mayBeginWith(first, []byte("PROXY ")) || mayBeginWith(first, proxyproto.SIGV2)
