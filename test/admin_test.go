@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -25,11 +24,7 @@ func (r *rig) askAdmin(line, body string, headers ...string) reply {
 
 func (r *rig) actOnKey(action, limit, key string) engine.KeyUsage {
 	r.Helper()
-	answer := r.askAdmin("POST /api/"+action, fmt.Sprintf(`{"limit": %q, "key": %q}`, limit, key))
-	if answer.Status != http.StatusOK {
-		r.Fatalf("%s of %s under %s: %d %s", action, key, limit, answer.Status, answer.Body)
-	}
-	return decode[engine.KeyUsage](r, answer.Body)
+	return postToAdmin[engine.KeyUsage](r, action, map[string]string{"limit": limit, "key": key})
 }
 
 func (r *rig) status() admin.Status {

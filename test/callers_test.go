@@ -1,16 +1,15 @@
 package test
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 
 	"golang.org/x/net/http2"
+
+	"github.com/noren/noren/test/internal/harness"
 )
 
 func TestRequestsThatFailToParseAreCountedAndNeverQuoted(t *testing.T) {
@@ -35,32 +34,17 @@ func TestRequestsThatFailToParseAreCountedAndNeverQuoted(t *testing.T) {
 
 const http2Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
-// dialProtocol opens a bare connection that speaks protocol, and writes text to it.
-func (r *rig) dialProtocol(protocol, text string) net.Conn {
-	config := r.client.Transport.(*http.Transport).TLSClientConfig.Clone()
-	config.NextProtos = []string{protocol}
-	conn, err := (&tls.Dialer{Config: config}).DialContext(r.Context(), "tcp", strings.TrimPrefix(r.door.URL(), "https://"))
-	r.must(err)
-	r.Cleanup(func() { _ = conn.Close() })
-	_, err = io.WriteString(conn, text)
-	r.must(err)
-	return conn
-}
-
 // metricValue also works when the gateway has TLS.
 func (r *rig) metricValue(name string) float64 {
-	question, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, r.server.AdminURL()+"/metrics", nil)
-	_, rest, _ := strings.Cut(r.do(question).Body, "\n"+name+" ")
-	line, _, _ := strings.Cut(rest, "\n")
-	value, err := strconv.ParseFloat(line, 64)
-	r.must(err)
-	return value
+	r.Helper()
+	return harness.Metric(r, harness.Get(r, r.server.AdminURL()+"/metrics"), name)
 }
 
 func TestRequestsThatFailToParseAreCountedUnderTLS(t *testing.T) {
 	r := newRig(t).secure().start(adminOnLoopback + withTLS + "limits: []")
-	r.dialProtocol("http/1.1", "planted\r\n\r\n")
-	frames := http2.NewFramer(r.dialProtocol("h2", http2Preface), nil)
+	r.dialTLSAs("http/1.1", "planted\r\n\r\n")
+	conn, _ := r.dialTLSAs("h2", http2Preface)
+	frames := http2.NewFramer(conn, nil)
 	r.must(frames.WriteSettings())
 	r.must(frames.WriteRawFrame(http2.FrameData, 0, 0, nil)) // no stream has the number 0
 	r.eventually("both to be counted", func() bool { return r.metricValue("noren_malformed_requests_total") == 2 })
@@ -69,7 +53,7 @@ func TestRequestsThatFailToParseAreCountedUnderTLS(t *testing.T) {
 func TestRefusalsThatAnHTTP2CallerBlocksStillCountAgainstTheBudget(t *testing.T) {
 	const streams, getRoot = 100, "\x82\x87\x84\x01\x01a" // GET https://a/ in HPACK
 	r := newRig(t).secure().start(adminOnLoopback + withTLS + "limits: [{name: none, rate: 0/s}]")
-	conn := r.dialProtocol("h2", http2Preface)
+	conn, _ := r.dialTLSAs("h2", http2Preface)
 	frames := http2.NewFramer(conn, nil)
 	r.must(frames.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 0}))
 	for i := range uint32(streams) {

@@ -103,7 +103,9 @@ func turnsOf(text string) (turns []turn, rest string) {
 			return append(turns, turn{text, r}), ""
 		}
 		sent := in.take()
-		turns, text, afterPost = append(turns, turn{sent, r}), text[len(sent):], r.Method == http.MethodPost
+		turns = append(turns, turn{sent, r})
+		text = text[len(sent):]
+		afterPost = r.Method == http.MethodPost
 		if r.Header["Upgrade"] != nil { // what follows may be a tunnel's
 			return turns, ""
 		}
@@ -176,7 +178,8 @@ func call(t *testing.T, address string, s scenario, pieces cutter) (answers [][]
 			send(turn.text)
 		}
 		answer, last := readAnswer(in, turn.Request)
-		if answers = append(answers, answer); last {
+		answers = append(answers, answer)
+		if last {
 			rest = ""
 			break
 		}
@@ -260,7 +263,8 @@ func (a *actor) serve(conn net.Conn) {
 			_, _ = io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n")
 		}
 		body, err := io.ReadAll(r.Body)
-		if in.take(); err != nil {
+		in.take()
+		if err != nil {
 			return
 		}
 		m.Body, m.Trailer = string(body), r.Trailer
@@ -281,7 +285,8 @@ func (a *actor) serve(conn net.Conn) {
 			_, _ = in.Peek(1)
 			return
 		}
-		if pieces.write(conn, response); closes {
+		pieces.write(conn, response)
+		if closes {
 			return
 		}
 	}

@@ -98,7 +98,8 @@ func newTwin(tb testing.TB, configText string, withLane bool, upstream *actor, u
 func (w *twin) Carried(byFastLane bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.unlogged.Add(1); byFastLane {
+	w.unlogged.Add(1)
+	if byFastLane {
 		w.seen.inLane++
 	} else {
 		w.seen.outside++
@@ -122,7 +123,8 @@ func (w *twin) Write(line []byte) (int, error) {
 
 func (w *twin) play(t *testing.T, s scenario, pieces cutter) transcript {
 	settings := w.settings[s.proxied]
-	settings.Door.Engine, settings.Door.AccessLog = engine.New(w.rules[s.proxied], noren.NewMemoryStore(noren.MemoryOptions{}), atMidnight), w
+	settings.Door.Engine = engine.New(w.rules[s.proxied], noren.NewMemoryStore(noren.MemoryOptions{}), atMidnight)
+	settings.Door.AccessLog = w
 	w.Configure(settings)
 	w.upstream.prepare(s, pieces, w.withLane) // only the lane is given leftovers: they must make no difference
 

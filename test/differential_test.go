@@ -69,7 +69,9 @@ func newComparison(tb testing.TB) func(*testing.T, scenario) transcript {
 		want, got := standard.play(t, s, pieces), fast.play(t, s, pieces)
 		want.normalise()
 		got.normalise()
-		if want.inLane, want.outside = got.inLane, got.outside; !reflect.DeepEqual(want, got) {
+		want.inLane = got.inLane
+		want.outside = got.outside
+		if !reflect.DeepEqual(want, got) {
 			t.Errorf("requests: %.2000q\nresponses: %.500q\n(-standard +fast):\n%s", s.requests, s.responses, cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })))
 		}
 		return got

@@ -87,7 +87,8 @@ func (r *bareRig) accept() *wire {
 	r.Cleanup(func() { _ = conn.Close() })
 	r.must(conn.SetDeadline(time.Now().Add(patience)))
 	w := &wire{tcp: &corked{Conn: conn}}
-	if w.Conn = w.tcp; r.tls != nil {
+	w.Conn = w.tcp
+	if r.tls != nil {
 		w.Conn = tls.Server(w.tcp, r.tls)
 	}
 	w.requests = bufio.NewReader(w)

@@ -2,7 +2,6 @@ package test
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,11 +13,8 @@ import (
 // closingUpstream answers each request with head and a body. It returns its URL, and
 // a channel that tells how long each connection had been idle when the gateway closed it.
 func (r *rig) closingUpstream(head string) (url string, idleTimes <-chan time.Duration) {
-	port := openPort(r)
-	r.Cleanup(func() { _ = port.Close() })
 	closed := make(chan time.Duration, 8)
-	serve := func(conn net.Conn) {
-		defer conn.Close()
+	address := serveBare(r, func(conn net.Conn) {
 		requests := bufio.NewReader(conn)
 		for {
 			idleSince := time.Now()
@@ -30,17 +26,8 @@ func (r *rig) closingUpstream(head string) (url string, idleTimes <-chan time.Du
 			_, _ = io.Copy(io.Discard, req.Body)
 			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n"+head)
 		}
-	}
-	go func() {
-		for {
-			conn, err := port.Accept()
-			if err != nil {
-				return
-			}
-			go serve(conn)
-		}
-	}()
-	return fmt.Sprint("http://", port.Addr()), closed
+	})
+	return "http://" + address, closed
 }
 
 func TestAnIdleConnectionIsClosedBeforeTheUpstreamWouldCloseIt(t *testing.T) {

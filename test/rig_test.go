@@ -2,7 +2,6 @@ package test
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"io"
 	"net"
@@ -23,6 +22,7 @@ import (
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/observe/accesslog"
 	"github.com/noren/noren/internal/server"
+	"github.com/noren/noren/test/internal/harness"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -113,18 +113,13 @@ func (r *rig) run() *rig {
 	if !r.realTime {
 		options.Now = r.now
 	}
-	s, err := server.New(options)
-	r.must(err)
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() { done <- s.Run(ctx) }()
-	r.door, r.server, r.stop = s, s, sync.OnceFunc(func() {
+	gateway, stop := harness.Serve(r, options)
+	r.door = gateway
+	r.server = gateway
+	r.stop = func() {
 		r.client.CloseIdleConnections()
-		cancel()
-		if err := <-done; err != nil {
-			r.Errorf("Run: %v", err)
-		}
-	})
+		stop()
+	}
 	r.Cleanup(r.stop)
 	return r
 }
@@ -186,7 +181,8 @@ func (r *rig) request(line string, body io.Reader, headers ...string) *http.Requ
 		method, target = http.MethodGet, line
 	}
 	req, _ := http.NewRequestWithContext(r.Context(), method, r.door.URL(), body)
-	if req.URL.Opaque = target; strings.HasPrefix(target, "//") {
+	req.URL.Opaque = target
+	if strings.HasPrefix(target, "//") {
 		req.URL.Opaque = "//" + req.URL.Host + target
 	}
 	for _, header := range headers {
@@ -272,11 +268,9 @@ func equal[T any](r *rig, what string, got, want T) {
 // dial opens a bare connection to the gateway and writes text to it.
 func (r *rig) dial(text string) (net.Conn, *bufio.Reader) {
 	r.Helper()
-	conn, err := new(net.Dialer).DialContext(r.Context(), "tcp", strings.TrimPrefix(r.door.URL(), "http://"))
-	r.must(err)
-	r.Cleanup(func() { _ = conn.Close() })
+	conn := connect(r, strings.TrimPrefix(r.door.URL(), "http://"))
 	r.must(conn.SetDeadline(time.Now().Add(patience)))
-	_, err = io.WriteString(conn, text)
+	_, err := io.WriteString(conn, text)
 	r.must(err)
 	return conn, bufio.NewReader(conn)
 }
@@ -330,22 +324,7 @@ func (r *rig) says(n int, text string) {
 	r.eventually(strconv.Quote(text), func() bool { return strings.Count(r.stderr.String(), text) >= n })
 }
 
-type lines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lines) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
+type lines = harness.Log
 
 const (
 	twoClients = "clients: {a: {keys: [key-a]}, b: {keys: [key-b]}}\n"

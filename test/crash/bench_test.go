@@ -2,7 +2,6 @@ package crash
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,26 +16,9 @@ import (
 // cpuPerRequest runs a gateway under 64 connections and 10,000 keys, and returns
 // all the CPU time that it took, in microseconds a request.
 func cpuPerRequest(b *testing.B, config string, requests int) float64 {
-	p := norentest.Launch(b, "serve", "-c", norentest.WriteConfig(b, config))
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
-	defer client.CloseIdleConnections()
-	var load sync.WaitGroup
-	for connection := range connections {
-		load.Go(func() {
-			for i := connection; i < requests; i += connections {
-				r, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, p.URL, nil)
-				r.Header.Set("X-API-Key", fmt.Sprint(i%10_000))
-				response, err := client.Do(r)
-				if err != nil || response.StatusCode != http.StatusOK {
-					b.Error(response, err)
-					return
-				}
-				_, _ = io.Copy(io.Discard, response.Body)
-				_ = response.Body.Close()
-			}
-		})
-	}
-	load.Wait()
+	s := newShopper(b, config)
+	s.callInTurn(requests, 10_000)
+	p := s.gateway
 	p.Signal(syscall.SIGTERM)
 	_ = p.Wait()
 	return float64((p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime())/time.Microsecond) / float64(requests)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
+	"github.com/noren/noren/test/internal/harness"
 )
 
 // Run these with -benchtime 1x: each takes its own rounds.
@@ -55,30 +56,23 @@ func (s *shopper) call(key int) {
 	_ = response.Body.Close()
 }
 
-func (s *shopper) callAsEach(clients int) {
+func (s *shopper) callAsEach(clients int) { s.callInTurn(clients, clients) }
+
+// callInTurn spreads some requests evenly over the first clients.
+func (s *shopper) callInTurn(requests, clients int) {
 	var load sync.WaitGroup
 	for connection := range connections {
 		load.Go(func() {
-			for key := connection; key < clients && !s.Failed(); key += connections {
-				s.call(key)
+			for i := connection; i < requests && !s.Failed(); i += connections {
+				s.call(i % clients)
 			}
 		})
 	}
 	load.Wait()
 }
 
-var cpuMetric = regexp.MustCompile(`\nprocess_cpu_seconds_total (\S+)`)
-
 func (s *shopper) cpuSeconds() float64 {
-	r, _ := http.NewRequestWithContext(s.Context(), http.MethodGet, s.gateway.AdminURL()+"/metrics", nil)
-	response, err := s.client.Do(r)
-	if err != nil {
-		s.Fatal(err)
-	}
-	defer response.Body.Close()
-	metrics, _ := io.ReadAll(response.Body)
-	seconds, _ := strconv.ParseFloat(string(cpuMetric.FindSubmatch(metrics)[1]), 64)
-	return seconds
+	return harness.Metric(s, harness.Get(s, s.gateway.AdminURL()+"/metrics"), "process_cpu_seconds_total")
 }
 
 func onBothStores(b *testing.B, run func(b *testing.B, store func() (settings string, server *redistest.Server))) {

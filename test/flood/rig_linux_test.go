@@ -3,12 +3,7 @@ package flood
 import (
 	"bufio"
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -19,12 +14,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/noren/noren/internal/norentest"
+	"github.com/noren/noren/test/internal/harness"
 )
 
 func TestMain(m *testing.M) { norentest.Main(m) }
@@ -55,9 +50,7 @@ func startTarget(t testing.TB, descriptors int, settings string, env ...string) 
 	t.Cleanup(api.CloseClientConnections)
 	g := &target{TB: t}
 	if strings.Contains(settings, "$TLS") {
-		var files string
-		files, g.tls = newCertificate(t)
-		settings = strings.Replace(settings, "$TLS", files, 1)
+		settings = strings.Replace(settings, "$TLS", g.useTLS(), 1)
 	}
 	config := norentest.WriteConfig(t, "upstream: "+api.URL+"\naccess_log: off\nadmin: {listen: \"127.0.0.1:0\"}\n"+settings)
 
@@ -107,28 +100,16 @@ func writeEndlessly(w io.Writer) {
 	}
 }
 
-// newCertificate returns the setting for a new certificate, and a config that trusts it.
-func newCertificate(t testing.TB) (setting string, client *tls.Config) {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(err)
-	template := &x509.Certificate{DNSNames: []string{"gateway.test"}, NotAfter: time.Now().Add(time.Hour)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(err)
-	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
-	text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
-	path := filepath.Join(t.TempDir(), "both.pem")
-	must(os.WriteFile(path, text, 0o600))
+// useTLS makes the target's callers trust a certificate, and returns the setting that serves it.
+func (g *target) useTLS() (setting string) {
+	certificate := harness.Certificate()
+	g.tls = certificate.ClientConfig()
+	g.tls.ServerName = "127.0.0.1"
+	g.tls.CurvePreferences = []tls.CurveID{tls.X25519}
 
-	client = &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "gateway.test", CurvePreferences: []tls.CurveID{tls.X25519}}
-	client.RootCAs.AppendCertsFromPEM(text)
-	return fmt.Sprintf("tls: {cert: %q, key: %q}", path, path), client
+	path := filepath.Join(g.TempDir(), "both.pem")
+	g.must(os.WriteFile(path, certificate, 0o600))
+	return fmt.Sprintf("tls: {cert: %q, key: %q}", path, path)
 }
 
 func (g *target) must(err error) {
@@ -212,11 +193,7 @@ func (g *target) metric(names ...string) (sum float64) {
 	g.Helper()
 	text := g.askAdmin("/metrics")
 	for _, name := range names {
-		_, rest, _ := strings.Cut(text, "\n"+name+" ")
-		line, _, _ := strings.Cut(rest, "\n")
-		value, err := strconv.ParseFloat(line, 64)
-		g.must(err)
-		sum += value
+		sum += harness.Metric(g, text, name)
 	}
 	return sum
 }

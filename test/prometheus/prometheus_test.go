@@ -18,6 +18,7 @@ import (
 	"github.com/noren/noren/internal/norentest"
 	"github.com/noren/noren/internal/redistest"
 	"github.com/noren/noren/internal/server"
+	"github.com/noren/noren/test/internal/harness"
 )
 
 const adminToken = "a-token-that-is-only-for-this-test"
@@ -78,12 +79,12 @@ func TestEveryQueryFindsDataFromARealGateway(t *testing.T) {
 	redistest.Eventually(t, "a scrape", func() bool { return p.hasData(t, `up{job="noren"} == 1`) })
 	redistest.Eventually(t, "data", func() bool {
 		for _, path := range []string{"/queued", "/queued", "/refused", "/refused", "/down"} {
-			get(t, gateway.URL()+path)
+			harness.Get(t, gateway.URL()+path)
 		}
 		unanswered = slices.DeleteFunc(unanswered, func(query string) bool { return p.hasData(t, query) })
 		return len(unanswered) == 0
 	})
-	if !strings.Contains(get(t, p.url+"/api/v1/rules"), "NorenDown") {
+	if !strings.Contains(harness.Get(t, p.url+"/api/v1/rules"), "NorenDown") {
 		t.Error("Prometheus has not loaded the rules")
 	}
 }
@@ -137,12 +138,7 @@ limits:
   - {name: trial, rate: 1/h, dry_run: true}
 `, adminToken, redistest.FreePort(), norentest.Upstream(t, func(*http.Request) {})))
 	load := func() (*config.Config, error) { return config.Load(path) }
-	gateway, err := server.New(server.Options{Load: load, Stdout: io.Discard, Stderr: t.Output()})
-	must(t, err)
-
-	done := make(chan error)
-	go func() { done <- gateway.Run(t.Context()) }()
-	t.Cleanup(func() { must(t, <-done) })
+	gateway, _ := harness.Serve(t, server.Options{Load: load, Stdout: io.Discard, Stderr: t.Output()})
 	return gateway
 }
 
@@ -177,7 +173,7 @@ func (p prometheus) hasData(t *testing.T, query string) bool {
 		}
 	}
 	withoutNaN := "(" + query + ") >= 0"
-	must(t, json.Unmarshal([]byte(get(t, p.url+"/api/v1/query?query="+url.QueryEscape(withoutNaN))), &answer))
+	must(t, json.Unmarshal([]byte(harness.Get(t, p.url+"/api/v1/query?query="+url.QueryEscape(withoutNaN))), &answer))
 	if answer.Error != "" {
 		t.Fatalf("%s: %s", query, answer.Error)
 	}
@@ -191,16 +187,4 @@ func (p prometheus) hasData(t *testing.T, query string) bool {
 		}
 	}
 	return false
-}
-
-func get(t *testing.T, address string) (body string) {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
-	must(t, err)
-	response, err := http.DefaultClient.Do(request)
-	must(t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must(t, err)
-	return string(text)
 }

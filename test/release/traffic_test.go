@@ -2,7 +2,6 @@ package release
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -51,9 +50,7 @@ type upstream struct {
 
 func newUpstream(t *testing.T) *upstream {
 	u := &upstream{T: t}
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { u.reached.Add(1) }))
-	t.Cleanup(server.Close)
-	u.url = server.URL
+	u.url = norentest.Upstream(t, func(*http.Request) { u.reached.Add(1) })
 	return u
 }
 

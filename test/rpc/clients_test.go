@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/noren/noren/test/internal/harness"
 )
 
 // A result is what a client makes of a call.
@@ -65,7 +67,7 @@ func (d dialect) dial(t *testing.T, url string) client {
 	if d.options == nil {
 		return dialGRPC(t, url)
 	}
-	transport := &http.Transport{Protocols: new(http.Protocols), TLSClientConfig: certificate().clientConfig()}
+	transport := &http.Transport{Protocols: new(http.Protocols), TLSClientConfig: harness.Certificate().ClientConfig()}
 	transport.Protocols.SetHTTP1(d.http1)
 	transport.Protocols.SetHTTP2(!d.http1)
 	transport.Protocols.SetUnencryptedHTTP2(!d.http1)
@@ -84,7 +86,7 @@ func dialGRPC(t *testing.T, url string, options ...grpc.DialOption) client {
 	scheme, address, _ := strings.Cut(url, "://")
 	security := insecure.NewCredentials()
 	if scheme == "https" {
-		security = credentials.NewTLS(certificate().clientConfig())
+		security = credentials.NewTLS(harness.Certificate().ClientConfig())
 	}
 	conn, err := grpc.NewClient("passthrough:///"+address, append(options, grpc.WithTransportCredentials(security))...)
 	must(t, err)

@@ -4,15 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,6 +23,7 @@ import (
 	"github.com/noren/noren/internal/redistest"
 	"github.com/noren/noren/internal/server"
 	"github.com/noren/noren/policy"
+	"github.com/noren/noren/test/internal/harness"
 )
 
 // patience bounds every call.
@@ -72,7 +69,7 @@ type rig struct {
 	url     string
 	gateway *server.Server // nil behind the middleware
 	stop    func()
-	access  lines
+	access  harness.Log
 }
 
 func newRig(t *testing.T, l layout, d dialect) *rig {
@@ -103,10 +100,8 @@ func (r *rig) start(text string) *rig {
 }
 
 func (r *rig) writeConfig(text string) (path string) {
-	dir := r.TempDir()
-	path = filepath.Join(dir, "noren.yaml")
-	must(r.T, os.WriteFile(path, []byte(text), 0o600))
-	must(r.T, os.WriteFile(filepath.Join(dir, "loopback.pem"), certificate(), 0o600))
+	path = norentest.WriteConfig(r.T, text)
+	must(r.T, os.WriteFile(filepath.Join(filepath.Dir(path), "loopback.pem"), harness.Certificate(), 0o600))
 	return path
 }
 
@@ -146,20 +141,7 @@ func (r *rig) startGateway(text string) {
 func (r *rig) run(text string) {
 	path := r.writeConfig(text)
 	load := func() (*config.Config, error) { return config.Load(path) }
-	var err error
-	r.gateway, err = server.New(server.Options{Load: load, Stdout: &r.access, Stderr: r.Output(), Now: r.now})
-	must(r.T, err)
-
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() { done <- r.gateway.Run(ctx) }()
-	r.stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-done; err != nil {
-			r.Errorf("Run: %v", err)
-		}
-	})
-	r.Cleanup(r.stop)
+	r.gateway, r.stop = harness.Serve(r.T, server.Options{Load: load, Stdout: &r.access, Stderr: r.Output(), Now: r.now})
 }
 
 func (r *rig) startUpstream() (url string) {
@@ -170,10 +152,9 @@ func (r *rig) startUpstream() (url string) {
 	var options []grpc.ServerOption
 	if r.upstreamTLS {
 		scheme = "https://"
-		options = append(options, grpc.Creds(credentials.NewTLS(certificate().serverConfig())))
+		options = append(options, grpc.Creds(credentials.NewTLS(harness.Certificate().ServerConfig())))
 	}
-	listener, err := new(net.ListenConfig).Listen(r.Context(), "tcp", "127.0.0.1:0")
-	must(r.T, err)
+	listener := r.listen("127.0.0.1:0")
 	upstream := r.service.grpcServer(options...)
 	go func() { _ = upstream.Serve(listener) }()
 	r.Cleanup(upstream.Stop)
@@ -191,7 +172,7 @@ func (r *rig) serveHTTP(handler http.Handler) (url string) {
 		s.Start()
 		return s.URL
 	}
-	s.TLS = certificate().serverConfig()
+	s.TLS = harness.Certificate().ServerConfig()
 	s.TLS.NextProtos = []string{"h2", "http/1.1"}
 	s.StartTLS()
 	return s.URL
@@ -239,24 +220,13 @@ func (r *rig) expectLogged(k kind, words string, status int) result {
 
 func (r *rig) metrics() string {
 	r.Helper()
-	request, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, r.gateway.AdminURL()+"/metrics", nil)
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	must(r.T, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must(r.T, err)
-	return string(text)
+	return harness.Get(r.T, r.gateway.AdminURL()+"/metrics")
 }
 
 // metric returns the value of one of the gateway's series.
 func (r *rig) metric(series string) float64 {
 	r.Helper()
-	_, rest, _ := strings.Cut(r.metrics(), "\n"+series+" ")
-	number, _, _ := strings.Cut(rest, "\n")
-	value, err := strconv.ParseFloat(number, 64)
-	must(r.T, err)
-	return value
+	return harness.Metric(r.T, r.metrics(), series)
 }
 
 // readFile returns a file of the checkout.
@@ -279,21 +249,4 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
-}
-
-type lines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lines) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }

@@ -1,4 +1,4 @@
-package rpc
+package harness
 
 import (
 	"crypto/ecdsa"
@@ -12,10 +12,11 @@ import (
 	"time"
 )
 
-// A selfSigned is a certificate for loopback, and then its key, in PEM.
-type selfSigned []byte
+// A SelfSigned is a certificate for loopback, and then its key, in PEM.
+type SelfSigned []byte
 
-var certificate = sync.OnceValue(func() selfSigned {
+// Certificate returns the same one on each call.
+var Certificate = sync.OnceValue(func() SelfSigned {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
 	signed, _ := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
@@ -24,12 +25,14 @@ var certificate = sync.OnceValue(func() selfSigned {
 	return append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 })
 
-func (s selfSigned) serverConfig() *tls.Config {
+// ServerConfig returns a config that presents the certificate.
+func (s SelfSigned) ServerConfig() *tls.Config {
 	pair, _ := tls.X509KeyPair(s, s)
 	return &tls.Config{Certificates: []tls.Certificate{pair}}
 }
 
-func (s selfSigned) clientConfig() *tls.Config {
+// ClientConfig returns a config that trusts the certificate.
+func (s SelfSigned) ClientConfig() *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s)
 	return &tls.Config{RootCAs: roots}
