@@ -69,7 +69,7 @@ func (p *policyReader) checkLimit(l limit, count int) {
 func (p *policyReader) addLimit(l limit) {
 	l.name = p.uniqueName(l.name)
 	if l.key.needsJWT() {
-		p.differs(importer.Changed, "noren counts only tokens that it has verified; put your issuer's jwks_url under jwt")
+		p.differs(importer.Changed, "noren counts only tokens that it has verified; put your issuer's jwks_url and your audience under jwt")
 	}
 	if l.needsClients() {
 		p.differs(importer.Remark, "noren knows only the subscriptions that you list under clients")

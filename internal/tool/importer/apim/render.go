@@ -51,7 +51,7 @@ func (t *translator) renderIdentity(w *importer.Writer) {
 		w.BlankLine()
 		w.Comment("", "AsJwt() believes any token, so a forged one gets a fresh allowance. noren verifies tokens. "+
 			`To count unverified ones, use key: "header:Authorization".`)
-		w.Set("jwt", "{jwks_url: https://replace-me.invalid/jwks}")
+		w.Set("jwt", "{jwks_url: https://replace-me.invalid/jwks, audience: REPLACE-ME}")
 	}
 	if slices.ContainsFunc(t.limits, func(l limit) bool { return l.key.hasPart("ip") }) {
 		w.BlankLine()
