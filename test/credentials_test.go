@@ -153,7 +153,7 @@ func TestKeysRotateAndOutliveAnOutage(t *testing.T) {
 	r, first, second := newRig(t), newSigner("first"), newSigner("first") // even the key ID stays
 	jwks := r.newService()
 	jwks.serve(first.jwks())
-	config := "jwt: {jwks_url: " + jwks.url + "}\n" + roomy
+	config := "jwt: {jwks_url: " + jwks.url + ", audience: '*'}\n" + roomy
 	r.start(config)
 	old := first.token(`"sub":"ann"`)
 	equal(r, "the user", r.userOf(old), "ann")
@@ -180,7 +180,7 @@ func TestKeysRotateAndOutliveAnOutage(t *testing.T) {
 func TestATokenIsNotCalledBadBeforeThereAreKeys(t *testing.T) {
 	r, issuer := newRig(t), newSigner("first")
 	jwks, token := r.newService(), issuer.token(`"sub":"ann"`)
-	r.start("jwt: {jwks_url: " + jwks.url + "}\nlimits: [{name: user, key: user, rate: 100/s, on_missing_key: reject}]")
+	r.start("jwt: {jwks_url: " + jwks.url + ", audience: '*'}\nlimits: [{name: user, key: user, rate: 100/s, on_missing_key: reject}]")
 	r.expectHeaders(r.expect("503", "/", token).Header, "Retry-After: 1")
 	r.expect("401", "/")
 	jwks.serve(issuer.jwks())

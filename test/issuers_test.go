@@ -15,6 +15,9 @@ func TestTokensAreReadAsRealIssuersWriteThem(t *testing.T) {
 	r, issuer := newRig(t), newSigner("one")
 	r.write("jwks.json", issuer.jwks())
 	configWith := func(settings string) string {
+		if !strings.Contains(settings, "audience") {
+			settings += ", audience: '*'"
+		}
 		return "jwt: {jwks_file: jwks.json, " + settings + "}\n" +
 			"limits: [{name: api, key: user, rate: 9/s, plans: {pro: 99/s}, except: {plan: staff}}]"
 	}
@@ -79,7 +82,7 @@ func TestKeysAreReadAsRealIssuersPublishThem(t *testing.T) {
 		rsaKey("garbled", "?", ""),
 		fmt.Sprintf(`{"kty":"EC","crv":"P-256","kid":"zeros","x":%q,"y":%q}`, encode(x), encode(y)),
 	}, ",") + "]}")
-	r.start("jwt: {jwks_url: " + jwks.url + "}\n" + roomy)
+	r.start("jwt: {jwks_url: " + jwks.url + ", audience: '*'}\n" + roomy)
 
 	for id, want := range map[string]string{"padded": "ann", "standard": "ann", "thumbprint": "ann", "encrypts": "", "garbled": ""} {
 		equal(r, "the user under the key "+id, r.userOf(rsaToken(id)), want)

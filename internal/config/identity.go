@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -35,7 +36,9 @@ func (rd *reader) readJWT(v value) {
 		return
 	}
 	s := v.settings(jwtSettings)
-	rd.JWT = &token.Options{Issuers: nonEmptyListOf(s["issuer"], parseNonEmpty), Audiences: nonEmptyListOf(s["audience"], parseNonEmpty)}
+	rd.JWT = new(token.Options)
+	rd.JWT.Issuers = nonEmptyListOf(s["issuer"], parseNonEmpty)
+	rd.JWT.Audiences = readAudiences(s["audience"])
 	parseInto(&rd.JWT.JWKSURL, s["jwks_url"].asSecret(), parseServiceURL)
 	parseInto(&rd.JWT.Secret, s["secret"].asSecret(), parseNonEmpty)
 	parseInto(&rd.JWT.PlanClaim, s["plan_claim"], parseNonEmpty)
@@ -43,9 +46,24 @@ func (rd *reader) readJWT(v value) {
 	if len(s.given("jwks_url", "jwks_file", "secret")) != 1 {
 		v.failf("jwt needs exactly one of jwks_url, jwks_file and secret")
 	}
+	if !s["secret"].present() && !s["audience"].present() {
+		v.failf(`jwt needs an audience, or it would accept tokens that the issuer made for other applications; add audience: NAME, or audience: "*" to accept those too`)
+	}
 	if strings.Contains(rd.JWT.Secret, "-----BEGIN") {
 		s["secret"].failf("secret is for HMAC, and anyone could sign with a public key; put that key in a jwks_file")
 	}
+}
+
+// readAudiences returns nil if every audience is accepted.
+func readAudiences(v value) []string {
+	audiences := nonEmptyListOf(v, parseNonEmpty)
+	if !slices.Contains(audiences, "*") {
+		return audiences
+	}
+	if len(audiences) > 1 {
+		v.reject(`"*" accepts every audience; remove it or the others`)
+	}
+	return nil
 }
 
 func readJWKSFile(v value) string {

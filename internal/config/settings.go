@@ -184,7 +184,7 @@ var jwtSettings = properties{
 	{"jwks_file", anyText, "A file of the issuer's public keys."},
 	{"secret", anyText, "The shared secret of tokens that are signed with HMAC."},
 	{"issuer", anyTexts, "The issuers to accept."},
-	{"audience", anyTexts, "The audiences to accept."},
+	{"audience", anyTexts, `The audiences to accept, or "*" for all. It is required with public keys.`},
 	{"plan_claim", anyText, "The claim that names the caller's plan."},
 }
 
