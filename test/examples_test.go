@@ -36,6 +36,44 @@ func TestTheNginxExampleOutlastsCommonEdits(t *testing.T) {
 	r.expectHeaders(refusal.Header, "Retry-After: 3600")
 }
 
+func TestTheNginxExampleAsksOnceForARequestThatItRedirects(t *testing.T) {
+	r := newRig(t).startDeciding(decisionsOnly + twoClients + "limits: [{name: daily, key: client, quota: 4/day}]")
+	proxy := r.startProxy("nginx", "location / {", `
+		location /tried { try_files /absent /again; }
+		location /again { try_files /absent /api; }
+		location /failed { root absent; error_page 404 = /api; }
+		location /indexed/ { index /api; }
+		location /own-page { error_page 403 = /api; }
+		location / {`)
+
+	for i, path := range []string{"/tried", "/failed", "/indexed/", "/api"} {
+		answer := r.expectAt(proxy, "200", path, asA, "X-Request-Id: mine")
+		r.expectHeaders(answer.Header, "X-RateLimit-Remaining: "+strconv.Itoa(3-i), "X-Request-Id: mine")
+		r.expectHeaders(decode[echo](r, answer.Body).Header, "X-Noren-Client: a", "X-Request-Id: mine")
+	}
+	reached := r.received.Load()
+	r.expectAt(proxy, "429", "/tried", asA)
+	r.expectHeaders(r.expectAt(proxy, "403", "/own-page", asA).Header, "Retry-After: 86400")
+	equal(r, "results, with that of the test for readiness", r.results(7), map[string]int{"PASSED": 5, "REJECTED": 2})
+	equal(r, "requests that reached the upstream", r.received.Load(), reached)
+}
+
+func TestTheNginxExampleFailsClosedBesideAFallbackPage(t *testing.T) {
+	r := newRig(t).startDeciding(decisionsOnly + roomy)
+	proxy := r.startProxy("nginx", "location / {", "error_page 502 = /sorry; location = /sorry { return 200; } location / {")
+	reached := r.received.Load()
+	r.stop()
+	r.expectAt(proxy, "500", "/")
+	equal(r, "requests that reached the upstream", r.received.Load(), reached)
+}
+
+func TestTheNginxExampleReplacesAForgedIdentityInAnAddedLocation(t *testing.T) {
+	r := newRig(t).startDeciding(decisionsOnly + twoClients + roomy)
+	proxy := r.startProxy("nginx", "location / {", "location /added { proxy_pass http://127.0.0.1:9001; } location / {")
+	seen := decode[echo](r, r.expectAt(proxy, "200", "/added", asA, "X-Noren-Client: b", "X-Noren-User: root").Body)
+	r.expectHeaders(seen.Header, "X-Noren-Client: a", "X-Noren-User:")
+}
+
 func TestTheLoginExampleBoundsTheGuessesAtOneAccount(t *testing.T) {
 	r := newRig(t)
 	r.handler = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
