@@ -11,6 +11,7 @@ import (
 	"github.com/noren/noren/internal/header"
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/llm"
+	"github.com/noren/noren/internal/money"
 	"github.com/noren/noren/internal/request"
 	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
@@ -193,19 +194,25 @@ func (r *Rule) validate() error {
 	return nil
 }
 
+// StoredName returns the name under which a store keeps an enforced counter.
+func StoredName(counter string, kind Kind, currency money.Currency) string {
+	switch {
+	case kind == Bandwidth:
+		return bytesPrefix + counter
+	case currency != "":
+		return string(currency) + "\t" + counter
+	default:
+		return counter
+	}
+}
+
 // forStore returns a limit resolved, and named for the rule's counter.
 func (r *Rule) forStore(limit *Limit) *Limit {
 	if limit == nil {
 		return nil
 	}
 	resolved := r.Resolve(limit)
-	resolved.Name = r.CounterName
-	if r.Kind == Bandwidth {
-		resolved.Name = bytesPrefix + resolved.Name
-	}
-	if r.Currency != "" {
-		resolved.Name = string(r.Currency) + "\t" + resolved.Name
-	}
+	resolved.Name = StoredName(r.CounterName, r.Kind, r.Currency)
 	if r.DryRun {
 		resolved.Name = dryRunPrefix + resolved.Name
 	}
