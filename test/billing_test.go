@@ -111,6 +111,28 @@ func TestUsageOutlastsItsPeriodAndARestart(t *testing.T) {
 	})
 }
 
+func TestUsageIsStillReportedOnceItsLimitIsGone(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, settings string) {
+		const spend = "{name: spend, key: client, quota: $5/month, cost: $1}"
+		settings += twoClients
+		r := start(t, settings+"limits: [{name: calls, key: client, quota: 3/month}, {name: bytes, key: client, bandwidth: 1MB/month}, "+spend+"]")
+		size := len(r.expect("200", "/", asA).Body)
+		r.logged(1)
+
+		r.reload(settings + "limits: [" + strings.Replace(spend, "spend", "budget", 1) + "]")
+		r.expectReport("calls", "", "a 01-01 limit=3 used=1")
+		r.expectReport("bytes", "", fmt.Sprint("a 01-01 limit=1000000 used=", size))
+		r.expectText(r.askAdmin("/api/report?limit=spend&format=csv", ""), 200, "5.000000,0.000000,1.000000")
+		r.expectText(r.askAdmin("/api/report?limit=budgit", ""), 404, `did you mean \"budget\"`)
+
+		r.reload(settings + "limits: [{name: calls, key: client, rate: 3/s}]")
+		r.expectReport("calls", "", "a 01-01 limit=3 used=1")
+		r.expectText(r.askAdmin("/api/report?limit=spend", ""), 404, "give its currency")
+		r.expectText(r.askAdmin("/api/report?limit=spend&currency=$", ""), 200, `"used":1000000`)
+		r.expectText(r.askAdmin("/api/report?limit=spend&currency=USD", ""), 400, "one sign")
+	})
+}
+
 func TestEachKeyIsReportedOnItsOwnCalendar(t *testing.T) {
 	r := start(t, adminOnLoopback+`clients:
   a: {keys: [key-a], timezone: Pacific/Auckland}

@@ -21,6 +21,7 @@ import (
 type reportOptions struct {
 	admin         adminFlags
 	period        string
+	currency      string
 	asCSV, asJSON bool
 }
 
@@ -30,6 +31,7 @@ func reportCommand() *cobra.Command {
 		Use:   "report LIMIT",
 		Short: "List what each key has used of a quota, to bill from",
 		Long: `List what each key has used of a quota or a bandwidth limit, to bill from.
+A limit that has been renamed or removed is still listed under its old name.
 
 By default each key's running period is listed. With --period, it is:
   last                   the one before that
@@ -48,6 +50,7 @@ By default each key's running period is listed. With --period, it is:
 	}
 	o.admin.addTo(cmd)
 	cmd.Flags().StringVar(&o.period, "period", "", "last, a month, a `date` or an instant")
+	cmd.Flags().StringVar(&o.currency, "currency", "", "the `sign` of a former limit's money, if the config no longer has it")
 	cmd.Flags().BoolVar(&o.asCSV, "csv", false, "print CSV")
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
@@ -55,7 +58,7 @@ By default each key's running period is listed. With --period, it is:
 }
 
 func (o *reportOptions) run(cmd *cobra.Command, args []string) error {
-	query := url.Values{"limit": args, "period": {o.period}}
+	query := url.Values{"limit": args, "period": {o.period}, "currency": {o.currency}}
 	if o.asCSV {
 		query.Set("format", "csv")
 	}

@@ -54,28 +54,38 @@ func LineOf(row *usage.Row, now time.Time, currency money.Currency) Line {
 
 // A Query asks for one limit's report.
 type Query struct {
-	Limit    string // as its ops name it
-	Currency money.Currency
+	Counters []Counter
 	Period   Period
 	Now      time.Time
+}
+
+// A Counter is where a store keeps a limit's rows.
+type Counter struct {
+	Name     string // as the limit's ops name it
+	Currency money.Currency
 }
 
 // Run returns the lines in the order of their keys. It is never nil, which JSON would
 // write as null.
 func (q *Query) Run(ctx context.Context, store records.Usage) ([]Line, error) {
 	lines := []Line{}
-	err := store.Rows(ctx, q.Limit, q.Period.from, q.Period.to, func(row usage.Row) {
-		if row.IsWorthReporting(q.Now.UnixMicro()) && q.Period.selects(&row.Period) {
-			lines = append(lines, LineOf(&row, q.Now, q.Currency))
+	for _, counter := range q.Counters {
+		err := store.Rows(ctx, counter.Name, q.Period.from, q.Period.to, func(row usage.Row) {
+			if row.IsWorthReporting(q.Now.UnixMicro()) && q.Period.selects(&row.Period) {
+				lines = append(lines, LineOf(&row, q.Now, counter.Currency))
+			}
+		})
+		if err != nil {
+			return nil, err
 		}
-	})
+	}
 	slices.SortFunc(lines, func(a, b Line) int {
 		if a.Key != b.Key {
 			return cmp.Compare(a.Key, b.Key)
 		}
 		return cmp.Or(orZero(a.Start).Compare(orZero(b.Start)), cmp.Compare(a.Plan, b.Plan), orZero(a.End).Compare(orZero(b.End)))
 	})
-	return lines, err
+	return lines, nil
 }
 
 func orZero(t *time.Time) time.Time {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,9 @@ import (
 
 	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/engine"
+	"github.com/noren/noren/internal/money"
 	"github.com/noren/noren/internal/report"
+	"github.com/noren/noren/internal/rule"
 )
 
 // NotFinalHeader tells how many of a report's rows are not final.
@@ -21,7 +24,7 @@ const NotFinalHeader = "X-Not-Final-Count"
 
 func (h *Handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	lines, err := h.report(r.Context(), query.Get("limit"), query.Get("period"))
+	lines, err := h.report(r.Context(), query)
 	if err == nil {
 		lines, err = narrow(lines, query, w.Header())
 	}
@@ -38,9 +41,42 @@ func (h *Handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	_ = report.WriteCSV(w, lines)
 }
 
-func (h *Handler) report(ctx context.Context, limit, period string) ([]report.Line, error) {
+func (h *Handler) report(ctx context.Context, asked url.Values) ([]report.Line, error) {
 	s := h.settings.Load()
-	r, err := s.findRule(limit)
+	if !s.Config.Store.KeepsRecords() {
+		return nil, errNoRecords
+	}
+	now := s.Engine.Now()
+	period, err := report.ParsePeriod(asked.Get("period"), now)
+	if err != nil {
+		return nil, fmt.Errorf("the period: %w", err)
+	}
+	currency := money.Currency(asked.Get("currency"))
+	if money.CurrencyOf(string(currency)) != currency {
+		return nil, errors.New("the currency is one sign, such as $")
+	}
+
+	name := asked.Get("limit")
+	r, ruleErr := s.findReportedRule(name)
+	query := report.Query{Period: period, Now: now}
+	if ruleErr == nil {
+		query.Counters = []report.Counter{{Name: r.Limit.Name, Currency: r.Currency}}
+	} else {
+		query.Counters = formerCounters(name, cmp.Or(currency, s.Config.Currency))
+	}
+	lines, err := query.Run(ctx, s.Engine.Options().Usage)
+	if err != nil {
+		return nil, engine.StoreFailure(err)
+	}
+	if ruleErr != nil && len(lines) == 0 {
+		return nil, fmt.Errorf("%w (a former limit of that name has no rows in that period either; if it was in money, give its currency)", ruleErr)
+	}
+	h.log.Info("A report was made.", "limit", name, "period", asked.Get("period"), "rows", len(lines))
+	return lines, nil
+}
+
+func (s *Settings) findReportedRule(name string) (*rule.Rule, error) {
+	r, err := s.findRule(name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -48,20 +84,22 @@ func (h *Handler) report(ctx context.Context, limit, period string) ([]report.Li
 		return nil, fmt.Errorf("%s is a %s limit, and usage is kept only for a quota or bandwidth", r.Name, r.Kind)
 	case !r.IsReported():
 		return nil, fmt.Errorf("%s counts by %s, which callers can make up; usage is kept only for keys made of %s", r.Name, r.Key, config.ReportedKinds)
-	case !s.Config.Store.KeepsRecords():
-		return nil, errNoRecords
+	default:
+		return r, nil
 	}
+}
 
-	query := report.Query{Limit: r.Limit.Name, Currency: r.Currency, Now: s.Engine.Now()}
-	if query.Period, err = report.ParsePeriod(period, query.Now); err != nil {
-		return nil, fmt.Errorf("the period: %w", err)
+// formerCounters returns where a limit that is gone may have left its rows. That depends
+// on its unit, which the config no longer tells.
+func formerCounters(name string, currency money.Currency) []report.Counter {
+	counters := []report.Counter{
+		{Name: rule.StoredName(name, rule.Quota, "")},
+		{Name: rule.StoredName(name, rule.Bandwidth, "")},
 	}
-	lines, err := query.Run(ctx, s.Engine.Options().Usage)
-	if err != nil {
-		return nil, engine.StoreFailure(err)
+	if currency != "" {
+		counters = append(counters, report.Counter{Name: rule.StoredName(name, rule.Quota, currency), Currency: currency})
 	}
-	h.log.Info("A report was made.", "limit", r.Name, "period", period, "rows", len(lines))
-	return lines, nil
+	return counters
 }
 
 func countNotFinal(lines []report.Line) (count int) {
