@@ -40,8 +40,8 @@ func (rd *reader) readModels(v value) {
 	}
 }
 
-// readPrices gives input from the cache, or into it, the price of other input unless it has
-// its own. Those who charge for writing ask twice the input's price to keep it for an hour.
+// readPrices errs on the high side for a price that is left out. A read from the cache gets
+// no discount, and a write costs what Anthropic charges: 1.25 times the input, or twice for an hour.
 func (rd *reader) readPrices(v value, s settings) *llm.Prices {
 	if !s["input"].present() {
 		v.failf("%s needs a price for input, such as input: $1.25", v.label)
@@ -49,13 +49,10 @@ func (rd *reader) readPrices(v value, s settings) *llm.Prices {
 	var p llm.Prices
 	parseInto(&p.Input, s["input"], rd.parsePrice)
 	p.Cached = p.Input
-	p.CacheWrite = p.Input
 	parseInto(&p.Cached, s["cached"], rd.parseMoney)
-	if parseInto(&p.CacheWrite, s["cache_write"], rd.parseMoney) {
-		p.CacheWriteLong = max(p.CacheWrite, 2*p.Input)
-	} else {
-		p.CacheWriteLong = p.Input
-	}
+	p.CacheWrite = p.Input + p.Input/4
+	parseInto(&p.CacheWrite, s["cache_write"], rd.parseMoney)
+	p.CacheWriteLong = max(p.CacheWrite, 2*p.Input)
 	parseInto(&p.CacheWriteLong, s["cache_write_long"], rd.parseMoney)
 	p.HasOutput = parseInto(&p.Output, s["output"], rd.parsePrice)
 	return &p

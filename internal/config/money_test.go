@@ -36,3 +36,22 @@ func TestMistakesInBudgetsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteToTheCacheIsNotUnderpricedByDefault(t *testing.T) {
+	for prices, want := range map[string][2]int64{
+		"input: $4":                                        {5_000_000, 8_000_000},
+		"input: $4, cache_write: $4":                       {4_000_000, 8_000_000},
+		"input: $4, cache_write: $9":                       {9_000_000, 9_000_000},
+		"input: $4, cache_write: $4, cache_write_long: $4": {4_000_000, 4_000_000},
+	} {
+		text := "upstream: http://a\nmodels: {m: {" + prices + "}}\nlimits: [{name: a, quota: $5/day, cost: tokens}]"
+		c, err := config.Parse("noren.yaml", []byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p := c.Models[0].Prices
+		if got := [2]int64{p.CacheWrite, p.CacheWriteLong}; got != want {
+			t.Errorf("%s: got %v, want %v", prices, got, want)
+		}
+	}
+}
