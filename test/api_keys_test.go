@@ -51,8 +51,8 @@ func TestAKeyThatLooksLikeATokenIsStillAKey(t *testing.T) {
 
 func TestACallersKeyNeverReachesAnUpstreamThatGetsAnother(t *testing.T) {
 	r := start(t, keysInFourPlaces+`routes:
-  - {match: {path: /bearer}, set_headers: {Authorization: Bearer ours}}
-  - {match: {path: /header}, set_headers: {X-Goog-Api-Key: ours}}
+  - {match: {path: /bearer}, set_headers: {Authorization: Bearer ours}, allow_anonymous: true}
+  - {match: {path: /header}, set_headers: {X-Goog-Api-Key: ours}, allow_anonymous: true}
   - {match: {path: /own}}
 `+roomy)
 	everywhere := []string{asA, "Authorization: Bearer key-a", "X-Goog-Api-Key: key-a", "X_Api_Key: key-a"}

@@ -111,7 +111,7 @@ func TestNoStrangerIsServedOnTheOperatorsKey(t *testing.T) {
 }
 
 func TestATrialBudgetDoesNotTurnAwayThoseWhomTheLiveOneAdmits(t *testing.T) {
-	r := startBudget(t, `routes: [{set_headers: {Authorization: Bearer ours}}]
+	r := startBudget(t, `routes: [{set_headers: {Authorization: Bearer ours}, allow_anonymous: true}]
 limits:
   - {name: live, key: client, quota: 1M/day, cost: tokens, on_missing_key: ip}
   - {name: trial, key: client, quota: 1k/day, cost: tokens, dry_run: true}`)
@@ -140,7 +140,7 @@ func TestABatchIsRefusedWhicheverModelItClaims(t *testing.T) {
 
 func TestASignatureHidesNoUsageWhereTheRouteSetsTheKey(t *testing.T) {
 	r := startBudget(t, `routes: [{set_headers: {Authorization: Bearer ours}}]
-limits: [{name: daily, key: client, quota: 1M/day, cost: {json: usage.total_tokens, estimate: 1}}]`)
+limits: [{name: daily, key: client, quota: 1M/day, cost: {json: usage.total_tokens, estimate: 1}, on_missing_key: reject}]`)
 	r.chat(streamOf("m"), "Signature-Input: sig=()")
 	equal(r, "used", r.usedByA(), []int64{1200})
 }

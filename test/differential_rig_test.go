@@ -24,7 +24,7 @@ const everyKindOfLimit = twoClients + `
 upstream: $UPSTREAM
 usage_path: /usage
 cors_origins: ["https://a.test"]
-routes: [{name: api, match: {path: /api/}, upstream: $UPSTREAM/v1/, strip_prefix: /api, set_headers: {Authorization: ours, Cookie: "", Host: inner.test}}]
+routes: [{name: api, match: {path: /api/}, upstream: $UPSTREAM/v1/, strip_prefix: /api, set_headers: {Authorization: ours, Cookie: "", Host: inner.test}, allow_anonymous: true}]
 limits:
   - {name: rate, rate: 100/h}
   - {name: quota, key: client, quota: 100/day}

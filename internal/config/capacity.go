@@ -38,7 +38,7 @@ func (rd *reader) readCapacities(top value, forMiddleware bool) {
 		chosen[backendName(rd.Upstream)] = usual
 	}
 	for _, route := range rd.Routes {
-		own := rd.routeCapacities[route]
+		own := rd.routeSettings[route]["capacity"]
 		if !own.present() {
 			continue
 		}

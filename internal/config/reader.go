@@ -21,10 +21,9 @@ type reader struct {
 	isClient                map[string]bool
 
 	// What the checks across settings need once all are read.
-	ruleSettings map[*rule.Rule]settings
-	planUses     *planUses
-
-	routeCapacities map[*Route]value
+	ruleSettings  map[*rule.Rule]settings
+	routeSettings map[*Route]settings
+	planUses      *planUses
 }
 
 // read reads every setting. The order matters: each comes after those that it
@@ -70,6 +69,7 @@ func (rd *reader) read(top value) {
 	rd.readClients(clients)
 	rd.checkPlans()
 	rd.checkCounters()
+	rd.checkAnonymousAccess(top.forMiddleware)
 	rd.readNotify(s["notify"])
 	rd.readForwardAuth(s["forward_auth"])
 	rd.checkTopLevel(top)

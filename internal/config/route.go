@@ -17,13 +17,13 @@ func (rd *reader) readRoutes(v value) {
 		v.failf("there are %d routes; the most is %d", len(items), maxRoutes)
 		return
 	}
-	rd.routeCapacities = map[*Route]value{}
+	rd.routeSettings = map[*Route]settings{}
 	afterCatchAll := false
 	for _, item := range items {
 		item.label = "a route"
 		s := item.settings(routeSettings)
 		route := rd.readRoute(s)
-		rd.routeCapacities[route] = s["capacity"]
+		rd.routeSettings[route] = s
 
 		hasUpstream := s["upstream"].present() || rd.top["upstream"].present()
 		if !hasUpstream && !v.forMiddleware {

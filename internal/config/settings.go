@@ -77,6 +77,7 @@ var routeSettings = properties{
 	{"upstream_timeout", anyDuration, "How long its upstream may take to begin a response."},
 	{"strip_prefix", textLike("/api"), "The start of the path that is removed before forwarding."},
 	{"set_headers", namedEntries(anyText), "Headers to set on the way to the upstream. An empty value removes one."},
+	{"allow_anonymous", anyBool, "Confirms that callers without a known key or token may use the key that the route sets."},
 	{"capacity", anyCapacity, "The capacity of the route's own upstream."},
 }
 

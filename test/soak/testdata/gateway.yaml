@@ -12,7 +12,7 @@ clients:
 client_lookup: {url: "${LOOKUP}"}
 jwt: {secret: "${JWT_SECRET}"}
 routes:
-  - {name: provider, match: {path: [/mixed/provider, /llm/]}, upstream: "https://${PROVIDER}", set_headers: {Authorization: "Bearer ${PROVIDER_KEY}"}}
+  - {name: provider, match: {path: [/mixed/provider, /llm/]}, upstream: "https://${PROVIDER}", set_headers: {Authorization: "Bearer ${PROVIDER_KEY}"}, allow_anonymous: true}
   - {name: impatient, match: {path: /mixed/impatient}, upstream: "https://${PROVIDER}", upstream_timeout: 2s}
   - {name: scarce, match: {path: /mixed/scarce}, upstream: "http://${SCARCE}", capacity: 4}
 

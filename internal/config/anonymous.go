@@ -1,0 +1,74 @@
+package config
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/noren/noren/internal/identity"
+	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/rule/key"
+	"github.com/noren/noren/internal/rule/match"
+)
+
+// checkAnonymousAccess makes sure that no route gives the operator's key to anonymous
+// callers by mistake. A config that identifies nobody is plainly meant for everyone.
+func (rd *reader) checkAnonymousAccess(forMiddleware bool) {
+	mayBeMistake := rd.identifiesCallers() && !forMiddleware // the middleware sets no headers
+	for _, route := range rd.Routes {
+		s := rd.routeSettings[route]
+		var allowed bool
+		parseInto(&allowed, s["allow_anonymous"], parseBool)
+		switch {
+		case !route.SetsCredentials && s["allow_anonymous"].present():
+			s["allow_anonymous"].failf("allow_anonymous has no effect on a route that sets no key; remove it")
+		case route.SetsCredentials && mayBeMistake && !allowed && !rd.rejectsAnonymous(route):
+			s["set_headers"].failf("the route sets your key, and callers without a known key or token could use it; " +
+				"give on_missing_key: reject to a limit by client or user that covers the whole route, or give the route allow_anonymous: true")
+		}
+	}
+}
+
+func (rd *reader) rejectsAnonymous(route *Route) bool {
+	if len(route.Match) > 0 && !slices.ContainsFunc(route.Match, mayMatchAnonymous) {
+		return true
+	}
+	return slices.ContainsFunc(rd.Limits, func(r *rule.Rule) bool { return rd.requiresCaller(r) && coversRoute(r, route) })
+}
+
+func mayMatchAnonymous(c match.Condition) bool {
+	return len(c.Clients) == 0 && (len(c.Plans) == 0 || slices.Contains(c.Plans, identity.Anonymous))
+}
+
+// requiresCaller reports whether r answers 401 to an anonymous caller on a route that sets a key.
+func (rd *reader) requiresCaller(r *rule.Rule) bool {
+	if r.OnMissingKey != rule.Reject {
+		return false
+	}
+	countsByCaller := slices.ContainsFunc(r.Key, key.Part.FromCredentials)
+	if !r.Cost.Tokens {
+		return countsByCaller && rd.isEnforced(r)
+	}
+
+	// A budget of tokens requires a caller under most other keys too, and even as a dry run.
+	takesAnyValue := slices.ContainsFunc(r.Key, func(p key.Part) bool { return p.Optional() && p.BodyPath() == "" })
+	hasEnforcedBudget := slices.ContainsFunc(rd.Limits, func(other *rule.Rule) bool { return other.Cost.Tokens && rd.isEnforced(other) })
+	return (countsByCaller || !takesAnyValue) && (rd.isEnforced(r) || !hasEnforcedBudget)
+}
+
+func (c *Config) isEnforced(r *rule.Rule) bool { return !r.DryRun && !c.DryRun }
+
+// coversRoute reports whether r plainly matches all of a route's requests. An except is
+// taken to be deliberate.
+func coversRoute(r *rule.Rule, route *Route) bool {
+	for _, c := range r.Match {
+		if r.Cost.Tokens { // it asks for the caller before it reads the body
+			c.Models = nil
+			c.Body = nil
+		}
+		testsOnlyRoute := reflect.DeepEqual(c, match.Condition{Routes: c.Routes})
+		if testsOnlyRoute && (len(c.Routes) == 0 || slices.Contains(c.Routes, route.Name)) {
+			return true
+		}
+	}
+	return len(r.Match) == 0 || shadows(r.Match, route.Match)
+}
