@@ -59,6 +59,8 @@ func keyedBy(key, tables string) string {
 }
 
 var translations = map[string]string{
+	keyedBy("$app", "map $http_x_api_key $app { secret-1 ann; }") + "proxy_set_header Authorization ours;": "allow_anonymous: true\n",
+
 	inServer(""):                  "limit status: 503.",
 	inServer("gzip on;"):          "# Passed over: gzip\n",
 	inServer("listen [::]:8000;"): `listen: ":8000"`,

@@ -95,7 +95,20 @@ func (t *translator) renderGateway(w *importer.Writer) {
 	w.WriteString("routes:\n")
 	for _, r := range t.routes {
 		r.render(w)
+		if t.setsKeyBesideClients(r) {
+			w.Comment(indent, "Callers without a known key may use the key that this route sets. To keep them out, give a limit by client on_missing_key: reject.")
+			w.Set(indent+"allow_anonymous", "true")
+		}
 	}
+}
+
+// setsKeyBesideClients reports whether the route is valid only with allow_anonymous.
+func (t *translator) setsKeyBesideClients(r *route) bool {
+	if t.clients == nil || r.headers == nil {
+		return false
+	}
+	identity := "clients: {}\napi_key: " + importer.Quote(t.apiKeySource)
+	return !isValid(identity + "\nroutes:\n  - set_headers: " + importer.Mapping(r.headers...))
 }
 
 func (t *translator) renderClients(w *importer.Writer) {
