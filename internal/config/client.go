@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
+	"github.com/noren/noren/internal/rule/key"
 )
 
 // findClients returns the entries of clients, from this file or the one that it
@@ -48,6 +50,25 @@ func (rd *reader) readClients(entries []value) {
 	}
 	for _, entry := range entries {
 		rd.Clients = append(rd.Clients, cr.readClient(entry))
+	}
+	rd.checkGroupNames(entries)
+}
+
+// checkGroupNames keeps two customers from sharing a name in reports, grants and events.
+// There, a client without a group goes by its own name.
+func (rd *reader) checkGroupNames(entries []value) {
+	billsGroups := slices.ContainsFunc(rd.Limits, func(r *rule.Rule) bool { return isReportable(r) && r.Key.Has(key.Group) })
+	if !billsGroups {
+		return
+	}
+	isGroup := map[string]bool{}
+	for _, client := range rd.Clients {
+		isGroup[client.Group] = true
+	}
+	for i, client := range rd.Clients {
+		if client.Group == "" && len(client.Keys) > 0 && isGroup[client.Client] {
+			entries[i].failf("a group has this client's name, so their usage could not be told apart; put the client in a group, or rename one of them")
+		}
 	}
 }
 
