@@ -13,7 +13,8 @@ import (
 // checkAnonymousAccess makes sure that no route gives the operator's key to anonymous
 // callers by mistake. A config that identifies nobody is plainly meant for everyone.
 func (rd *reader) checkAnonymousAccess(forMiddleware bool) {
-	mayBeMistake := rd.identifiesCallers() && !forMiddleware // the middleware sets no headers
+	mentionsCallers := rd.hasAPIKeys() || rd.JWT != nil
+	mayBeMistake := mentionsCallers && !forMiddleware // the middleware sets no headers
 	for _, route := range rd.Routes {
 		s := rd.routeSettings[route]
 		var allowed bool
@@ -49,10 +50,11 @@ func (rd *reader) requiresCaller(r *rule.Rule) bool {
 		return countsByCaller && rd.isEnforced(r)
 	}
 
-	// A budget of tokens requires a caller under most other keys too, and even as a dry run.
+	// A budget of tokens also requires a caller under a key such as ip or global, and even as a dry run.
 	takesAnyValue := slices.ContainsFunc(r.Key, func(p key.Part) bool { return p.Optional() && p.BodyPath() == "" })
 	hasEnforcedBudget := slices.ContainsFunc(rd.Limits, func(other *rule.Rule) bool { return other.Cost.Tokens && rd.isEnforced(other) })
-	return (countsByCaller || !takesAnyValue) && (rd.isEnforced(r) || !hasEnforcedBudget)
+	asksForCaller := countsByCaller || (!takesAnyValue && rd.knowsCallers())
+	return asksForCaller && (rd.isEnforced(r) || !hasEnforcedBudget)
 }
 
 func (c *Config) isEnforced(r *rule.Rule) bool { return !r.DryRun && !c.DryRun }

@@ -116,6 +116,8 @@ type Client struct {
 	Keys []identity.Digest
 }
 
+func (c *Config) knowsCallers() bool { return len(c.Clients) > 0 || c.Lookup != nil || c.JWT != nil }
+
 // HasGateway reports whether there is anywhere to send requests. If not, the
 // gateway's listener stays closed.
 func (c *Config) HasGateway() bool { return c.Upstream != nil || len(c.Routes) > 0 }

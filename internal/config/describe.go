@@ -86,10 +86,9 @@ func (c *Config) describeIdentity(text *strings.Builder) {
 	if c.JWT != nil {
 		text.WriteString(describeJWT(c.JWT))
 	}
-	knowsCallers := len(c.Clients) > 0 || c.Lookup != nil || c.JWT != nil
 	countsTokens := slices.ContainsFunc(c.Limits, func(r *rule.Rule) bool { return r.Cost.Tokens })
 	setsKey := slices.ContainsFunc(c.Routes, func(route *Route) bool { return route.SetsCredentials })
-	if countsTokens && setsKey && !knowsCallers {
+	if countsTokens && setsKey && !c.knowsCallers() {
 		text.WriteString("There are no clients, so anyone who can reach the gateway may spend on the routes' keys.\n")
 	}
 }

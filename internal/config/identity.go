@@ -12,8 +12,6 @@ import (
 func (rd *reader) hasClientLookup() bool { return rd.top["client_lookup"].present() }
 func (rd *reader) hasAPIKeys() bool      { return rd.top["clients"].present() || rd.hasClientLookup() }
 
-func (rd *reader) identifiesCallers() bool { return rd.hasAPIKeys() || rd.JWT != nil }
-
 // canAssignPlans reports whether a caller can have any plan other than anonymous.
 func (rd *reader) canAssignPlans() bool {
 	tokensNamePlans := rd.JWT != nil && rd.JWT.PlanClaim != ""
