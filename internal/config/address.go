@@ -31,6 +31,8 @@ func isPort(text string) bool {
 	return err == nil
 }
 
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
 func isHTTPScheme(scheme string) bool { return scheme == "http" || scheme == "https" }
 
 func parseURL(text string) (*url.URL, error) {
@@ -67,11 +69,7 @@ func parseOrigin(text string) (string, error) {
 	if err != nil || strings.Trim(u.Path, "/") != "" || strings.Contains(u.Host, "*") {
 		return "", errors.New(`write a scheme and a host, such as https://app.example.com, or "*"`)
 	}
-	defaultPort := ":80"
-	if u.Scheme == "https" {
-		defaultPort = ":443"
-	}
-	host, err := idna.ToASCII(strings.TrimSuffix(u.Host, defaultPort))
+	host, err := idna.ToASCII(strings.TrimSuffix(u.Host, defaultPorts[u.Scheme]))
 	return u.Scheme + "://" + host, err
 }
 

@@ -3,15 +3,13 @@ package config
 import (
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/noren/noren/internal/request"
 )
 
 // LoadAdmin reads only the admin settings of the configuration at path, so that it needs
 // no other secret. The token stands in if the file gives none. Its error is an [*Invalid].
 func LoadAdmin(path, token string) (Admin, error) {
-	l := &loader{hasProblem: map[*yaml.Node]bool{}}
+	l := newLoader()
 	content, err := l.readFile(path)
 	if err != nil {
 		l.report(path, 0, "cannot read the config: "+err.Error())

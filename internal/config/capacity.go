@@ -95,8 +95,6 @@ func backendName(urls []*url.URL) string {
 	return strings.Join(origins, ", ")
 }
 
-var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
-
 // readCapacity returns nil if there is none, or if it is off.
 func (rd *reader) readCapacity(v value) *rule.Capacity {
 	if !v.present() {

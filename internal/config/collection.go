@@ -37,10 +37,14 @@ func listOf[T any](v value, parse func(string) (T, error)) []T {
 
 // nonEmptyListOf is listOf for a list that would mean nothing if it were empty.
 func nonEmptyListOf[T any](v value, parse func(string) (T, error)) []T {
-	if v.present() && v.node.Kind == yaml.SequenceNode && len(v.node.Content) == 0 {
+	v.rejectEmptyList()
+	return listOf(v, parse)
+}
+
+func (v value) rejectEmptyList() {
+	if v.present() && v.node.Kind == yaml.SequenceNode && !v.hasChildren() {
 		v.reject("the list is empty; fill it or remove it")
 	}
-	return listOf(v, parse)
 }
 
 // entries returns the values of a mapping, each labelled with its name. Names

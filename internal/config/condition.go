@@ -5,19 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/noren/noren/internal/body"
 	"github.com/noren/noren/internal/rule/match"
-
-	"go.yaml.in/yaml/v4"
 )
 
 func (rd *reader) readConditions(v value, fields properties) match.Conditions {
-	items := v.items()
-	if v.present() && len(items) == 0 {
-		v.reject("the list is empty; fill it or remove it")
-	}
+	v.rejectEmptyList()
 	var conditions match.Conditions
-	for _, item := range items {
+	for _, item := range v.items() {
 		if !item.hasChildren() {
 			item.failf("%s needs a condition, such as {path: /login}", item.label)
 		}

@@ -30,6 +30,8 @@ type loader struct {
 	hasProblem map[*yaml.Node]bool // only a value's first problem is reported
 }
 
+func newLoader() *loader { return &loader{hasProblem: map[*yaml.Node]bool{}} }
+
 func (l *loader) report(file string, line int, message string) {
 	if len(l.Problems) < maxProblems {
 		l.Problems = append(l.Problems, Problem{File: file, Line: line, Message: message})

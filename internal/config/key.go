@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
-
-	"go.yaml.in/yaml/v4"
 )
 
 func (rd *reader) readKey(r *rule.Rule, v value) {

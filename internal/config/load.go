@@ -5,16 +5,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
 )
 
 // Load reads the configuration at path. Its error is an [*Invalid].
-func Load(path string) (*Config, error) { return new(loader).loadFile(path) }
+func Load(path string) (*Config, error) { return newLoader().loadFile(path) }
 
 // LoadForMiddleware is [Load] for a program that is its own upstream.
 func LoadForMiddleware(path string) (*Config, error) {
-	return (&loader{forMiddleware: true}).loadFile(path)
+	l := newLoader()
+	l.forMiddleware = true
+	return l.loadFile(path)
 }
 
 func (l *loader) loadFile(path string) (*Config, error) {
@@ -30,11 +30,10 @@ func (l *loader) loadFile(path string) (*Config, error) {
 // Parse is [Load] for content that is not in a file, and so has no state file
 // beside it.
 func Parse(name string, content []byte) (*Config, error) {
-	return new(loader).load(name, content, "")
+	return newLoader().load(name, content, "")
 }
 
 func (l *loader) load(path string, content []byte, stateFile string) (*Config, error) {
-	l.hasProblem = map[*yaml.Node]bool{}
 	rd := &reader{Config: defaults(), planUses: newPlanUses(), isFile: stateFile != ""}
 	rd.Store.Path = stateFile
 	if top, ok := l.parse(path, content, "the config"); ok {

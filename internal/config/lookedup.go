@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/rule"
 	"github.com/noren/noren/internal/rule/key"
@@ -29,7 +27,7 @@ func (c *Config) readLookedUpLimits(caller *identity.Caller) (map[string]*rule.L
 	if strings.Contains(caller.Limits, "${") {
 		return nil, []Problem{{Message: "limits cannot name an environment variable"}}
 	}
-	l := &loader{hasProblem: map[*yaml.Node]bool{}}
+	l := newLoader()
 	top, ok := l.parse("", []byte(caller.Limits), "limits") // JSON is YAML
 	if !ok {
 		return nil, l.Problems

@@ -30,7 +30,6 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
-// parseClientOrGroupName reads the name of a client or a group.
 func parseClientOrGroupName(text string) (string, error) {
 	if !identity.ValidName(text) {
 		return "", errors.New("a name is one line of 1 to 256 bytes")

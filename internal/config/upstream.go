@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/noren/noren/internal/request"
-
 	"github.com/noren/noren/internal/upstream"
 )
 
