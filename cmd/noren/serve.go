@@ -96,7 +96,7 @@ func (o *serveOptions) applyFlags(c *config.Config) error {
 		c.Listen = o.listen
 	}
 	if o.dryRun {
-		c.DryRun = true
+		return c.MakeDryRun()
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 
@@ -22,18 +23,32 @@ func (rd *reader) checkAnonymousAccess(forMiddleware bool) {
 		switch {
 		case !route.SetsCredentials && s["allow_anonymous"].present():
 			s["allow_anonymous"].failf("allow_anonymous has no effect on a route that sets no key; remove it")
-		case route.SetsCredentials && mayBeMistake && !allowed && !rd.rejectsAnonymous(route):
+		case !route.SetsCredentials || !mayBeMistake || allowed:
+		case rd.rejectsAnonymous(route):
+			rd.guardedRoutes = append(rd.guardedRoutes, route)
+		default:
 			s["set_headers"].failf("the route sets your key, and callers without a known key or token could use it; " +
 				"give on_missing_key: reject to a limit by client or user that covers the whole route, or give the route allow_anonymous: true")
 		}
 	}
 }
 
-func (rd *reader) rejectsAnonymous(route *Route) bool {
+// MakeDryRun makes every limit a dry run, unless that would open a route's key to anonymous callers.
+func (c *Config) MakeDryRun() error {
+	c.DryRun = true
+	for _, route := range c.guardedRoutes {
+		if !c.rejectsAnonymous(route) {
+			return errors.New("a dry run would let anonymous callers use the key that a route sets; give dry_run to single limits instead, or give the route allow_anonymous: true")
+		}
+	}
+	return nil
+}
+
+func (c *Config) rejectsAnonymous(route *Route) bool {
 	if len(route.Match) > 0 && !slices.ContainsFunc(route.Match, mayMatchAnonymous) {
 		return true
 	}
-	return slices.ContainsFunc(rd.Limits, func(r *rule.Rule) bool { return rd.requiresCaller(r) && coversRoute(r, route) })
+	return slices.ContainsFunc(c.Limits, func(r *rule.Rule) bool { return c.requiresCaller(r) && coversRoute(r, route) })
 }
 
 func mayMatchAnonymous(c match.Condition) bool {
@@ -41,20 +56,20 @@ func mayMatchAnonymous(c match.Condition) bool {
 }
 
 // requiresCaller reports whether r answers 401 to an anonymous caller on a route that sets a key.
-func (rd *reader) requiresCaller(r *rule.Rule) bool {
+func (c *Config) requiresCaller(r *rule.Rule) bool {
 	if r.OnMissingKey != rule.Reject {
 		return false
 	}
 	countsByCaller := slices.ContainsFunc(r.Key, key.Part.FromCredentials)
 	if !r.Cost.Tokens {
-		return countsByCaller && rd.isEnforced(r)
+		return countsByCaller && c.isEnforced(r)
 	}
 
 	// A budget of tokens also requires a caller under a key such as ip or global, and even as a dry run.
 	takesAnyValue := slices.ContainsFunc(r.Key, func(p key.Part) bool { return p.Optional() && p.BodyPath() == "" })
-	hasEnforcedBudget := slices.ContainsFunc(rd.Limits, func(other *rule.Rule) bool { return other.Cost.Tokens && rd.isEnforced(other) })
-	asksForCaller := countsByCaller || (!takesAnyValue && rd.knowsCallers())
-	return asksForCaller && (rd.isEnforced(r) || !hasEnforcedBudget)
+	hasEnforcedBudget := slices.ContainsFunc(c.Limits, func(other *rule.Rule) bool { return other.Cost.Tokens && c.isEnforced(other) })
+	asksForCaller := countsByCaller || (!takesAnyValue && c.knowsCallers())
+	return asksForCaller && (c.isEnforced(r) || !hasEnforcedBudget)
 }
 
 func (c *Config) isEnforced(r *rule.Rule) bool { return !r.DryRun && !c.DryRun }

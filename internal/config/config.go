@@ -58,6 +58,8 @@ type Config struct {
 
 	// Files are all the files that the configuration was read from.
 	Files []File
+
+	guardedRoutes []*Route // set a key that anonymous callers must not use
 }
 
 func defaults() *Config {
