@@ -92,10 +92,7 @@ func (x *fastExchange) WriteAnswer(status int) {
 
 func (x *fastExchange) End() (status int, bytes int64) { return x.status, x.bytes }
 
-func (x *fastExchange) Forward() door.Answer {
-	x.wire.BeforeForwarding()
-	return x.forward(&x.lane)
-}
+func (x *fastExchange) Forward() door.Answer { return x.forward(&x.lane) }
 
 // A fastLane is a fast exchange as the forwarder sees it.
 type fastLane struct {

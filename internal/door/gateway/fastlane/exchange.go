@@ -17,22 +17,18 @@ type Exchange struct {
 	Reply http1.Header
 
 	conn            *callerConn
-	isForwarded     bool
 	output          []byte // the part of the reply that has not been written yet
 	chunked         bool   // the reply's body is sent in chunks
 	closeAfterReply bool
 	callerErr       error // why the connection to the caller has failed, if it has
 	date            dateCache
-	batchEntry      batchEntry
 
 	// These are nil until [Exchange.Context] starts to watch for a hang-up.
 	hangUpContext context.Context
 	stopWatcher   func()
 }
 
-var exchangePool = sync.Pool{
-	New: func() any { return &Exchange{batchEntry: newBatchEntry()} },
-}
+var exchangePool = sync.Pool{New: func() any { return new(Exchange) }}
 
 func newExchange(c *callerConn) *Exchange {
 	x, _ := exchangePool.Get().(*Exchange)
@@ -41,28 +37,15 @@ func newExchange(c *callerConn) *Exchange {
 	x.callerErr = nil
 	x.Header.Reset()
 	x.Reply.Reset()
-	x.isForwarded = false
 	return x
 }
 
 // run calls the handler, and then writes what is left of its reply.
 func (x *Exchange) run() {
 	defer x.stopWatchingForHangUp()
-	lane := x.conn.lane
 	x.closeAfterReply = x.wantsClose
-	lane.options.Handle(x)
-	if x.isForwarded {
-		lane.forwardedWrites.wait(&x.batchEntry)
-	} else {
-		lane.answeredWrites.wait(&x.batchEntry)
-	}
+	x.conn.lane.options.Handle(x)
 	x.Flush()
-}
-
-// BeforeForwarding lets the other requests that are ready write to their upstreams together.
-func (x *Exchange) BeforeForwarding() {
-	x.isForwarded = true
-	x.conn.lane.forwardedWrites.wait(&x.batchEntry)
 }
 
 // release returns x to the pool. It must not be used afterwards.

@@ -49,11 +49,6 @@ type Listener struct {
 	closed    chan struct{}
 	closeOnce sync.Once
 
-	// Writes are batched in two groups, so that a flood of refusals does not delay the
-	// requests that are forwarded.
-	forwardedWrites writeBatcher
-	answeredWrites  writeBatcher
-
 	draining atomic.Bool
 	running  sync.WaitGroup // the accept loop and every HTTP/1 connection, handed off or not
 	conns    sync.Map       // its keys are the *callerConns that the lane is serving
