@@ -31,6 +31,9 @@ func (v *Visit) Responded(status int, header request.Header) (costIsPending bool
 	return pending.Cost
 }
 
+// NoteBodyHasArrived says, before [Visit.Responded], that the response will end without any wait.
+func (v *Visit) NoteBodyHasArrived() { v.outcome.BodyHasArrived = true }
+
 // Meter returns where to write the response's body, so that its cost and its code are found.
 func (v *Visit) Meter() io.Writer {
 	needsCode := v.response.NeedsBody()

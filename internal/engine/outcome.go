@@ -24,6 +24,9 @@ type Outcome struct {
 	// StatusIsPending means that the status comes at the response's end, as in gRPC.
 	StatusIsPending bool
 
+	// BodyHasArrived means that the response will end without any wait.
+	BodyHasArrived bool
+
 	// What the response's body has told, once it has ended. Each may be nil.
 	Numbers *meter.Numbers
 	Usage   *llm.Usage

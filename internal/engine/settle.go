@@ -40,6 +40,9 @@ func (cs *Charges) Finish(ctx context.Context, outcome *Outcome) error {
 func (cs *Charges) settle(ctx context.Context, outcome *Outcome, when stage) error {
 	b := &cs.open
 	cs.priceOps(outcome, when)
+	if when == afterHeaders && outcome.BodyHasArrived && cs.pricesConfirmCharges() {
+		return nil // the end is a moment away, and one call to the store will do for both
+	}
 	b.followUp.reset()
 	for op, price := range cs.prices {
 		ticket := b.decisions[op].Ticket
@@ -62,6 +65,21 @@ func (cs *Charges) settle(ctx context.Context, outcome *Outcome, when stage) err
 type price struct {
 	cost    int64
 	pending bool // one of those costs is not known yet
+}
+
+// pricesConfirmCharges reports whether each price that is known is what its op was charged.
+// A price of zero is not, since it also stops the charging of bytes.
+func (cs *Charges) pricesConfirmCharges() bool {
+	for op, price := range cs.prices {
+		ticket := cs.open.decisions[op].Ticket
+		if price.pending || ticket == (noren.Ticket{}) {
+			continue
+		}
+		if price.cost == 0 || price.cost != ticket.Cost {
+			return false
+		}
+	}
+	return true
 }
 
 func (cs *Charges) priceOps(outcome *Outcome, when stage) {

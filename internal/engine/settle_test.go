@@ -1,9 +1,12 @@
 package engine_test
 
 import (
+	"context"
 	"net/http"
 	"testing"
+	"time"
 
+	"github.com/noren/noren"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/llm"
 	"github.com/noren/noren/internal/meter"
@@ -86,6 +89,49 @@ func TestHeadersSettleOnlyWhatTheyDecide(t *testing.T) {
 				t.Fatal(err)
 			}
 			expectUsed(t, e, want)
+		})
+	}
+}
+
+type countingStore struct {
+	noren.Store
+	calls int
+}
+
+func (s *countingStore) Apply(ctx context.Context, now time.Time, ops []noren.Op, out []noren.Decision) error {
+	s.calls++
+	return s.Store.Apply(ctx, now, ops, out)
+}
+
+func TestAResponseThatHasArrivedIsSettledInOneCallUnlessItsHeadersChangeACount(t *testing.T) {
+	const limits = `limits:
+  - {name: api, key: client, quota: 100/day, count_if: {status: 2xx}}
+  - {name: bytes, key: client, bandwidth: 1MB/day}`
+	for name, test := range map[string]struct {
+		outcome   engine.Outcome
+		wantCalls int
+		wantUsed  int64
+	}{
+		"it has arrived": {outcome: engine.Outcome{Status: 200, BodyHasArrived: true}, wantCalls: 1, wantUsed: 1},
+		"it streams":     {outcome: engine.Outcome{Status: 200}, wantCalls: 2, wantUsed: 1},
+		"it is refunded": {outcome: engine.Outcome{Status: 500, BodyHasArrived: true}, wantCalls: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store := &countingStore{Store: newStore()}
+			e := engine.New(rulesOf(t, proClient+limits), store, atMidnight)
+			charges := &decide(t, e, order).Charges
+			store.calls = 0
+			test.outcome.Reached = true
+			if err := charges.SettleByHeaders(t.Context(), &test.outcome); err != nil {
+				t.Fatal(err)
+			}
+			if err := charges.Finish(t.Context(), &test.outcome); err != nil {
+				t.Fatal(err)
+			}
+			if store.calls != test.wantCalls {
+				t.Errorf("it took %d calls, want %d", store.calls, test.wantCalls)
+			}
+			expectUsed(t, e, test.wantUsed)
 		})
 	}
 }

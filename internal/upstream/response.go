@@ -152,6 +152,11 @@ func (r *Response) keepAlive() []string {
 	return r.Header.Values("Keep-Alive")
 }
 
+// HasArrived reports whether the whole body can be read without waiting. It may not know.
+func (r *Response) HasArrived() bool {
+	return r.fallback == nil && r.remaining <= int64(r.conn.reader.Buffered())
+}
+
 // Read reads the body.
 func (r *Response) Read(p []byte) (n int, err error) {
 	// gRPC needs a response without a body to end in its first frame, so that is not flushed.

@@ -15,6 +15,9 @@ func (x *exchange) responded(body *upstream.Response) io.ReadCloser {
 	if !x.visit.Needs().Outcome {
 		return body
 	}
+	if body.HasArrived() {
+		x.visit.NoteBodyHasArrived()
+	}
 	costIsPending := x.visit.Responded(body.Status, &body.Header)
 	if x.visit.Needs().Cost && !costIsPending {
 		x.reattach()
