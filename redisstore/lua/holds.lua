@@ -49,7 +49,7 @@ local function live_holds(c, now)
 end
 
 -- Format 1 kept holds as events in the counter's string. They stay there until their
--- leases end, since a gateway of that format may still release_hold them. Returns those
+-- leases end, since a gateway of that format may still release them. Returns those
 -- that last, their sum and the end of the last.
 local function inline_holds(c, now)
   local live = {}
