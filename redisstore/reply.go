@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"math/bits"
 	"slices"
 	"time"
 
 	"github.com/noren/noren"
+	"github.com/noren/noren/internal/counter"
 )
 
 // wire.go describes how the reply is packed.
@@ -100,7 +100,7 @@ func readRepeatedCharge(text string, subBatches []*subBatch, now time.Time) {
 		op := &sub.ops[0]
 		resetAt := at
 		if op.Limit.Algorithm.IsBucket() {
-			resetAt += refillTime(used, fraction, &op.Limit)
+			resetAt += counter.RefillTime(used, fraction, op.Limit.Rate, op.Limit.Per.Microseconds())
 		}
 		resetAfter := time.Duration(resetAt-now.UnixMicro()) * time.Microsecond
 		if resetAt == endOfTime {
@@ -116,21 +116,6 @@ func readRepeatedCharge(text string, subBatches []*subBatch, now time.Time) {
 		}
 		used -= op.Cost
 	}
-}
-
-// refillTime is (used*window - fraction) / rate in microseconds, rounded up, and
-// at most the script's LONGEST_REFILL.
-func refillTime(used, fraction int64, l *noren.Limit) int64 {
-	const longest = 100 * 365 * 24 * 3600 * 1_000_000
-	window := l.Per.Microseconds()
-	hi, lo := bits.Mul64(uint64(used-1), uint64(window))
-	lo, carry := bits.Add64(lo, uint64(window-fraction+l.Rate-1), 0)
-	hi += carry
-	if hi >= uint64(l.Rate) {
-		return longest
-	}
-	micros, _ := bits.Div64(hi, lo, uint64(l.Rate))
-	return int64(min(micros, longest))
 }
 
 func readDecision(text string, op *noren.Op, now time.Time, granted int64) noren.Decision {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -30,7 +29,7 @@ func (f *file) readList(ctx context.Context, list string, from, to int64, each f
 			page, err = f.queryCounters(next, list, from, to, pageSize)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot read the state file: %w", err)
+			return cannotRead(err)
 		}
 		for _, record := range page {
 			if err := each(record); err != nil {
@@ -116,7 +115,7 @@ func (l *ledger) between(first, last counter.RecordID) (map[counter.RecordID]cou
 	const query = "SELECT * FROM counters WHERE id BETWEEN ? AND ? AND data NOT NULL"
 	folded, err := l.file.Load().queryCounters(query, first[:], last[:])
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the state file: %w", err)
+		return nil, cannotRead(err)
 	}
 	for _, record := range folded {
 		if _, isOutdated := items[record.ID]; !isOutdated {

@@ -74,7 +74,7 @@ func (l *ledger) Load(id counter.RecordID) (counter.Record, error) {
 		record, err = l.file.Load().readCounter(id)
 	}
 	if err != nil {
-		return counter.Record{}, fmt.Errorf("cannot read the state file: %w", err)
+		return counter.Record{}, cannotRead(err)
 	}
 	return record, nil
 }
@@ -137,6 +137,8 @@ func (l *ledger) setFailure(cause error) error {
 	l.failure = cannotWrite(cause)
 	return l.failure
 }
+
+func cannotRead(cause error) error { return fmt.Errorf("cannot read the state file: %w", cause) }
 
 func cannotWrite(cause error) error {
 	if cause == nil {

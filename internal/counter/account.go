@@ -173,9 +173,9 @@ func (b *Batch) postLateUse(o *operation, p posting, admitted bool) {
 }
 
 func (b *Batch) recordRow(o *operation, row *storedRow) {
-	b.recordItem(o.shard, row.record(o.Name))
+	b.addRecord(o.shard, row.record(o.Name))
 	if !row.IsReported() {
-		b.table.grantees.add(o.counter.id.lo)
+		b.table.grantees.add(o.counter.id)
 	}
 }
 
@@ -244,11 +244,6 @@ func (b *Batch) notify(o *operation, row *storedRow, shown usage.Row, threshold 
 	id := row.id.itemID(fmt.Append(nil, notice))
 	keptUntil := o.now + 2*usage.EventLifetime.Microseconds()
 	item := Item{List: EventList, Position: o.now, Data: string(event.Append(nil))}
-	b.recordItem(o.shard, Record{ID: id.recordID(), Expires: int64(expiry(keptUntil)), Item: item})
+	b.addRecord(o.shard, Record{ID: id.recordID(), Expires: int64(expiry(keptUntil)), Item: item})
 	return true
-}
-
-func (b *Batch) recordItem(sh *shard, record Record) {
-	b.records = append(b.records, record)
-	sh.updateLoads(record.ID.counterID(), record)
 }

@@ -36,9 +36,15 @@ func (c *counter) refilledAt(units int64) int64 {
 	if c.rate == 0 {
 		return c.at + c.window
 	}
+	return c.at + RefillTime(units, c.fraction, c.rate, c.window)
+}
+
+// RefillTime returns how long a bucket takes to refill so many units, of which the
+// fraction has refilled already. The rate must be above zero.
+func RefillTime(units, fraction, rate, window int64) int64 {
 	// (units*window - fraction) / rate, rounded up, with no negative term.
-	wait, _ := mulAddDiv(units-1, c.window, c.window-c.fraction+c.rate-1, c.rate, longestRefill)
-	return c.at + wait
+	wait, _ := mulAddDiv(units-1, window, window-fraction+rate-1, rate, longestRefill)
+	return wait
 }
 
 // refundBucket refunds a charge that counts until the given time. It gives back only

@@ -55,11 +55,11 @@ func (o *operation) addGrant() {
 func (b *Batch) recordGrants(o *operation) {
 	grants := o.account.grants
 	item := Item{List: GrantList, Data: string(grants.Append(nil))}
-	b.recordItem(o.shard, Record{ID: o.counter.id.grantsID().recordID(), Expires: int64(expiry(grants.LastEnd())), Item: item})
-	b.table.grantees.add(o.counter.id.lo)
+	b.addRecord(o.shard, Record{ID: o.counter.id.grantsID().recordID(), Expires: int64(expiry(grants.LastEnd())), Item: item})
+	b.table.grantees.add(o.counter.id)
 
 	if o.isNewGrant() && o.Account.GrantID != "" {
 		keptUntil := o.now + usage.KeptFor.Microseconds()
-		b.recordItem(o.shard, Record{ID: o.receiptID().recordID(), Expires: int64(expiry(keptUntil)), Item: Item{Data: "granted"}})
+		b.addRecord(o.shard, Record{ID: o.receiptID().recordID(), Expires: int64(expiry(keptUntil)), Item: Item{Data: "granted"}})
 	}
 }

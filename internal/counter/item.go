@@ -2,7 +2,6 @@ package counter
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"math/bits"
 	"strconv"
 	"sync"
@@ -78,14 +77,14 @@ func (g *grantees) has(id counterID) bool {
 	return g.ids[id.lo]
 }
 
-func (g *grantees) add(firstHalf uint64) {
+func (g *grantees) add(id counterID) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ids == nil {
 		g.ids = map[uint64]bool{}
 	}
-	g.ids[firstHalf] = true
+	g.ids[id.lo] = true
 }
 
 // RestoreGrant must be told of each item of [GrantList] before the table is used.
-func (t *Table) RestoreGrant(id RecordID) { t.grantees.add(binary.BigEndian.Uint64(id[:8])) }
+func (t *Table) RestoreGrant(id RecordID) { t.grantees.add(id.counterID()) }

@@ -20,7 +20,8 @@ type load struct {
 
 func (l *load) isDone() bool { return l != nil && l.done }
 
-func (s *shard) updateLoads(id counterID, record Record) {
+func (s *shard) updateLoads(record Record) {
+	id := record.ID.counterID()
 	for _, l := range s.loads {
 		if l.id == id {
 			l.newer = new(record)

@@ -44,8 +44,13 @@ func (b *Batch) recordChange(sh *shard, e *entry, before Record) {
 	if neverUsed || sameCounts(before, after) {
 		return
 	}
-	b.records = append(b.records, after)
-	sh.updateLoads(e.id, after)
+	b.addRecord(sh, after)
+}
+
+// addRecord notes that a record must be saved, and hands it to any batch that is loading it.
+func (b *Batch) addRecord(sh *shard, record Record) {
+	b.records = append(b.records, record)
+	sh.updateLoads(record)
 }
 
 func sameCounts(a, b Record) bool {

@@ -84,7 +84,7 @@ func (s *shard) storedLog(position int) *storedLog {
 }
 
 func (s *shard) setLog(position int, log *storedLog) {
-	p := &s.pages[position/pageSize]
+	p := s.pageOf(position)
 	if p.logs == nil {
 		if log == nil {
 			return
