@@ -1,6 +1,6 @@
-// Package door takes every request through one life cycle: decide, wait, take a slot, forward or
-// answer, settle, record. A front door, such as the gateway, supplies the [Steps]
-// that are its own. The package also renders noren's answers and headers in HTTP.
+// Package door takes every request through one life cycle: decide, wait, take a slot,
+// forward or answer, settle, record. A front door, such as the gateway, supplies the
+// [Steps] that are its own. The package also renders noren's answers and headers in HTTP.
 package door
 
 import (
@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/noren/noren/internal/capacity"
-
 	"github.com/noren/noren/internal/diagnostics"
 	"github.com/noren/noren/internal/engine"
 	"github.com/noren/noren/internal/request"
@@ -111,11 +110,10 @@ type Progress struct {
 // Serve takes one request through its life. It overwrites v, which the steps use to
 // learn about the request. ctx bounds the decision.
 func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival *Arrival) {
-	steps := arrival.Steps
 	v.begin(d, settings, arrival)
 	v.chooseID(arrival.Request.Header)
 	v.decide(ctx, arrival)
-	defer v.end(steps)
+	defer v.end()
 
 	v.findCapacity()
 	if v.Slot.Capacity == nil {
@@ -127,13 +125,13 @@ func (d *Door) Serve(ctx context.Context, settings *Settings, v *Visit, arrival 
 		v.reportDecision() // only now is it known whether the request is shed
 	}
 	if !v.callerLeft && !v.answer.IsSet() {
-		v.forward(steps)
+		v.forward()
 	}
 	if v.callerLeft {
-		v.answer = steps.OnCallerLeft()
+		v.answer = v.steps.OnCallerLeft()
 	}
 	if v.answer.IsSet() {
 		v.settleByAnswer()
-		steps.WriteAnswer(v.addressAnswer(arrival))
+		v.steps.WriteAnswer(v.addressAnswer(arrival))
 	}
 }

@@ -68,7 +68,7 @@ func (v *Visit) applyCode() {
 }
 
 // statusMeant returns what a response with the HTTP status 200 stands for.
-func (v *Visit) statusMeant(steps Steps) int {
+func (v *Visit) statusMeant() int {
 	code, known := v.response.Code()
 	switch {
 	case v.answer.IsSet():
@@ -77,7 +77,7 @@ func (v *Visit) statusMeant(steps Steps) int {
 		return code.HTTPStatus()
 	case v.outcome.Complete || !v.call.Protocol.IsFramed():
 		return http.StatusOK
-	case steps.CallerLeft():
+	case v.steps.CallerLeft():
 		return accesslog.StatusHungUp
 	case v.response.IsFramed():
 		return http.StatusBadGateway

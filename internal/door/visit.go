@@ -190,30 +190,30 @@ func (v *Visit) onQueued() context.Context {
 	return v.hangUp
 }
 
-func (v *Visit) forward(steps Steps) {
+func (v *Visit) forward() {
 	v.needs = v.Charges.Needs()
 	if v.call.Protocol.IsFramed() {
 		v.needs.Outcome = true // the log needs the code that it ends with
 	}
-	if v.needs.LiveCaller && steps.CallerLeft() {
+	if v.needs.LiveCaller && v.steps.CallerLeft() {
 		v.callerLeft = true
 		return
 	}
 	v.Charges.Attach(&v.progress.Transfer)
 	v.askForUsage()
-	v.answer = steps.Forward()
+	v.answer = v.steps.Forward()
 	v.ReleaseSlot(v.answer.Status)
 }
 
 // end settles the request and records it.
-func (v *Visit) end(steps Steps) {
+func (v *Visit) end() {
 	v.ReleaseSlot(0)
-	status, bytes := steps.End()
+	status, bytes := v.steps.End()
 	if v.callerLeft {
 		status = accesslog.StatusHungUp
 	}
 	if status == http.StatusOK {
-		status = v.statusMeant(steps)
+		status = v.statusMeant()
 	}
 	v.settle()
 	v.Subject.ReleaseBody()

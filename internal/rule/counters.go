@@ -98,15 +98,15 @@ func timingOf(l *Limit) timing {
 
 // appendTiming adds the limit's timing, unless it is that of the rule's own limit.
 func (r *Rule) appendTiming(name []byte, limit *Limit) []byte {
-	w := timingOf(limit)
-	if w == timingOf(r.Limit) {
+	t := timingOf(limit)
+	if t == timingOf(r.Limit) {
 		return name
 	}
-	return w.appendTo(name)
+	return t.appendTo(name)
 }
 
-func (w timing) appendTo(name []byte) []byte {
-	for _, n := range w {
+func (t timing) appendTo(name []byte) []byte {
+	for _, n := range t {
 		name = append(name, '@')
 		name = strconv.AppendInt(name, n, 36)
 	}

@@ -4,10 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/noren/noren/internal/rule/key"
-
 	"github.com/noren/noren/internal/identity"
 	"github.com/noren/noren/internal/request"
+	"github.com/noren/noren/internal/rule/key"
 	"github.com/noren/noren/internal/rule/match"
 )
 

@@ -98,9 +98,7 @@ func (r *Rule) IsRateByAddress() bool { return r.Kind == Rate && r.Key.IsAddress
 
 // ChargesForService reports whether the rule counts what the upstream does for a
 // caller, rather than how often the caller asks.
-func (r *Rule) ChargesForService() bool {
-	return r.Kind == Quota || r.Kind == Bandwidth || r.Cost.FromResponse()
-}
+func (r *Rule) ChargesForService() bool { return r.Kind == Quota || r.MeasuresResponse() }
 
 // MeasuresResponse reports whether the response decides how much is charged.
 func (r *Rule) MeasuresResponse() bool { return r.Kind == Bandwidth || r.Cost.FromResponse() }

@@ -217,9 +217,10 @@ func (r *Rule) forStore(limit *Limit) *Limit {
 		resolved.Name = dryRunPrefix + resolved.Name
 	}
 
+	overage := limit.Overage.Beyond(resolved.Rate)
 	enforced := resolved
-	enforced.Rate += limit.Overage.Beyond(resolved.Rate)
-	enforced.Burst += limit.Overage.Beyond(resolved.Rate)
+	enforced.Rate += overage
+	enforced.Burst += overage
 	ready := &Limit{Limit: resolved, Overage: limit.Overage, enforced: enforced}
 	if limit.Overage.IsAllowed() {
 		ready.withoutOverage = r.forStore(&Limit{Limit: limit.Limit})

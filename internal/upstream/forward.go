@@ -10,7 +10,7 @@ import (
 // These errors mean that the connection works, but the upstream has not answered properly.
 var (
 	ErrTimeout          = errors.New("the upstream did not answer in time")
-	ErrUnexpectedStatus = errors.New("its status is no answer to the request")
+	errUnexpectedStatus = errors.New("its status is no answer to the request")
 )
 
 // An Exchange is one request and its response. It can be reset and used again once the

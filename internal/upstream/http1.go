@@ -77,7 +77,7 @@ func (x *Exchange) roundTrip(c *conn, host string) error {
 			return err
 		}
 		if response.Status < http.StatusContinue {
-			return ErrUnexpectedStatus
+			return errUnexpectedStatus
 		}
 		if response.Status >= http.StatusOK || response.IsUpgrade() {
 			break
@@ -86,7 +86,7 @@ func (x *Exchange) roundTrip(c *conn, host string) error {
 		response.sender.noteStatus(response.Status)
 	}
 	if response.IsUpgrade() && !x.isAgreedUpgrade() {
-		return ErrUnexpectedStatus
+		return errUnexpectedStatus
 	}
 	if !response.sender.responded(response.wantsClose) {
 		return ErrTimeout

@@ -56,17 +56,17 @@ func (g *Gateway) serveFast(wire *fastlane.Exchange) {
 	x.generation.Traffic.Carried(true)
 	arrival := door.Arrival{
 		Request: request.Request{
-			Method:  wire.Method,
-			Host:    wire.Host,
-			Target:  wire.Target,
-			Header:  &wire.Header,
-			Peer:    wire.Peer(),
-			HasBody: len(wire.Body) > 0,
+			Method:        wire.Method,
+			Host:          wire.Host,
+			Target:        wire.Target,
+			Header:        &wire.Header,
+			Peer:          wire.Peer(),
+			PeerIsRelayed: x.conn.IsRelayed(),
+			HasBody:       len(wire.Body) > 0,
 		},
 		Steps:    x,
 		Progress: &x.progress,
 	}
-	arrival.Request.PeerIsRelayed = x.conn.IsRelayed()
 	if len(wire.Body) > 0 {
 		x.buffer.Wrap(wire.Body, (*connMemory)(x.conn))
 		arrival.Request.Body = &x.buffer

@@ -11,18 +11,18 @@ import (
 
 // responded settles what a response's head decides. It returns the body as the
 // caller is to be given it.
-func (x *exchange) responded(body *upstream.Response) io.ReadCloser {
+func (x *exchange) responded(response *upstream.Response) io.ReadCloser {
 	if !x.visit.Needs().Outcome {
-		return body
+		return response
 	}
-	if body.HasArrived() {
+	if response.HasArrived() {
 		x.visit.NoteBodyHasArrived()
 	}
-	costIsPending := x.visit.Responded(body.Status, &body.Header)
+	costIsPending := x.visit.Responded(response.Status, &response.Header)
 	if x.visit.Needs().Cost && !costIsPending {
 		x.reattach()
 	}
-	x.metered = meteredBody{source: body, exchange: x, costIsPending: costIsPending}
+	x.metered = meteredBody{source: response, exchange: x, costIsPending: costIsPending}
 	return &x.metered
 }
 

@@ -1,8 +1,6 @@
 package gateway
 
-import (
-	"github.com/noren/noren/internal/network/admission"
-)
+import "github.com/noren/noren/internal/network/admission"
 
 // forwardingBytes is what a request holds while it is forwarded: the buffers that its
 // bodies pass through. A quiet stream takes about that with its connections and all.

@@ -34,7 +34,7 @@ func (x *standardExchange) copyHeader(from *http1.Header) {
 
 func (x *standardExchange) Flush() {
 	if x.response.hasUnflushed {
-		_ = x.response.FlushError() // the next write fails too
+		_ = x.response.flush() // the next write fails too
 	}
 }
 

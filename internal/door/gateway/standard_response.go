@@ -15,7 +15,7 @@ type response struct {
 	bytes    int64
 
 	hasUnflushed bool
-	callerFailed bool // a write to it has
+	callerFailed bool // a write to the caller has failed
 	brokeOff     bool
 }
 
@@ -67,8 +67,7 @@ func (r *response) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// FlushError is what [http.ResponseController.Flush] calls.
-func (r *response) FlushError() error {
+func (r *response) flush() error {
 	r.beginWrite()
 	defer r.endWrite()
 	r.hasUnflushed = false
@@ -81,7 +80,7 @@ func (r *response) FlushError() error {
 func (r *response) finish() {
 	isOnlyStatus := r.bytes == 0 && r.Header().Get("Grpc-Status") != ""
 	if r.isHTTP2() && r.hasUnflushed && !isOnlyStatus {
-		_ = r.FlushError()
+		_ = r.flush()
 	}
 }
 

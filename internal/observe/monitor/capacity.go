@@ -55,11 +55,12 @@ func (o *Observer) WatchCapacity(limiters capacity.Limiters) {
 	m.backends = o.backends
 }
 
-// AnonymousCallers is the top key under which all that lack an identity are counted, beside
+// anonymousCallers is the top key under which all that lack an identity are counted, beside
 // their own addresses.
-const AnonymousCallers = "all callers without an identity"
+const anonymousCallers = "all callers without an identity"
 
-// countSlot counts in the words of a limit: one that waited was delayed, and one that was shed rejected.
+// countSlot counts a request under the results that limits have. One that waited counts as
+// delayed, and one that was shed as rejected.
 func (b *backend) countSlot(wait *engine.SlotWait) {
 	hadToWait := wait.Share.Key != ""
 	switch {
@@ -75,11 +76,12 @@ func (b *backend) countSlot(wait *engine.SlotWait) {
 		b.results.count(engine.Passed, shed)
 	}
 
+	wasShed := wait.Result != ""
 	if hadToWait {
-		b.waiting.countNamed(wait.Share.Key, wait.Share.Shown, wait.Result != "")
+		b.waiting.countNamed(wait.Share.Key, wait.Share.Shown, wasShed)
 	}
 	if wait.Share.IsAnonymous {
-		b.waiting.countNamed(AnonymousCallers, AnonymousCallers, wait.Result != "")
+		b.waiting.countNamed(anonymousCallers, anonymousCallers, wasShed)
 	}
 }
 

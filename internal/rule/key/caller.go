@@ -88,24 +88,13 @@ func (p Part) ofCaller(caller *identity.Caller) parsedPart {
 	return parsedPart{part: p, stored: value, shown: value, owner: caller}
 }
 
-// TextsOf returns a caller's value for each part, if it has them all without a request.
-func (k Key) TextsOf(caller *identity.Caller) (texts []string, isComplete bool) {
+// OfCaller returns a caller's key, if it has one whatever the request.
+func (k Key) OfCaller(caller *identity.Caller) (value Value, isComplete bool) {
 	for _, part := range k {
 		needsRequest := !part.FromCredentials() && part.Kind != Global
 		if needsRequest || part.ValueOf(caller) == "" {
-			return nil, false
+			return Value{}, false
 		}
-		texts = append(texts, part.ValueOf(caller))
-	}
-	return texts, true
-}
-
-// OfCaller returns a caller's key, if it has one whatever the request.
-func (k Key) OfCaller(caller *identity.Caller) (value Value, isComplete bool) {
-	if _, isComplete := k.TextsOf(caller); !isComplete {
-		return value, false
-	}
-	for _, part := range k {
 		value = value.with(k, part, part.ofCaller(caller))
 	}
 	return value, true

@@ -3,7 +3,7 @@
 import { Activity, seriesOfCapacity } from "./activity.js";
 import { element, fill, setLines, setText } from "./dom.js";
 import { number } from "./format.js";
-import { badge, figure } from "./widgets.js";
+import { badge, columnHeading, figure } from "./widgets.js";
 
 const milliseconds = (ms) => `${ms.toLocaleString("en", { maximumSignificantDigits: 2 })} ms`;
 
@@ -45,7 +45,7 @@ export class CapacityCard {
       element("td", { className: shed > 0 ? "bad" : "" }, number(shed)),
     ));
     this.#callers.hidden = rows.length === 0;
-    fill(this.#callers, element("thead", {}, element("tr", {}, headings.map((text) => element("th", { scope: "col" }, text)))), element("tbody", {}, rows));
+    fill(this.#callers, element("thead", {}, element("tr", {}, headings.map(columnHeading))), element("tbody", {}, rows));
   }
 }
 

@@ -4,21 +4,19 @@ import { arrange, element, setText } from "./dom.js";
 import { number } from "./format.js";
 import { keepOneTabStop, moveByArrows } from "./roving.js";
 import { search } from "./search.js";
-import { button } from "./widgets.js";
-
-const heading = (text) => element("th", { scope: "col" }, text);
+import { button, columnHeading } from "./widgets.js";
 
 const idOf = (top) => top.ref ?? top.key;
 
 export class TopKeys {
   #limitName;
-  #refusedHeading = heading("");
+  #refusedHeading = columnHeading("");
   #body = element("tbody");
   #rows = new Map();
 
   constructor(limitName) {
     this.#limitName = limitName;
-    const headings = element("tr", {}, heading("Top keys"), heading("Requests"), this.#refusedHeading);
+    const headings = element("tr", {}, columnHeading("Top keys"), columnHeading("Requests"), this.#refusedHeading);
     this.node = element("table", {}, element("thead", {}, headings), this.#body);
     moveByArrows(this.node);
   }

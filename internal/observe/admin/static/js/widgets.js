@@ -27,10 +27,12 @@ function toneOf(share) {
   return share >= 0.8 ? "delayed" : "passed";
 }
 
+export const columnHeading = (text) => element("th", { scope: "col" }, text);
+
 // table takes a list of cells for each row. Each cell is labelled with its heading, for
 // a phone's width, where rows are stacked.
 export function table(headings, rows) {
-  const head = element("tr", {}, headings.map((heading) => element("th", { scope: "col" }, heading)));
+  const head = element("tr", {}, headings.map(columnHeading));
   const body = rows.map((cells) => element("tr", {}, cells.map((content, i) => cell(headings[i], content))));
   return element("table", { className: "stacking" }, element("thead", {}, head), element("tbody", {}, body));
 }
