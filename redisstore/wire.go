@@ -99,7 +99,7 @@ type message struct {
 	limits, accounts, templates section
 	batches                     []batch
 
-	raisedEvents bool // says the reply
+	raisedEvents bool // set from the reply
 
 	keyIndex, batchIndex  map[string]int
 	scratch, limitScratch packed

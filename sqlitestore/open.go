@@ -127,7 +127,7 @@ func logIsUsable(log *os.File, path string) bool {
 const logSuffix = "-wal"
 
 // Checkpoints are ours to make, and the log is cut back after each, so that
-// [file.checkContent] knows what both files must readSample like. Without fullfsync,
+// [file.checkContent] knows what both files must look like. Without fullfsync,
 // macOS leaves what is synced in the disk's cache.
 const settings = `
 PRAGMA locking_mode = EXCLUSIVE;

@@ -96,7 +96,8 @@ func (v *Visit) shed() {
 // then not be cancelled before its response begins: the backend might work on it unseen.
 func (v *Visit) HoldsSlot() bool { return v.slot != nil && !v.Slot.Capacity.DryRun }
 
-// ReleaseSlot is for a response that begins. The status is 0 if there is none.
+// ReleaseSlot gives back the request's slot when its response begins. The status is 0 if
+// there is no response.
 func (v *Visit) ReleaseSlot(status int) {
 	s := v.slot
 	if s == nil {

@@ -20,7 +20,7 @@ const HandlerBackend = "the handler"
 // A Capacity says how a backend's slots are found and shared. Rules say what a caller may
 // have, and this says what the backend can take.
 type Capacity struct {
-	Backend string         // its name, which its limiter outlives reloads by
+	Backend string         // its name, by which its limiter is found again after a reload
 	Routes  []*match.Route // that lead to it; nil stands for requests without a route
 
 	Concurrency int // 0 to have it found

@@ -112,7 +112,8 @@ func (h *health) noteAbandoned(waited time.Duration) {
 	}
 }
 
-// rest lasts until a probe is answered and, if the replica keeps failing, for a while in any case.
+// rest takes the replica out of use until it answers a probe. If it keeps failing, the rest
+// also has a minimum length.
 func (h *health) rest(cause error, keepsFailing bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

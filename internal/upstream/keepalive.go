@@ -21,8 +21,7 @@ const (
 )
 
 // idleTimeout returns how long a connection may stay idle after a response with
-// these Keep-Alive lines. Zero means that the connection
-// must not be used again.
+// these Keep-Alive lines. Zero means that the connection must not be used again.
 func idleTimeout(keepAlive []string) time.Duration {
 	for _, line := range keepAlive {
 		for parameter := range strings.SplitSeq(line, ",") {

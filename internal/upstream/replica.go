@@ -52,7 +52,7 @@ func (r *Replica) Origin() string { return r.server.origin }
 // InFlight returns how many requests the replica has, including those that it is answering.
 func (r *Replica) InFlight() int64 { return r.inFlight.Load() }
 
-// IsUp is false while the replica rests, or if the last request to it failed.
+// IsUp is false while the replica rests, or if it has no peers and its last request got no response.
 func (r *Replica) IsUp() bool { return !r.health.resting.Load() }
 
 func (r *Replica) close() {

@@ -89,7 +89,7 @@ func (r *Row) Allowance() int64 { return r.Limit + r.Granted + r.Forgiven }
 // Spent returns the settled use that counts against the allowance.
 func (r *Row) Spent() int64 { return r.Used + r.CarriedOver }
 
-// UpdateCarriedOver works that out from what the counter of a running period has.
+// UpdateCarriedOver sets CarriedOver from what the counter of a running period has counted.
 func (r *Row) UpdateCarriedOver(counted int64) {
 	r.CarriedOver = counted + r.Forgiven - r.Used - r.Unsettled
 }

@@ -24,7 +24,7 @@ type Upstream struct {
 	SetHeaders  map[string]string // by canonical name
 }
 
-// URLAt returns one of the URLs that is a port that this machine has open, or nil.
+// URLAt returns the first of the URLs that leads to an open port of this machine, or nil.
 func (u Upstream) URLAt(open *net.TCPAddr) *url.URL {
 	i := slices.IndexFunc(u.URLs, func(candidate *url.URL) bool {
 		ip := net.ParseIP(strings.Replace(candidate.Hostname(), "localhost", "127.0.0.1", 1))

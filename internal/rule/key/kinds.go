@@ -28,7 +28,7 @@ type Kind struct {
 	inBody     bool // it may need the request's body
 	usesRoute  bool // it may depend on the request's route
 	reportable bool // callers cannot make its values up, so usage is kept under them in clear
-	unlogged   bool // the access log has no field that it can be told from; a secret never has
+	unlogged   bool // the access log's usual fields do not show it; secret implies this
 
 	// read returns the request's value. An error says why the request is malformed.
 	read func(from Source, part Part) (string, error)

@@ -10,8 +10,8 @@ import (
 // ModelPath is where a body names its language model.
 const ModelPath body.Path = "model"
 
-// Model returns the language model that the request calls. The path's word goes
-// before the body's.
+// Model returns the language model that the request calls. If the path and the body
+// both name one, it is the path's.
 func (s *Subject) Model() *body.Field {
 	if s.ModelOutsideBody != nil {
 		return s.ModelOutsideBody

@@ -21,7 +21,7 @@ type Subject struct {
 	// Fields are those of the body that the rules read, once it has been read.
 	Fields body.Fields
 
-	// ModelOutsideBody is the language model that the path names, or a log. It may be nil.
+	// ModelOutsideBody is the language model that the path or a replayed log names. It may be nil.
 	ModelOutsideBody *body.Field
 
 	// Route takes the request. It may be nil.
@@ -79,8 +79,7 @@ func (cs Conditions) Covers(s *Subject) (ok bool, field string) {
 	return len(cs) == 0, field
 }
 
-// Exempts reports whether the request is beyond doubt one that the conditions
-// mean.
+// Exempts reports whether the request is beyond doubt one that the conditions mean.
 func (cs Conditions) Exempts(s *Subject) bool {
 	for i := range cs {
 		holdsAsSent := cs[i].failedField(s, strict, s.Methods, s.Path.Raw) == ""

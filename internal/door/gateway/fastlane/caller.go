@@ -44,7 +44,7 @@ type callerConn struct {
 	headDeadline time.Time
 
 	ignorableNewlines int  // CR and LF bytes that may still come before the next request
-	hasServed         bool // a request
+	hasServed         bool // at least one request
 	wakeUps           int  // since the last request
 
 	rest
@@ -55,7 +55,8 @@ func newCallerConn(lane *Listener, admitted *admission.Conn) *callerConn {
 	return &callerConn{lane: lane, admitted: admitted, socket: socket, stream: socket}
 }
 
-// serve begins a connection.
+// serve takes a new connection through its PROXY header and TLS handshake, if it has
+// them, and then answers its requests.
 func (c *callerConn) serve() (rests bool) {
 	if c.admitted.AwaitsProxyHeader() && !c.readProxyHeader() {
 		return false

@@ -58,7 +58,7 @@ func (c *callerConn) growBuffer() error {
 // smallBuffers are those that resting connections have given up.
 var smallBuffers = sync.Pool{New: func() any { return new([smallBufferBytes]byte) }}
 
-// newBuffer returns an empty one.
+// newBuffer returns an empty buffer with room for size bytes.
 func newBuffer(size int) []byte {
 	if size > smallBufferBytes {
 		return make([]byte, 0, size)
