@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/upstream/peertest"
 )
 
 // A pair is two replicas. Each also has a group of its own, by which a test can reach it.
@@ -31,7 +33,7 @@ func newPair(t *testing.T) *pair {
 	}))
 	t.Cleanup(server.Close)
 	first := &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}
-	second := &url.URL{Scheme: "http", Host: openPort(t).Addr().String()}
+	second := &url.URL{Scheme: "http", Host: peertest.OpenPort(t).Addr().String()}
 	groups := newPools(t, Options{}).Replace([][]*url.URL{{first}, {second}, {first, second}})
 	p.first, p.second, p.both = groups[0], groups[1], groups[2]
 	return p
@@ -48,7 +50,7 @@ func tried(g *Group, path string, timeout time.Duration) *Replica {
 
 func (p *pair) failUntilRest() (first *Replica) {
 	for range errorsBeforeRest {
-		first = tried(p.first, "/error", patience)
+		first = tried(p.first, "/error", peertest.Patience)
 	}
 	return first
 }
@@ -67,7 +69,7 @@ func TestAReplicaThatAnswersWithErrorsGoesBeforeAFrozenOne(t *testing.T) {
 func TestOneCallersErrorsDoNotKeepTrafficFromAReplicaThatServesOthers(t *testing.T) {
 	p := newPair(t)
 	answered := make(chan *Replica)
-	go func() { answered <- tried(p.first, "/hold", patience) }()
+	go func() { answered <- tried(p.first, "/hold", peertest.Patience) }()
 	<-p.held
 	if got := standingOf(p.failUntilRest()); got != failing {
 		t.Errorf("after the errors, its standing is %d", got)
@@ -80,9 +82,9 @@ func TestOneCallersErrorsDoNotKeepTrafficFromAReplicaThatServesOthers(t *testing
 
 func TestADroppedRequestKeepsTrafficFromAReplicaOnlyUntilAProbeOutOfTurn(t *testing.T) {
 	p := newPair(t)
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		tried(p.first, "/", patience)
-		first := tried(p.first, "/drop", patience)
+	for deadline := time.Now().Add(peertest.Patience); time.Now().Before(deadline); {
+		tried(p.first, "/", peertest.Patience)
+		first := tried(p.first, "/drop", peertest.Patience)
 		for standingOf(first) == silent && time.Now().Before(deadline) {
 			time.Sleep(time.Millisecond)
 		}

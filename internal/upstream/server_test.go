@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/noren/noren/internal/upstream/peertest"
 )
 
 // A nameServer answers every name with the addresses that it was last given.
@@ -23,7 +25,7 @@ func (s *nameServer) set(addresses ...string) { s.addresses.Store(&addresses) }
 
 func (s *nameServer) start(t *testing.T) *net.Resolver {
 	port, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
+	peertest.Must(t, err)
 	t.Cleanup(func() { _ = port.Close() })
 	go func() {
 		packet := make([]byte, 1500)
@@ -59,7 +61,7 @@ func (s *nameServer) answer(packet []byte) []byte {
 // serveOwnAddress answers with the address that it listens on. It returns its port.
 func serveOwnAddress(t *testing.T, address, port string) (string, *http.Server) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(address, port))
-	must(t, err)
+	peertest.Must(t, err)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, address) })}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
@@ -81,7 +83,7 @@ func TestANameWithSeveralAddressesIsSeveralReplicasThatMayChange(t *testing.T) {
 	}
 	awaitReplicas := func(age time.Duration, want ...string) {
 		t.Helper()
-		for deadline := time.Now().Add(patience); !slices.Equal(reachedAt(time.Now().Add(age)), want); {
+		for deadline := time.Now().Add(peertest.Patience); !slices.Equal(reachedAt(time.Now().Add(age)), want); {
 			if time.Now().After(deadline) {
 				t.Fatalf("got %q, want %q", reachedAt(time.Now()), want)
 			}
@@ -98,6 +100,6 @@ func TestANameWithSeveralAddressesIsSeveralReplicasThatMayChange(t *testing.T) {
 		t.Errorf("while the name cannot be found, got %q", got)
 	}
 	names.set("127.0.0.2")
-	must(t, last.Close())
+	peertest.Must(t, last.Close())
 	awaitReplicas(0, "127.0.0.2")
 }

@@ -7,25 +7,27 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/noren/noren/internal/upstream/peertest"
 )
 
 const get = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 
-func connect(t *testing.T) (*socket, *peer) {
-	port := openPort(t)
+func connect(t *testing.T) (*socket, *peertest.Peer) {
+	port := peertest.OpenPort(t)
 	address, _ := port.Addr().(*net.TCPAddr)
 	conn, err := net.DialTCP("tcp", nil, address)
-	must(t, err)
+	peertest.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
-	return newSocket(conn), accept(t, port)
+	peertest.Must(t, conn.SetDeadline(time.Now().Add(peertest.Patience)))
+	return newSocket(conn), peertest.Accept(t, port)
 }
 
 func TestAnAnswerIsHeardWhileTheUpstreamTakesNoMoreOfItsRequest(t *testing.T) {
 	t.Parallel()
 	s, upstream := connect(t)
-	must(t, s.queueRequest(s, make([]byte, 32<<20))) // more than any socket buffers
-	upstream.send("no")
+	peertest.Must(t, s.queueRequest(s, make([]byte, 32<<20))) // more than any socket buffers
+	upstream.Send("no")
 	if got, err := io.ReadAll(io.LimitReader(s, 2)); string(got) != "no" || len(s.unsent) == 0 {
 		t.Errorf("got %q and %v with %d bytes unsent, want the answer ahead of the request's end", got, err, len(s.unsent))
 	}
@@ -35,7 +37,7 @@ func TestARequestThatMustWaitForRoomArrivesWhole(t *testing.T) {
 	t.Parallel()
 	const size = 32 << 20
 	s, upstream := connect(t)
-	must(t, s.queueRequest(s, make([]byte, size)))
+	peertest.Must(t, s.queueRequest(s, make([]byte, size)))
 	go func() {
 		if _, err := io.CopyN(io.Discard, upstream, size); err == nil {
 			_, _ = io.WriteString(upstream, "ok")
@@ -51,13 +53,13 @@ func TestARequestThatMustWaitForRoomArrivesWhole(t *testing.T) {
 func TestANewConnectionFindsAnAnswerThatCameBeforeItsRequest(t *testing.T) {
 	t.Parallel()
 	s, upstream := connect(t)
-	must(t, s.queueRequest(s, []byte(get)))
-	go func() { _, _ = upstream.in.Peek(1); _, _ = io.WriteString(upstream, "ab") }()
+	peertest.Must(t, s.queueRequest(s, []byte(get)))
+	go func() { _, _ = upstream.In.Peek(1); _, _ = io.WriteString(upstream, "ab") }()
 	for _, want := range []byte("ab") {
 		var got [1]byte
 		if _, err := s.Read(got[:]); err != nil || got[0] != want {
 			t.Fatalf("got %q and %v, want %q", got[0], err, want)
 		}
-		must(t, s.queueRequest(s, []byte(get)))
+		peertest.Must(t, s.queueRequest(s, []byte(get)))
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 	"weak"
+
+	"github.com/noren/noren/internal/upstream/peertest"
 )
 
 func certificates() (server, client *tls.Config) {
@@ -38,7 +40,7 @@ func TestAHeadMustArriveInTime(t *testing.T) {
 			t.Parallel()
 			lane := startLane(t, Options{HeaderTimeout: soon, TLS: test.tls}, nil)
 			began := time.Now()
-			dial(t, lane).send(test.text).awaitEnd()
+			peertest.Dial(t, lane).Send(test.text).AwaitEnd()
 			expectNoSooner(t, began, soon)
 		})
 	}
@@ -50,11 +52,11 @@ func TestTheHeadsDeadlineEndsWithTheHead(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		_, _ = w.Write(body)
 	})
-	idle := dial(t, lane).send(get).expectBody("fast")
-	uploading := dial(t, lane).send("POST / HTTP/1.1\nHost: a\nContent-Length: 4\n\nla")
-	dial(t, lane).awaitEnd() // the time for a head has now passed
-	idle.send(get).expectBody("fast")
-	uploading.send("te").expectBody("late")
+	idle := peertest.Dial(t, lane).Send(get).ExpectBody("fast")
+	uploading := peertest.Dial(t, lane).Send("POST / HTTP/1.1\nHost: a\nContent-Length: 4\n\nla")
+	peertest.Dial(t, lane).AwaitEnd() // the time for a head has now passed
+	idle.Send(get).ExpectBody("fast")
+	uploading.Send("te").ExpectBody("late")
 }
 
 func TestAPortThatFailsIsReportedAndTriedAgain(t *testing.T) {
@@ -67,10 +69,10 @@ func TestAPortThatFailsIsReportedAndTriedAgain(t *testing.T) {
 		}
 	}}, nil)
 	port := lane.Listener.(*net.TCPListener)
-	must(t, port.SetDeadline(time.Unix(1, 0)))
+	peertest.Must(t, port.SetDeadline(time.Unix(1, 0)))
 	_ = receive(t, failures)
-	must(t, port.SetDeadline(time.Time{}))
-	dial(t, lane).send(get).expectBody("fast")
+	peertest.Must(t, port.SetDeadline(time.Time{}))
+	peertest.Dial(t, lane).Send(get).ExpectBody("fast")
 }
 
 func TestAnIdleConnectionIsClosed(t *testing.T) {
@@ -85,7 +87,7 @@ func TestAnIdleConnectionIsClosed(t *testing.T) {
 			t.Parallel()
 			lane := startLane(t, Options{HeaderTimeout: 5 * soon, IdleTimeout: 7 * soon, Handle: handle}, nil)
 			began := time.Now()
-			if rest := dial(t, lane).send(get).expectBody("fast").awaitEnd(); rest != "" {
+			if rest := peertest.Dial(t, lane).Send(get).ExpectBody("fast").AwaitEnd(); rest != "" {
 				t.Errorf("got %q before the close", rest)
 			}
 			expectNoSooner(t, began, 7*soon)
@@ -94,9 +96,9 @@ func TestAnIdleConnectionIsClosed(t *testing.T) {
 }
 
 func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
-	for name, meanwhile := range map[string]func(*peer){
-		"while idle":              func(*peer) {},
-		"while it has small ones": func(caller *peer) { caller.send(get).expectBody("fast") },
+	for name, meanwhile := range map[string]func(*peertest.Peer){
+		"while idle":              func(*peertest.Peer) {},
+		"while it has small ones": func(caller *peertest.Peer) { caller.Send(get).ExpectBody("fast") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -107,10 +109,10 @@ func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
 					bodies <- weak.Make(&x.Body[0])
 				}
 			}}, nil)
-			caller := dial(t, lane).send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 60000\r\n\r\n" + strings.Repeat("x", 60_000)).expectBody("fast")
+			caller := peertest.Dial(t, lane).Send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 60000\r\n\r\n" + strings.Repeat("x", 60_000)).ExpectBody("fast")
 			body := receive(t, bodies)
 			ticks := time.Tick(soon / 4)
-			deadline := time.Now().Add(patience / 2)
+			deadline := time.Now().Add(peertest.Patience / 2)
 			for body.Value() != nil {
 				meanwhile(caller)
 				if now := <-ticks; now.After(deadline) {
@@ -118,7 +120,7 @@ func TestAConnectionLetsGoOfALargeRequestsBuffer(t *testing.T) {
 				}
 				runtime.GC()
 			}
-			caller.send(get).expectBody("fast")
+			caller.Send(get).ExpectBody("fast")
 		})
 	}
 }
@@ -135,7 +137,7 @@ func TestACallerThatStopsReadingIsDropped(t *testing.T) {
 		left <- true
 	}}, nil)
 	began := time.Now()
-	dial(t, lane).send(get)
+	peertest.Dial(t, lane).Send(get)
 	receive(t, left)
 	expectNoSooner(t, began, soon)
 }
@@ -150,14 +152,14 @@ func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 			panic("the fault")
 		}
 	}}, nil)
-	bystander := dial(t, lane).send(get).expectBody("fast")
-	if rest := dial(t, lane).send(strings.Replace(get, "/", "/fault", 1)).awaitEnd(); rest != "" {
+	bystander := peertest.Dial(t, lane).Send(get).ExpectBody("fast")
+	if rest := peertest.Dial(t, lane).Send(strings.Replace(get, "/", "/fault", 1)).AwaitEnd(); rest != "" {
 		t.Errorf("the caller got %q", rest)
 	}
 	if fault := receive(t, faults); fault != "the fault" {
 		t.Errorf("reported %v", fault)
 	}
-	bystander.send(get).expectBody("fast")
+	bystander.Send(get).ExpectBody("fast")
 }
 
 func TestAHandedConnectionKeepsItsTLSStateAndCanBeHalfClosed(t *testing.T) {
@@ -178,14 +180,14 @@ func TestAHandedConnectionKeepsItsTLSStateAndCanBeHalfClosed(t *testing.T) {
 				line, _ := buffer.ReadString('\n')
 				heard <- line
 			})
-			caller := dial(t, lane)
+			caller := peertest.Dial(t, lane)
 			if secure != nil {
-				caller = newPeer(t, tls.Client(caller, client))
+				caller = peertest.New(t, tls.Client(caller, client))
 			}
-			if got := caller.send(get + "GET / HTTP/1.1\nHost: a\n\nearly ").expectBody("fast").awaitEnd(); got != serverName {
+			if got := caller.Send(get + "GET / HTTP/1.1\nHost: a\n\nearly ").ExpectBody("fast").AwaitEnd(); got != serverName {
 				t.Errorf("the server's name is %q", got)
 			}
-			caller.send("and late\n")
+			caller.Send("and late\n")
 			if receive(t, heard) != "early and late\n" {
 				t.Error("bytes were lost")
 			}
@@ -208,11 +210,11 @@ func TestACloseIsNoResetThoughRequestsAreUnread(t *testing.T) {
 				<-followed
 			}
 			lane := startLane(t, Options{Handle: func(x *Exchange) { hold(); answerFast(x) }}, func(http.ResponseWriter, *http.Request) { hold() })
-			caller := dial(t, lane).send(request)
+			caller := peertest.Dial(t, lane).Send(request)
 			receive(t, arrived)
-			caller.send(get)
+			caller.Send(get)
 			close(followed)
-			if got := caller.awaitEnd(); strings.Count(got, "200 OK") != 1 {
+			if got := caller.AwaitEnd(); strings.Count(got, "200 OK") != 1 {
 				t.Errorf("got %q", got)
 			}
 		})
