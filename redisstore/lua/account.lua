@@ -15,7 +15,7 @@ local function is_charge_from_outage(op)
   return op.action == SETTLE and not op.reserves and op.ticket_at ~= 0 and op.ticket_cost == 0
 end
 
--- Is prepare for an op with an account. It also readies the running period's row, and
+-- Replaces prepare() for an op with an account. It also readies the running period's row, and
 -- sets op.raised_limit, which includes what has been granted.
 local function prepare_with_account(c, l, now, op)
   local is_format_1 = c.kind == QUOTA and c.length_code == 0
@@ -85,7 +85,7 @@ local function post_use(r, now, op, admitted, used_before, used_up)
   return true
 end
 
--- Is run for an op with an account, under its raised limit.
+-- Replaces run() for an op with an account, and uses its raised limit.
 local function run_with_account(c, _, now, op, admitted)
   local l = op.raised_limit
   local rows = rows_of(c)
