@@ -127,7 +127,7 @@ func TestUsageIsStillReportedOnceItsLimitIsGone(t *testing.T) {
 
 		r.reload(settings + "limits: [{name: calls, key: client, rate: 3/s}]")
 		r.expectReport("calls", "", "a 01-01 limit=3 used=1")
-		r.expectText(r.askAdmin("/api/report?limit=spend", ""), 404, "give its currency")
+		r.expectText(r.askAdmin("/api/report?limit=spend", ""), 404, "no limit has that name")
 		r.expectText(r.askAdmin("/api/report?limit=spend&currency=$", ""), 200, `"used":1000000`)
 		r.expectText(r.askAdmin("/api/report?limit=spend&currency=USD", ""), 400, "one sign")
 	})
@@ -362,6 +362,11 @@ func TestANameStaysTextInTheCSV(t *testing.T) {
 	rows, err := csv.NewReader(strings.NewReader(r.askAdmin("/api/report?limit=monthly&format=csv", "").Body)).ReadAll()
 	r.must(err)
 	equal(r, "the names", [][]string{rows[1][:2], rows[2][:2]}, [][]string{{"'=1+1", "'@x"}, {`Acme, "Inc";'-2`, ""}})
+}
+
+func TestAClientsNameUnderALimitByGroupIsAnsweredWithItsGroup(t *testing.T) {
+	r := start(t, adminOnLoopback+"clients: {ann: {keys: [key-a], group: research}}\nlimits: [{name: spend, key: group, quota: 9/day}]")
+	r.expectText(r.askAdmin("POST /api/grant", `{"limit": "spend", "key": "ann", "amount": 1}`), 400, "group, which is research")
 }
 
 func TestWhatCannotBeGrantedOrReportedSaysWhy(t *testing.T) {

@@ -74,7 +74,7 @@ func parseCount(text string) (*big.Rat, error) {
 		return nil, errors.New("write money with its sign first, as in $500")
 	}
 	if unit == nil {
-		return nil, errors.New("the amount has an unknown unit; write a plain number")
+		return nil, errors.New("the amount has an unknown unit; write a plain number, or use k or M as in 10k and 1M")
 	}
 	switch unit[1] {
 	case "k", "K":

@@ -78,7 +78,7 @@ func (v value) mergedEntries(fold func(string) string, depth int) []value {
 			}
 		case inBraces && isBlank(entry.node) && entry.node.Value == "":
 			// The name is not shown: it may be the second half of a secret.
-			entry.failf("%s: a part has no value; if a comma split a value, quote this value or make it a [list], and put a space after each colon", v.label)
+			entry.failf("%s: a part has no value; if a comma split a value, leave it out of a number, or quote this value or make it a [list], and put a space after each colon", v.label)
 			if len(entries) > 0 {
 				// The entry before holds the first half, which needs no message of its own.
 				previous := entries[len(entries)-1]

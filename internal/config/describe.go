@@ -35,7 +35,7 @@ func (c *Config) Describe() string {
 			fmt.Fprintf(&text, "  %s.\n", sentence)
 		}
 	}
-	if plans := c.namedPlans(); len(plans) > 0 {
+	if plans := c.namedPlans(); len(plans) > 0 && len(c.publishedRules()) > 0 {
 		text.WriteString("\n" + c.planTable(plans).aligned())
 	}
 	return text.String()

@@ -46,6 +46,10 @@ func (c *Config) describeRule(r *rule.Rule) sentences {
 	if slices.ContainsFunc(r.Key, key.Part.Optional) {
 		s.addf("A request without this key %s", describeOnMissingKey(r.OnMissingKey))
 	}
+	lacksGroup := func(client *Client) bool { return client.Group == "" }
+	if r.Key.Has(key.Group) && slices.ContainsFunc(c.Clients, lacksGroup) {
+		s.addf("A client without a group counts as a group of its own")
+	}
 	switch {
 	case r.Limit.Scope == noren.PerNode:
 		s.addf("Each gateway allows all of this by itself")

@@ -57,13 +57,21 @@ func (e *Engine) findOwner(ctx context.Context, part key.Part, text string) (*id
 	case owner != nil || part.FromToken():
 		return owner, err
 	case e.rules.Identity.Lookup == nil:
-		return nil, errNoSuchClient
+		return nil, e.whyNoOwner(text)
 	}
 	// The text is most likely a name, so it is no error that the lookup service fails.
 	if owner, _ := e.lookUpKey(ctx, text); owner != nil {
 		return owner, nil
 	}
 	return nil, err
+}
+
+// whyNoOwner is for a text that is not what a part asks for, and may be a group's member.
+func (e *Engine) whyNoOwner(text string) error {
+	if member := findConfigured(&e.rules.Identity, key.Part{Kind: key.Client}, text); member != nil {
+		return fmt.Errorf("the limit counts by group, so give that client's group, which is %s", member.Group)
+	}
+	return errNoSuchClient
 }
 
 // FindKnown returns the caller that a text names under a part, or nil. It does not ask the

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -55,6 +56,7 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 	}
 	serving := make(chan struct{})
 	firstServing := sync.OnceFunc(func() { close(serving) })
+	var hasOpened atomic.Bool
 	opened, err := redisstore.New(client.commands, redisstore.Options{
 		Prefix:   c.Prefix,
 		Timeout:  c.Timeout,
@@ -62,7 +64,9 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 		Nodes:    c.Nodes,
 		MaxBytes: c.MaxMemory,
 		OnChange: func(cause error) {
-			logRedisChange(log, c.Redis, cause)
+			if hasOpened.Load() || whyRefused(cause, c.Prefix) == nil { // else it is openRedis's error
+				logRedisChange(log, c.Redis, cause)
+			}
 			if cause == nil {
 				firstServing()
 			}
@@ -71,10 +75,9 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, client.close())
 	}
-	refusal, _ := errors.AsType[redis.Error](opened.Outage())
-	if redis.IsAuthError(refusal) || redis.IsPermissionError(refusal) {
+	hasOpened.Store(true)
+	if err := whyRefused(opened.Outage(), c.Prefix); err != nil {
 		// Waiting would not help, and the gateway would count alone for ever.
-		err := fmt.Errorf("store.redis: its username or password is wrong, or lacks a right: %w", refusal)
 		return nil, errors.Join(err, opened.Close(), client.close())
 	}
 	if isRedirect(opened.Outage()) && !c.Redis.Cluster {
@@ -97,6 +100,20 @@ func openRedis(c config.Store, log *diagnostics.Log) (Store, error) {
 		}
 	})
 	return s, nil
+}
+
+// whyRefused returns nil unless the outage is Redis's refusal of the login or of a command.
+func whyRefused(outage error, prefix string) error {
+	reply, _ := errors.AsType[redis.Error](outage)
+	switch {
+	case redis.IsAuthError(reply):
+		return fmt.Errorf("store.redis: its username or password is wrong: %w", reply)
+	case redis.IsPermissionError(reply):
+		prefix = cmp.Or(prefix, redisstore.DefaultPrefix)
+		return fmt.Errorf("store.redis: its user may not run a command that noren needs, or use keys with the prefix %q: %w", prefix, reply)
+	default:
+		return nil
+	}
 }
 
 func logRedisChange(log *diagnostics.Log, c *config.Redis, cause error) {

@@ -114,10 +114,10 @@ func TestRedisIsReachedWithTLSAndTheDocumentedACL(t *testing.T) {
 		t.Errorf("denied: %s", denied)
 	}
 
-	for login, want := range map[string]string{"username: noren, password: SECRET": "WRONGPASS", "username: nobody, password: SECRET": "NOPERM"} {
+	for login, want := range map[string]string{"username: noren, password: SECRET": "WRONGPASS", "username: nobody, password: SECRET": `prefix "noren:"`} {
 		config := norentest.WriteConfig(t, fmt.Sprintf(fleetConfig, "http://127.0.0.1:9001", strings.Replace(settings, "username: noren, password: PASSWORD", login, 1)))
 		said, err := norentest.Run(t, "serve", "-c", config, "--listen", "127.0.0.1:0")
-		if err == nil || !strings.Contains(said, want) || strings.Contains(said, "SECRET") || strings.Contains(said, "Listening") {
+		if err == nil || !strings.Contains(said, want) || strings.Contains(said, "SECRET") || strings.Contains(said, "Listening") || strings.Contains(said, "is unavailable") {
 			t.Errorf("with %s, got %v after:\n%s", login, err, said)
 		}
 	}

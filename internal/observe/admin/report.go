@@ -69,7 +69,7 @@ func (h *Handler) report(ctx context.Context, asked url.Values) ([]report.Line, 
 		return nil, engine.StoreFailure(err)
 	}
 	if ruleErr != nil && len(lines) == 0 {
-		return nil, fmt.Errorf("%w (a former limit of that name has no rows in that period either; if it was in money, give its currency)", ruleErr)
+		return nil, ruleErr
 	}
 	h.log.Info("A report was made.", "limit", name, "period", asked.Get("period"), "rows", len(lines))
 	return lines, nil
