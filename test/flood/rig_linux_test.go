@@ -49,8 +49,8 @@ func startTarget(t testing.TB, descriptors int, settings string, env ...string) 
 	t.Cleanup(api.Close)
 	t.Cleanup(api.CloseClientConnections)
 	g := &target{TB: t}
-	if strings.Contains(settings, "$TLS") {
-		settings = strings.Replace(settings, "$TLS", g.useTLS(), 1)
+	if before, after, wantsTLS := strings.Cut(settings, "$TLS"); wantsTLS {
+		settings = before + g.useTLS() + after
 	}
 	config := norentest.WriteConfig(t, "upstream: "+api.URL+"\naccess_log: off\nadmin: {listen: \"127.0.0.1:0\"}\n"+settings)
 
