@@ -23,7 +23,7 @@ import (
 // Run these with -benchtime 1x: each takes its own rounds.
 
 const (
-	plainQuota = "- {name: calls, key: group, quota: 1000000M/lifetime}"
+	plainQuota = "- {name: calls, key: group, quota: 1000000M/lifetime, on_missing_key: reject}"
 	tokenQuota = "- {name: tokens, key: group, quota: 1000000M/lifetime, cost: tokens}"
 )
 
