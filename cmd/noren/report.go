@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -39,12 +38,7 @@ By default each key's running period is listed. With --period, it is:
   2026-11-30             the one of that day
   2026-11-30T09:00:00Z   the one at that instant` + adminHelp,
 		Example: "  noren report monthly\n  noren report monthly --period last --csv > invoices.csv",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("give one limit, as in: noren report monthly")
-			}
-			return nil
-		},
+		Args:    requireOneArg("give one limit, as in: noren report monthly"),
 		PreRunE: refuseEmpty("period"),
 		RunE:    o.run,
 	}
