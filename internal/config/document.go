@@ -11,8 +11,8 @@ import (
 // The bounds of a configuration.
 const (
 	maxFileBytes = 16 << 20
-	maxRules     = 1000
-	maxRoutes    = 1000
+	MaxLimits    = 1000
+	MaxRoutes    = 1000
 	maxClients   = 100_000
 	maxProblems  = 100
 

@@ -13,8 +13,8 @@ import (
 
 func (rd *reader) readRoutes(v value) {
 	items := v.items()
-	if len(items) > maxRoutes {
-		v.failf("there are %d routes; the most is %d", len(items), maxRoutes)
+	if len(items) > MaxRoutes {
+		v.failf("there are %d routes; the most is %d", len(items), MaxRoutes)
 		return
 	}
 	rd.routeSettings = map[*Route]settings{}

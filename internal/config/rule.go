@@ -13,8 +13,8 @@ import (
 
 func (rd *reader) readRules(v value) {
 	items := v.items()
-	if len(items) > maxRules {
-		v.failf("there are %d limits; the most is %d", len(items), maxRules)
+	if len(items) > MaxLimits {
+		v.failf("there are %d limits; the most is %d", len(items), MaxLimits)
 		return
 	}
 	if v.present() && isBlank(v.node) {

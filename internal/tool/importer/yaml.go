@@ -10,9 +10,6 @@ import (
 	"github.com/noren/noren/internal/config"
 )
 
-// MaxLimits is the most limits that a config may have.
-const MaxLimits = 1000
-
 // Indent starts each setting of a route or a limit, after its first.
 const Indent = "    "
 

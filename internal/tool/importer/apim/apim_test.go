@@ -289,8 +289,8 @@ func TestOptionsAndSeveralFiles(t *testing.T) {
 }
 
 func TestLimitsBeyondAConfigsBoundAreGaps(t *testing.T) {
-	loaded, result := load(t, Options{}, strings.Repeat(byAddress(""), importer.MaxLimits+1))
-	if len(loaded.Limits) != importer.MaxLimits || result.Report()[0] != "1000 of 1001 limits translated." {
+	loaded, result := load(t, Options{}, strings.Repeat(byAddress(""), config.MaxLimits+1))
+	if len(loaded.Limits) != config.MaxLimits || result.Report()[0] != "1000 of 1001 limits translated." {
 		t.Errorf("%d limits, with the report %q", len(loaded.Limits), result.Report())
 	}
 }

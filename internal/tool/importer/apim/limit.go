@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/rule"
-
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -59,8 +59,8 @@ func (l *limit) countsAlike(other *limit) bool {
 
 // checkLimit leaves the element out if a config cannot hold l, which is one of count limits.
 func (p *policyReader) checkLimit(l limit, count int) {
-	if len(p.limits)+count > importer.MaxLimits {
-		p.leaveOut(fmt.Sprintf("a config holds at most %d limits", importer.MaxLimits))
+	if len(p.limits)+count > config.MaxLimits {
+		p.leaveOut(fmt.Sprintf("a config holds at most %d limits", config.MaxLimits))
 	} else if problem := p.problemWith(l); problem != "" {
 		p.leaveOut(problem)
 	}

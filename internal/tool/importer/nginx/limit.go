@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -135,7 +136,7 @@ func (t *translator) addLimit(l *limit) {
 		switch {
 		case !ok:
 			t.lose("both its location and its zone's key test the path, and a match has one expression", l.sources...)
-		case len(t.limits) == importer.MaxLimits:
+		case len(t.limits) == config.MaxLimits:
 			t.lose("there are more limits than a config may have", l.sources...)
 		default:
 			t.limits = append(t.limits, &entry)

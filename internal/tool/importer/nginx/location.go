@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/noren/noren/internal/config"
 )
 
 type locationKind int
@@ -61,7 +63,7 @@ func newLocation(b *block) *location {
 }
 
 func (b *block) addLocation(l *location) {
-	if len(b.locations) >= maxRoutes {
+	if len(b.locations) >= config.MaxRoutes {
 		l.reject("there are too many locations")
 	}
 	b.locations = append(b.locations, l)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
 
@@ -29,7 +30,7 @@ type matchOrder []candidate
 // addTree lists the locations inside a prefix location, and then that location itself.
 // outerRegexes are those of the enclosing levels, which nginx tries after its own.
 func (o *matchOrder) addTree(parent *location, outerRegexes []*location) {
-	if len(*o) > maxRoutes {
+	if len(*o) > config.MaxRoutes {
 		return
 	}
 	var prefixes, regexes []*location

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/noren/noren/internal/config"
 	"github.com/noren/noren/internal/tool/importer"
 )
-
-const maxRoutes = 1000
 
 // A route is a location that requests can reach. Unless only limits are imported, it is
 // one entry of the config's routes.
@@ -39,7 +38,7 @@ func (t *translator) addRoutes(l *listener) {
 		}
 		var reachable matchOrder
 		for _, c := range s.candidates {
-			if len(t.routes) == maxRoutes || len(reachable) == maxRoutes {
+			if len(t.routes) == config.MaxRoutes || len(reachable) == config.MaxRoutes {
 				t.noteInFull(importer.Changed, c.directive, "there are too many locations, so the rest are left out")
 				return
 			}
